@@ -1,0 +1,28 @@
+"""JSON and storable text."""
+
+from typing import Any
+
+import orjson
+
+loads = orjson.loads
+
+
+def dumps(value: Any) -> str:
+    return orjson.dumps(value).decode()
+
+
+def canonical(value: Any) -> str:
+    """JSON in which equal values have equal text."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def pretty(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+
+
+def storable(text: str, limit: int) -> str:
+    """An agent's text, cut to `limit` characters and rid of lone surrogates, which no store takes."""
+    if len(text) > limit:
+        mark = f"\n[cut: {len(text):,} characters in all]"
+        text = text[: limit - len(mark)] + mark
+    return text if text.isascii() else text.encode(errors="replace").decode()

@@ -1,0 +1,25 @@
+"""The policy of one scheduler, as the rules need it. Times are microseconds."""
+
+from collections.abc import Callable
+
+from attrs import frozen
+
+from .times import DAY, SECOND
+
+
+@frozen(kw_only=True)
+class Settings:
+    max_concurrent_runs: int = 100
+    max_steps: int | None = 200
+    max_unmetered_calls: int | None = 300
+    max_waiting_entries: int = 10_000
+    max_series_per_owner: int = 50
+    max_depth: int = 3
+    history_runs: int = 100
+    history_age: int = 30 * DAY
+    interrupt_grace: int = 5 * SECOND
+    shutdown_grace: int = 10 * SECOND
+    idempotent: bool = False  # the agent ignores a key that it has seen
+    has_sessions: bool = False
+    collects_reports: bool = False
+    mission_session: Callable[[str], str] = "mission:{}".format
