@@ -1,0 +1,1 @@
+"""The running system, on anyio. `root` has the map of its tasks."""

@@ -1,0 +1,69 @@
+"""Carries inbox entries to the host's receiver: at least once, with the same id each time."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import anyio
+
+from ..kernel.errors import StoreError
+from ..kernel.ports import Receiver
+from ..kernel.times import HOUR, MINUTE, SECOND
+from ..kernel.values import Entry, EntryKind
+from ..kernel.wake import RetryLater
+from .books import mailroom
+from .clock import Bell
+from .host import log
+from .journal import Journal
+
+BATCH = 20
+TIMEOUT = 30.0
+CLAIM = 2 * MINUTE
+
+
+class Courier:
+    def __init__(self, journal: Journal, kinds: Sequence[EntryKind], receiver: Receiver) -> None:
+        self.bell = Bell()
+        self.idle = Bell()  # rung whenever nothing is ready to send
+        self._journal = journal
+        self._kinds = kinds
+        self._receiver = receiver
+        self._done: dict[str, int | None] = {}  # sent (None), or how long until the next try
+
+    async def run(self) -> None:
+        clock = self._journal.host.clock
+        while True:
+            self.bell.answer()
+            try:
+                entries, wait = await self._exchange(BATCH)
+            except StoreError:
+                await clock.wait(Bell(), SECOND)
+                continue
+            async with anyio.create_task_group() as group:
+                for entry in entries:
+                    group.start_soon(self._send, entry)
+            if not entries:
+                if not self.bell.rung:
+                    self.idle.ring()
+                await clock.wait(self.bell, wait)
+
+    async def _exchange(self, limit: int) -> tuple[list[Entry], int | None]:
+        node, kinds = self._journal.id, self._kinds
+        work = partial(mailroom.exchange, node=node, kinds=kinds, done=self._done, lease=CLAIM, limit=limit)
+        result = await self._journal.write(work)
+        self._done = {}
+        return result
+
+    async def _send(self, entry: Entry) -> None:
+        self._done[entry.id] = min(HOUR, 5 * SECOND << min(entry.attempts - 1, 10))
+        try:
+            with self._journal.host.clock.working(), anyio.fail_after(TIMEOUT):
+                await self._receiver(entry)
+        except RetryLater as later:
+            self._done[entry.id] = max(round(later.after * SECOND), self._done[entry.id] or 0)
+            log.warning("The %s %s will be sent again: %s", entry.kind, entry.id, later)
+        except (Exception, SystemExit) as error:
+            log.warning(
+                "The %s %s could not be sent, and will be tried again: %r", entry.kind, entry.id, error
+            )
+        else:
+            self._done[entry.id] = None

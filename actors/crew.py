@@ -1,0 +1,109 @@
+"""The series actors that are awake: their slots, their timers, and what is done to all of them."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import anyio
+
+from ..kernel.firing import Ending
+from ..kernel.ports import SessionState
+from ..kernel.values import Outcome
+from .books import settling
+from .books.claiming import Claim, Probe
+from .clock import Bell
+from .host import Host, log
+from .mailbox import Mailbox
+from .nursery import Spawn
+from .series import SESSION_TIMEOUT, SeriesActor
+
+
+class Crew:
+    def __init__(self, host: Host, mailbox: Mailbox, spawn: Spawn) -> None:
+        self.host = host
+        self.mailbox = mailbox
+        self.awake: dict[SeriesActor, None] = {}  # each holds a slot
+        self.resisting: dict[SeriesActor, None] = {}  # closed on the record, but still alive
+        self.lease_ends = math.inf  # of this node, on the event loop's clock
+        self.closing = False  # the grace for shutdown is over
+        self._spawn = spawn
+        self._timer = Bell()
+        self._timer_at: int | None = None
+
+    def free(self) -> int:
+        return 0 if self.lapsed() else self.host.settings.max_concurrent_runs - len(self.awake)
+
+    def lapsed(self) -> bool:
+        return self.lease_ends != math.inf and anyio.current_time() >= self.lease_ends
+
+    def activate(self, claims: Sequence[Claim], probes: Sequence[Probe]) -> None:
+        now = self.host.clock.monotonic()
+        for claim in claims:
+            actor = SeriesActor(self, claim, now)
+            self.awake[actor] = None
+            if self._timer_at is None or actor.deadline < self._timer_at:
+                self._arm(actor.deadline)
+            self._spawn(actor.run, claim.wake.key)
+        for probe in probes:
+            self._spawn(partial(self._probe, probe), probe.session)
+        if self.closing:
+            self.interrupt_all("the scheduler shut down")
+
+    def finish(self, actor: SeriesActor, ending: Ending) -> None:
+        del (self.awake if actor in self.awake else self.resisting)[actor]
+        self.mailbox.post(settling.settle, actor.claim, ending)
+
+    def give_up(self, actor: SeriesActor, ending: Ending) -> None:
+        log.warning(
+            "Run %s ignores its interrupt. It is closed, and keeps only its lease.", actor.claim.wake.key
+        )
+        self.resisting[actor] = self.awake.pop(actor)
+        self.mailbox.post(settling.settle, actor.claim, ending)
+
+    def cancel(self, keys: Collection[str]) -> None:
+        for actor in self.awake:
+            if actor.claim.wake.key in keys:
+                actor.interrupt(Ending(Outcome.CANCELLED, "its series was cancelled"))
+
+    def interrupt_all(self, reason: str) -> None:
+        for actor in self.awake:
+            actor.interrupt(Ending(Outcome.CANCELLED, reason, cut_short=True))
+
+    def set_timer(self, actor: SeriesActor, after: int) -> None:
+        actor.deadline = self.host.clock.monotonic() + after
+        if self._timer_at is None or actor.deadline < self._timer_at:
+            self._arm(actor.deadline)
+
+    def _arm(self, at: int) -> None:
+        self._timer_at = at
+        self._timer.ring()
+
+    async def keep_time(self) -> None:
+        """Serves every actor's timer with one sleep. It needs no store, so timeouts work during an outage."""
+        clock = self.host.clock
+        while True:
+            now = clock.monotonic()
+            if self._timer_at is not None and self._timer_at <= now:
+                for actor in [actor for actor in self.awake if actor.deadline <= now]:
+                    actor.on_timer()
+                self._timer_at = min((actor.deadline for actor in self.awake), default=None)
+            await clock.wait(self._timer, None if self._timer_at is None else self._timer_at - now)
+
+    async def if_live(self, session: str) -> str | None:
+        """`session`, if the session store says that it is live."""
+        if self.host.sessions is None:
+            return None
+        try:
+            with anyio.fail_after(SESSION_TIMEOUT):
+                live = await self.host.sessions.state(session) == SessionState.LIVE
+        except GeneratorExit:
+            raise
+        except BaseException:  # in doubt the lease holds: it goes stale in the end
+            log.exception("The session store could not say whether %r is live", session)
+            live = True
+        return session if live else None
+
+    async def _probe(self, probe: Probe) -> None:
+        with self.host.clock.working():
+            live = await self.if_live(probe.session) is not None
+        self.mailbox.post(settling.probed, probe, live)

@@ -1,0 +1,86 @@
+"""`scheduler.inbox`: tasks, ambient entries, reports and alerts. It is also the built-in task board."""
+
+import builtins
+from collections.abc import Iterable
+from functools import partial
+
+from ..kernel.budget import whole
+from ..kernel.schedule import choice, label
+from ..kernel.showing import entry_of
+from ..kernel.times import SECOND, Duration, duration
+from ..kernel.values import Entry, EntryKind
+from .books import mailroom
+from .books.books import Books
+from .journal import Journal
+from .paging import pages
+
+Kinds = EntryKind | str | Iterable[EntryKind | str] | None
+
+
+def _kinds(kind: Kinds) -> list[EntryKind]:
+    given = EntryKind if kind is None else [kind] if isinstance(kind, str) else kind
+    return list(dict.fromkeys(choice(EntryKind, "kind", each) for each in given))
+
+
+def _id(entry: Entry | str) -> str:
+    return entry.id if isinstance(entry, Entry) else entry
+
+
+class Inbox:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    async def list(
+        self,
+        kind: Kinds = None,
+        *,
+        session: str | None = None,
+        limit: int | None = None,
+        after: Entry | str | None = None,
+        newest_first: bool = False,
+    ) -> builtins.list[Entry]:
+        """Entries that nobody has acknowledged, claimed ones included."""
+        kinds, session = [each.value for each in _kinds(kind)], label("session", session)
+
+        def page(books: Books, last: Entry | None, size: int) -> builtins.list[Entry]:
+            start = last or after
+            cursor = label("after", _id(start)) if start else None
+            rows = books.tx.entries(
+                kinds, session=session, after=cursor, newest_first=newest_first, limit=size
+            )
+            return [entry_of(row) for row in rows]
+
+        return await pages(self._journal, page, limit)
+
+    async def get(self, entry: Entry | str) -> Entry:
+        return entry_of(await self._journal.read(partial(mailroom.find, entry_id=_id(entry))))
+
+    async def claim(
+        self, kind: Kinds = EntryKind.TASK, *, by: str = "host", lease: Duration = "15m", limit: int = 1
+    ) -> builtins.list[Entry]:
+        """Takes the oldest free entries. Each comes back after `lease`, unless it is acknowledged."""
+        work = partial(
+            mailroom.claim,
+            kinds=_kinds(kind),
+            by=label("by", by) or "",
+            lease=duration(lease, "lease", least=SECOND),
+            limit=whole(limit, "limit", least=1, most=1000),
+        )
+        return await self._journal.write(work)
+
+    async def claim_entry(self, entry: Entry | str, *, by: str = "host", lease: Duration = "15m") -> Entry:
+        """Takes one entry by id, or extends a claim that `by` already has."""
+        span, holder = duration(lease, "lease", least=SECOND), label("by", by) or ""
+        return await self._journal.write(
+            partial(mailroom.claim_one, entry_id=_id(entry), by=holder, lease=span)
+        )
+
+    async def release(self, entry: Entry | str, *, delay: Duration = 0) -> Entry:
+        """Gives up a claim."""
+        return await self._journal.write(
+            partial(mailroom.release, entry_id=_id(entry), delay=duration(delay, "delay"))
+        )
+
+    async def ack(self, *entries: Entry | str) -> None:
+        """Finishes entries and removes them. If one is not there, none is removed."""
+        await self._journal.write(partial(mailroom.acknowledge, entry_ids=list(map(_id, entries))))

@@ -1,0 +1,73 @@
+"""Letters from actors to the store. They ride with the next tick, and are kept until one commits."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import anyio
+from attrs import Factory, define
+
+from ..kernel.errors import WakefulError
+from .books.books import Books
+from .books.claiming import Claim, Probe
+from .books.tick import Letter
+from .clock import Bell
+
+T = TypeVar("T")
+
+
+@define(eq=False)
+class Bundle:
+    """The letters of one tick. Those who wait for an answer share one event."""
+
+    letters: list[Letter] = Factory(list)
+    answers: list[Any] | None = None
+    answered: anyio.Event | None = None
+
+
+class Mailbox:
+    def __init__(self, bell: Bell) -> None:
+        self._bell = bell
+        self._open = Bundle()
+        self._unsaved: Bundle | None = None
+        self._closed = False
+
+    def __bool__(self) -> bool:
+        return bool(self._open.letters or (self._unsaved and self._unsaved.letters))
+
+    def post(self, handle: Callable[[Books, Any, Any], object], about: Claim | Probe, detail: object) -> None:
+        self._open.letters.append((handle, about, detail))
+        if not self._bell.rung:
+            self._bell.ring()
+
+    async def request(self, handle: Callable[[Books, Any, Any], T], about: Claim, detail: object) -> T:
+        bundle = self._open
+        index = len(bundle.letters)
+        self.post(handle, about, detail)
+        if not self._closed:
+            bundle.answered = bundle.answered or anyio.Event()
+            await bundle.answered.wait()
+        if bundle.answers is None:
+            raise WakefulError(
+                f"The scheduler has closed, so run {about.wake.key} cannot be metered. Stop its work."
+            )
+        answer: T = bundle.answers[index]
+        return answer
+
+    def take(self) -> list[Letter]:
+        """The oldest letters that are not yet saved. After a failed tick, the same ones again."""
+        if self._unsaved is None or not self._unsaved.letters:
+            self._unsaved, self._open = self._open, Bundle()
+        return self._unsaved.letters
+
+    def saved(self, answers: list[Any]) -> None:
+        bundle, self._unsaved = self._unsaved, None
+        assert bundle is not None
+        bundle.answers = answers
+        if bundle.answered is not None:
+            bundle.answered.set()
+
+    def close(self) -> None:
+        self._closed = True
+        for bundle in (self._unsaved, self._open):
+            if bundle is not None and bundle.answered is not None:
+                bundle.answered.set()

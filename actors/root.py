@@ -1,0 +1,214 @@
+"""The root nursery: starts, supervises and drains everything else.
+
+    root
+    ├─ journal      the only writer; groups what is waiting into one commit
+    ├─ timer        sleeps until something is due, ticks, and wakes series
+    ├─ crew         a series actor for each run, and their timers
+    ├─ membership   the tick lock or node lease, and recovery from others' crashes
+    ├─ upkeep       retention, heartbeats at boot, rewinding after a clock jump
+    └─ couriers     inbox entries to the host's receivers
+
+It is shielded from the host's cancellation, which starts an orderly shutdown instead.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from ..kernel.errors import StoreError, StoreUnavailable, WakefulError
+from ..kernel.times import SECOND
+from ..kernel.values import EntryKind
+from .books.books import Books
+from .books.tick import Ticked
+from .clock import Bell
+from .courier import Courier
+from .crew import Crew
+from .events import Hub
+from .host import Host, log
+from .journal import Journal
+from .mailbox import Mailbox
+from .membership import Membership
+from .nursery import Spawn, open_nursery
+from .timer import STALLED_AFTER, Timer
+from .upkeep import Upkeep
+
+SAVE_DEADLINE = 10 * SECOND
+SEND_DEADLINE = 2 * SECOND
+
+
+class Root:
+    def __init__(self, host: Host, group: TaskGroup, spawn: Spawn) -> None:
+        self.host = host
+        self.group = group
+        self.hub = Hub()
+        self.journal = Journal(host, self.hub)
+        self.journal.on_commit = self._on_commit
+        bell = Bell()
+        self.crew = Crew(host, Mailbox(bell), spawn)
+        self.timer = Timer(self.journal, self.crew, bell, self._on_tick)
+        self.membership = Membership(self.journal, self.crew, self.timer)
+        self.upkeep = Upkeep(self.journal)
+        receivers = ((EntryKind.ALERT, EntryKind.REPORT), host.notify), ((EntryKind.TASK,), host.board)
+        self.couriers = [Courier(self.journal, kinds, receiver) for kinds, receiver in receivers if receiver]
+        self.crashed = False
+        self._ticked = Bell()
+        self._failing: dict[str, str] = {}
+
+    def role(self) -> str:
+        return "manager" if self.host.agent is None else "ticker" if self.membership.joined else "standby"
+
+    def problem(self) -> str | None:
+        since = self.timer.ticking_since
+        if since is not None and anyio.current_time() > since + STALLED_AFTER:
+            return f"The store has not answered for {anyio.current_time() - since:.0f} seconds."
+        if self.crew.lapsed():
+            return self.journal.problem or "This node's lease has lapsed."
+        return self.journal.problem or next(iter(self._failing.values()), None)
+
+    def supervise(self, name: str, duty: Callable[[], Awaitable[None]]) -> None:
+        self.group.start_soon(self._restarting, name, duty, name=f"wakeful {name}")
+
+    async def start(self) -> None:
+        """Returns as a ticker or as a standby, with whatever a crash left behind already closed."""
+        with suppress(StoreUnavailable):
+            await self.membership.try_join()
+        self.supervise("membership", self._tick_when_joined)
+
+    async def _tick_when_joined(self) -> None:
+        await self.membership.stand_by()
+        log.info("Firing the schedules in %s.", self.host.store.name)
+        self.supervise("timer", self.timer.run)
+        self.supervise("timeouts", self.crew.keep_time)
+        self.supervise("upkeep", self.upkeep.run)
+        for courier in self.couriers:
+            self.supervise("courier", courier.run)
+        for listen in self.host.listeners:
+            self.supervise("listener", partial(listen, self.timer.stir))
+        if self.host.store.shared:
+            self.supervise("lease", self.membership.keep_lease)
+            self.supervise("fence", self.membership.fence)
+
+    async def _restarting(self, name: str, duty: Callable[[], Awaitable[None]]) -> None:
+        while True:
+            try:
+                return await duty()
+            except Exception as error:
+                if self.crashed:
+                    return
+                log.exception("The %s task failed, and restarts in a second", name)
+                self._failing[name] = f"The {name} task failed: {error!r}"
+            await self.host.clock.wait(Bell(), SECOND)
+            self._failing.pop(name, None)
+
+    def _on_commit(self, books: Books) -> None:
+        outside = not books.tx.undisturbed and not self.host.store.shared
+        if books.stirred or outside:
+            self.timer.stir()
+        elif books.earliest is not None:
+            self.timer.expect(books.earliest)
+        if books.posted or outside:
+            self._ring_couriers()
+
+    def _on_tick(self, ticked: Ticked) -> None:
+        if ticked.rewind:
+            self.upkeep.rewind()
+        if ticked.disturbed and not ticked.moved:  # perhaps another node's inbox entries
+            self._ring_couriers()
+        self._ticked.ring()
+
+    def _ring_couriers(self) -> None:
+        for courier in self.couriers:
+            courier.bell.ring()
+
+    async def _until(self, done: Callable[[], bool], timeout: int | None) -> bool:
+        clock = self.host.clock
+        end = None if timeout is None else clock.monotonic() + timeout
+        while not done() and (end is None or clock.monotonic() < end):
+            await clock.linger(self._ticked, None if end is None else end - clock.monotonic())
+        return done()
+
+    async def drain(self) -> None:
+        """Stops claiming, lets runs finish, interrupts the rest and saves every outcome."""
+        crew, settings = self.crew, self.host.settings
+        self.timer.claiming = False
+        if self.crashed or not self.membership.joined:
+            return
+
+        def saved() -> bool:
+            return not crew.awake and not crew.mailbox and self.timer.ticking_since is None
+
+        if not await self._until(saved, settings.shutdown_grace):
+            crew.closing = True
+            crew.interrupt_all("the scheduler shut down")
+            if not await self._until(saved, settings.interrupt_grace + SAVE_DEADLINE):
+                log.error("Some outcomes could not be saved. Those runs will be on record as crashed.")
+        for courier in self.couriers:
+            courier.idle.answer()
+            courier.bell.ring()
+            await self.host.clock.linger(courier.idle, SEND_DEADLINE)
+        if crew.resisting:
+            keys = [actor.claim.wake.key for actor in crew.resisting]
+            log.warning("Waiting for runs that ignore their interrupt: %s", ", ".join(keys))
+            if self.host.on_resist is not None:
+                self.host.on_resist(keys)
+            await self._until(lambda: not crew.resisting, None)
+            await self._until(saved, SAVE_DEADLINE)
+        if self.journal.problem is None:
+            with anyio.move_on_after(SAVE_DEADLINE / SECOND), suppress(WakefulError):
+                await self.upkeep.count_uptime()
+                await self.journal.write(self.membership.leave)
+
+    async def crash(self) -> None:
+        """Dies as under `kill -9`: nothing more is written, and the store is let go."""
+        if self.membership.joined and self.host.store.shared:
+            self.timer.claiming = False
+            with suppress(StoreError):
+                await self.journal.write(self.membership.leave)  # stands in for waiting out the lease
+        self.crashed = True
+        self.stop()
+        self.host.store.close()
+
+    def stop(self) -> None:
+        self.journal.close()
+        self.crew.mailbox.close()
+        self.crew.interrupt_all("the scheduler shut down")
+        self.hub.close()
+        self.group.cancel_scope.cancel()
+
+
+async def _run(host: Host, closing: anyio.Event, task_status: TaskStatus[Root]) -> None:
+    with anyio.CancelScope(shield=True):
+        async with open_nursery() as spawn, anyio.create_task_group() as group:
+            root = Root(host, group, spawn)
+            root.supervise("journal", root.journal.run)
+            task_status.started(root)
+            try:
+                await closing.wait()
+                await root.drain()
+            finally:
+                root.stop()
+
+
+@asynccontextmanager
+async def open_root(host: Host) -> AsyncIterator[Root]:
+    """Opens the store and runs the journal. The host's own exceptions pass through unwrapped."""
+    limiter, closing, failure = anyio.CapacityLimiter(2), anyio.Event(), None
+    try:
+        await host.clock.offload(host.store.open, limiter)
+        async with anyio.create_task_group() as outer:
+            try:
+                with anyio.CancelScope(shield=True):
+                    root: Root = await outer.start(_run, host, closing, name="wakeful root")
+                yield root
+            except (Exception, SystemExit, KeyboardInterrupt, GeneratorExit) as error:
+                failure = error
+            finally:
+                closing.set()
+    finally:
+        with anyio.move_on_after(SAVE_DEADLINE / SECOND, shield=True):
+            await host.clock.offload(host.store.close, limiter)
+    if failure is not None:
+        raise failure
