@@ -1,0 +1,107 @@
+"""`open_scheduler`: puts the host's choices and the default adapters together."""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+
+from ..actors.clock import Clock
+from ..actors.host import Host
+from ..actors.root import open_root
+from ..actors.scheduler import Scheduler
+from ..kernel.budget import Budget, whole
+from ..kernel.errors import InvalidInput, shown
+from ..kernel.ports import Monitor, Receiver, SessionStore
+from ..kernel.settings import Settings
+from ..kernel.times import MINUTE, Duration, duration
+from ..kernel.wake import Agent, Wake
+from .stores import StoreLike, store_at
+
+_DEFAULT = Settings()
+
+
+@asynccontextmanager
+async def open_scheduler(
+    store: StoreLike,
+    agent: Agent | None = None,
+    *,
+    sessions: SessionStore | None = None,
+    monitors: Mapping[str, Monitor] | None = None,
+    notify: Receiver | None = None,
+    board: Receiver | None = None,
+    mission_session: Callable[[str], str] = _DEFAULT.mission_session,
+    idempotent: bool | None = None,
+    max_concurrent_runs: int = _DEFAULT.max_concurrent_runs,
+    daily_budget: Budget | None = None,
+    max_steps: int | None = _DEFAULT.max_steps,
+    max_unmetered_calls: int | None = _DEFAULT.max_unmetered_calls,
+    max_waiting_entries: int = _DEFAULT.max_waiting_entries,
+    max_series_per_owner: int = _DEFAULT.max_series_per_owner,
+    history_runs: int = _DEFAULT.history_runs,
+    history_age: Duration = "30d",
+    interrupt_grace: Duration = "5s",
+    shutdown_grace: Duration = "10s",
+    on_resist: Callable[[list[str]], object] | None = None,
+    clock: Clock | None = None,
+) -> AsyncIterator[Scheduler]:
+    """Opens `store` and fires its series at `agent` until the block ends. See docs/library.md for the options.
+
+    Without an agent it manages schedules and fires nothing. An agent that is an async context manager
+    is entered before its first wake and left after its last.
+    """
+    if agent is not None and (not callable(agent) or inspect.isclass(agent)):
+        raise InvalidInput(
+            "agent", f"{shown(agent)} cannot be woken. Give an async function that takes a Wake."
+        )
+    if not isinstance(daily_budget, Budget | None):
+        raise InvalidInput("daily_budget", f"{shown(daily_budget)} is not a Budget. Use Budget(usd=20), say.")
+    settings = Settings(
+        max_concurrent_runs=whole(max_concurrent_runs, "max_concurrent_runs", least=1),
+        max_steps=_limit(max_steps, "max_steps"),
+        max_unmetered_calls=_limit(max_unmetered_calls, "max_unmetered_calls"),
+        max_waiting_entries=whole(max_waiting_entries, "max_waiting_entries", least=1),
+        max_series_per_owner=whole(max_series_per_owner, "max_series_per_owner"),
+        history_runs=whole(history_runs, "history_runs", least=1),
+        history_age=duration(history_age, "history_age", least=MINUTE),
+        interrupt_grace=duration(interrupt_grace, "interrupt_grace"),
+        shutdown_grace=duration(shutdown_grace, "shutdown_grace"),
+        idempotent=getattr(agent, "idempotent", False) is True if idempotent is None else idempotent,
+        has_sessions=sessions is not None,
+        collects_reports=notify is not None,
+        mission_session=mission_session,
+    )
+    clock = clock or Clock()
+    opened = store_at(store, real_time=clock.real)
+    host = Host(
+        store=opened,
+        settings=settings,
+        clock=clock,
+        agent=agent,
+        fences=getattr(agent, "fences", False) is True,
+        sessions=sessions,
+        monitors=dict(monitors or {}),
+        run_command=_run_command,
+        notify=notify,
+        board=board,
+        listeners=[listen] if (listen := getattr(opened, "listen", None)) and clock.real else [],
+        on_resist=on_resist,
+    )
+    async with AsyncExitStack() as stack:
+        if isinstance(agent, AbstractAsyncContextManager):
+            await stack.enter_async_context(agent)
+        root = await stack.enter_async_context(open_root(host))
+        scheduler = Scheduler(root)
+        if daily_budget is not None:
+            await scheduler.budgets.set(daily=daily_budget)
+        if agent is not None:
+            await root.start()
+        yield scheduler
+
+
+def _limit(value: int | None, name: str) -> int | None:
+    return None if value is None else whole(value, name, least=1)
+
+
+async def _run_command(command: Sequence[str], wake: Wake) -> str:
+    from .processes import run_monitor
+
+    return await run_monitor(command, wake)
