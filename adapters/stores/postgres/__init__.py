@@ -1,0 +1,22 @@
+"""The store for many nodes. PostgreSQL does all the coordination.
+
+address       the URL, and a name for it that holds no password
+link          one connection: statements out, rows back, under a deadline
+schema        creating and migrating the tables
+transaction   the shared SQL, plus row locks and batched writes
+store         beginning and committing, and polling for changes
+listening     hearing of changes sooner
+"""
+
+from ....kernel.errors import StoreError
+
+try:
+    import psycopg  # noqa: F401
+except ImportError as error:
+    raise StoreError(
+        'A PostgreSQL store needs the extra "postgres". From a checkout: pip install ".[postgres]"'
+    ) from error
+
+from .store import PostgresStore
+
+__all__ = ["PostgresStore"]
