@@ -1,0 +1,192 @@
+"""How often one schedule runs and what it can cost, by arithmetic. `simulation` runs a whole store."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice
+
+from attrs import frozen
+
+from ..actors.scheduler import Scheduler
+from ..kernel import cron, ledger, timing
+from ..kernel.budget import Budget, budget_of, dollars_text
+from ..kernel.errors import NotFound
+from ..kernel.rules import Rules, definition_of
+from ..kernel.schedule import Schedule
+from ..kernel.times import DAY, MINUTE
+from ..kernel.values import Balance, Series
+
+_STORE_DAILY = budget_of(ledger.STORE_DAILY)
+_AGENT_OWNER_DAILY = budget_of(ledger.AGENT_OWNER_DAILY)
+_MOST_COUNTED = 1440
+
+
+@frozen
+class Limit:
+    """One scope's ceilings as they bear on the future."""
+
+    whose: str
+    daily: Budget
+    usd_left: float | None = None  # under its lifetime ceiling
+    runs_left: int | None = None
+
+
+@frozen
+class Forecast:
+    runs_per_day: float  # occurrences, on average
+    allowed_runs_per_day: float  # those that fit under the ceilings on runs
+    expected_usd_per_day: float | None  # None until a run has been metered
+    worst_usd_per_day: float | None  # on its busiest day; None if no ceiling bounds it
+    bound: str | None = None  # the ceiling that sets the worst case
+    runs_left: int | None = None  # None if it has no end in sight
+    calls_agent: bool = True
+
+    def line(self) -> str:
+        if not self.runs_per_day:
+            return "No runs are due."
+        single = self.runs_left == 1
+        runs = "One run" if single else _rate(self.runs_per_day)
+        if self.allowed_runs_per_day < self.runs_per_day:
+            runs += f", of which ceilings allow {_number(self.allowed_runs_per_day)}"
+        if not self.calls_agent:
+            return f"{runs}. It calls no agent, so it spends nothing."
+        period = "" if single else " a day"
+        expected = "Expected cost unknown until a run is metered"
+        if self.expected_usd_per_day is not None:
+            expected = f"Expected {dollars_text(self.expected_usd_per_day)}{period}"
+        if self.worst_usd_per_day is None:
+            return f"{runs}. {expected}; no dollar ceiling bounds it."
+        return f"{runs}. {expected}; at most {dollars_text(self.worst_usd_per_day)}{period} ({self.bound})."
+
+
+def forecast(
+    of: Series | Schedule,
+    now: datetime,
+    *,
+    store_daily: Budget = _STORE_DAILY,
+    shared: Sequence[Limit] = (),
+) -> Forecast:
+    """For a series, or for a schedule if it were added now. `shared` are its other scopes' ceilings."""
+    schedule, series = (of.schedule, of) if isinstance(of, Series) else (of, None)
+    if series and series.next_run_at is None:
+        return Forecast(0, 0, 0.0, 0.0)
+    rules = definition_of(schedule).rules
+    average, busiest = daily_runs(rules)
+    left = _runs_left(schedule, series, now, busiest)
+    if left is not None:
+        average, busiest = min(average, left), min(busiest, left)
+
+    spent, started = (series.usd_total, series.iterations) if series else (0.0, 0)
+    own = _limit("its", schedule.daily_budget, schedule.total_budget, spent, started)
+    limits = [own, *shared, Limit("the store's", store_daily)]
+    counts = [count for limit in limits for count in (limit.daily.runs, limit.runs_left) if count is not None]
+    most = min([busiest, *counts]) if rules.calls_agent or rules.posted else busiest
+    allowed = average if most == busiest else average * most / busiest
+    if not rules.calls_agent:
+        return Forecast(average, allowed, 0.0, 0.0, None, left, calls_agent=False)
+
+    each = schedule.run_budget.usd if schedule.run_budget else None
+    bounds = [] if most else [(0.0, "no run is allowed")]
+    if each is not None:
+        bounds.append((most * each, f"{dollars_text(each)} a run"))
+    for limit in limits:
+        if limit.daily.usd is not None:
+            bounds.append((limit.daily.usd, f"{limit.whose} daily ceiling"))
+        if limit.usd_left is not None:
+            bounds.append((limit.usd_left, f"what is left of {limit.whose} lifetime ceiling"))
+    worst, bound = min(bounds, key=lambda pair: pair[0]) if bounds else (None, None)
+    expected = None
+    if series and series.last_usd is not None and busiest:
+        on_a_day = most * series.last_usd if worst is None else min(most * series.last_usd, worst)
+        expected = round(on_a_day * average / busiest, 9)
+    return Forecast(average, allowed, expected, worst and round(worst, 9), bound, left)
+
+
+async def forecast_in(scheduler: Scheduler, of: Series | Schedule) -> Forecast:
+    """`forecast` under every ceiling that the store holds for it: parents', mission's, owner's and its own."""
+    schedule, lineage = (of.schedule, of.lineage) if isinstance(of, Series) else (of, None)
+    shared = []
+    for scope in scopes_of(schedule, lineage):
+        try:
+            shared.append(limit_of(await scheduler.budgets.get(scope), by_agent=lineage is not None))
+        except NotFound:  # a parent that has expired; leaving it out can only overstate
+            continue
+    store = limit_of(await scheduler.budgets.get())
+    return forecast(of, scheduler.clock.now(), store_daily=store.daily, shared=[*shared, store])
+
+
+def scopes_of(schedule: Schedule, lineage: Iterable[str] | None) -> list[str]:
+    named = (("mission", schedule.mission), ("owner", schedule.owner))
+    return [f"series:{parent}" for parent in lineage or ()] + [
+        f"{kind}:{name}" for kind, name in named if name
+    ]
+
+
+def limit_of(balance: Balance, *, by_agent: bool = True) -> Limit:
+    """An owner's default ceiling binds only the series that agents made."""
+    kind, _, name = balance.scope.partition(":")
+    lifted = kind == "owner" and not by_agent and balance.daily == _AGENT_OWNER_DAILY
+    whose = f"{kind} {name}'s" if name else "the store's"
+    spent = balance.spent_total
+    return _limit(whose, None if lifted else balance.daily, balance.total, spent.usd, spent.runs)
+
+
+def daily_runs(rules: Rules) -> tuple[float, int]:
+    """Occurrences on an average day and on the busiest, with no regard to when the series ends."""
+    if rules.once:
+        return 1, 1
+    start, end = rules.window or (0, 1440)
+    length = ((end - start) % 1440 or 1440) * MINUTE
+    if rules.cron:
+        times, days, _ = cron.parse(rules.cron)
+        count = len(times) if length == DAY else sum((t - start * MINUTE) % DAY < length for t in times)
+        return count * _share_of_days(days), count
+    count = math.ceil(length / rules.period)
+    restarts_daily = rules.period <= DAY - length  # the night always interrupts the grid
+    return count if restarts_daily else min(DAY / rules.period, count), count
+
+
+@lru_cache(maxsize=1024)
+def _share_of_days(days: str) -> float:
+    """The part of all days that a cron's last three fields match."""
+    weekly = days.startswith(("* * ", "? * ")) and not {"#", "l"} & set(days)
+    span = 7 if weekly else 1461
+    matches, day = 0, cron.next_after(f"0 0 {days}", "UTC", -1)
+    while day is not None and day < span * DAY:
+        matches, day = matches + 1, cron.next_after(f"0 0 {days}", "UTC", day)
+    return max(matches, 1) / span
+
+
+def _runs_left(schedule: Schedule, series: Series | None, now: datetime, busiest: int) -> int | None:
+    left = series.remaining if series else schedule.max_iterations
+    if definition_of(schedule).rules.once:
+        return 1
+    if schedule.until is not None:
+        enough = min(busiest, _MOST_COUNTED) + 1
+        due = len(
+            list(islice(timing.upcoming(schedule, now, series.next_run_at if series else None), enough))
+        )
+        if due < enough:
+            return due if left is None else min(due, left)
+    return left if left is None else max(left, 1)
+
+
+def _limit(whose: str, daily: Budget | None, total: Budget | None, usd: float, runs: int) -> Limit:
+    total = total or Budget()
+    return Limit(
+        whose,
+        daily or Budget(),
+        None if total.usd is None else max(total.usd - usd, 0.0),
+        None if total.runs is None else max(total.runs - runs, 0),
+    )
+
+
+def _rate(per_day: float) -> str:
+    if per_day < 0.5:
+        return f"One run every {_number(1 / per_day)} days"
+    return f"{_number(per_day)} run{'s' * (_number(per_day) != '1')} a day"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.{1 if value < 10 else 0}f}".removesuffix(".0")
