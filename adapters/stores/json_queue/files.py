@@ -1,0 +1,90 @@
+"""Replacing a file atomically, and noticing that someone else has."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+_CLOCK_GRAIN = 50_000_000  # nanoseconds within which two writes may get the same time
+
+
+def sync(descriptor: int) -> None:
+    """On macOS a plain sync stops at the drive's cache."""
+    import fcntl
+
+    if full := getattr(fcntl, "F_FULLFSYNC", None):
+        fcntl.fcntl(descriptor, full)
+    else:
+        os.fsync(descriptor)
+
+
+def sync_folder(path: Path) -> None:
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
+    """An owner-only file beside `path`, which is removed unless it is moved there. Needs the write lock."""
+    draft = path.with_name(path.name + ".tmp")
+    draft.unlink(missing_ok=True)
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield draft, file
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def finish(file: BinaryIO) -> None:
+    file.flush()
+    sync(file.fileno())
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+class QueueFile:
+    """The queue file as it was last read. It is read again only when it may have changed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.digest = ""
+        self._signature: tuple[int, ...] | None = None
+
+    def differs(self) -> bool:
+        """Whether its content is new since this was last asked."""
+        if _signature(self.path.stat()) == self._signature:
+            return False
+        before = self.digest
+        self.read()
+        return self.digest != before
+
+    def read(self) -> bytes:
+        status = self.path.stat()
+        settled = abs(time.time_ns() - status.st_ctime_ns) > _CLOCK_GRAIN
+        data = self.path.read_bytes()
+        self.digest, self._signature = digest_of(data), _signature(status) if settled else None
+        return data
+
+    def replace(self, data: bytes) -> bool:
+        """False, with nothing written, if someone has saved the file since it was read."""
+        with draft_of(self.path) as (draft, file):
+            file.write(data)
+            finish(file)
+            if self.differs():
+                return False
+            draft.replace(self.path)
+        sync_folder(self.path)
+        self.digest, self._signature = digest_of(data), None
+        return True
+
+
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

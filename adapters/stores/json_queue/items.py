@@ -1,0 +1,149 @@
+"""Reading the queue file, and jcode's keys as wakeful's fields."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ....kernel import codec
+from ....kernel.budget import whole
+from ....kernel.errors import InvalidInput, StoreError, shown
+from ....kernel.fields import ALIASES, FIELDS, TRIGGERS, parse_number
+from ....kernel.schedule import label
+from .files import digest_of
+from .stamps import STAMP
+
+KEPT = "item:"  # note of what a series' item held besides its schedule, by the series' id
+REBUILD = '{"rebuild": true}'
+OWN_KEYS = frozenset((*FIELDS, *ALIASES))
+SESSION_KEYS = {"session": "session_id", "spawn": "parent_session_id", "ambient": "session_id"}
+
+_TARGETS = {"session": "resume", "spawn": "spawn", "ambient": "ambient"}
+_DETAILS = {"working_dir": "Working directory: ", "git_branch": "Branch: ", "additional_context": ""}
+_REWRITTEN = OWN_KEYS | {STAMP, "scheduled_for", "status", "created_by_session", "repeat"}
+
+
+class Queue(NamedTuple):
+    items: list[Any] | None  # None asks for the file to be written afresh from the journal
+    envelope: dict[str, Any] | None
+
+
+def read_queue(data: bytes, path: Path) -> Queue:
+    try:
+        top = codec.loads(data.decode("utf-8-sig"))
+        codec.dumps([[[top]]])  # it must also fit in a note, and nesting is limited
+    except (ValueError, TypeError) as error:
+        raise _unreadable(path, str(error)) from None
+    if isinstance(top, list):
+        return Queue(top, None)
+    if top == codec.loads(REBUILD):
+        return Queue(None, None)
+    if isinstance(top, dict) and isinstance(top.get("items"), list):
+        return Queue(top["items"], top | {"items": []})
+    raise _unreadable(path, 'it is neither an array of items nor an object with "items"')
+
+
+def _unreadable(path: Path, why: str) -> StoreError:
+    return StoreError(
+        f"{path} is damaged or is not a queue file ({why}). It was left as it is. Correct it, or "
+        f"replace its content with {REBUILD} to have it written again from its journal."
+    )
+
+
+def id_in(item: Any) -> str | None:
+    """A repeating item's `id` changes as jcode requeues it, so its series goes by `recurrence_id`."""
+    if isinstance(item, dict):
+        repeat = item.get("repeat")
+        for value in (repeat.get("recurrence_id") if isinstance(repeat, dict) else None, item.get("id")):
+            with suppress(InvalidInput):
+                if found := label("id", str(value) if type(value) is int else value):
+                    return found
+    return None
+
+
+def made_up_id(item: Any, occurrence: int) -> str:
+    """The same in every process, and at every reading until the file is rewritten with it."""
+    recurs = isinstance(item, dict) and any(
+        item.get(key) for key in ("repeat", "cron", "interval", "heartbeat")
+    )
+    return f"{'recur' if recurs else 'sched'}_{digest_of(codec.canonical([item, occurrence]).encode())[:20]}"
+
+
+def _text(item: dict[str, Any], key: str) -> str:
+    if not isinstance(value := item.get(key), str | None):
+        raise InvalidInput(key, f"{shown(value)} is not text. Put it in double quotes.")
+    return value or ""
+
+
+def task_of(item: dict[str, Any]) -> str:
+    description, context = _text(item, "task_description"), _text(item, "context")
+    return description if description.strip() else context
+
+
+def details_of(item: dict[str, Any]) -> str:
+    """What follows the task in the delivered message."""
+    lines = [title + value for key, title in _DETAILS.items() if (value := _text(item, key))]
+    if names := item.get("relevant_files"):
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InvalidInput("relevant_files", f'{shown(names)} is not a list of paths. Write ["a.txt"].')
+        lines.insert(0, "Relevant files: " + ", ".join(names))
+    return "\n\n" + "\n".join(lines) if lines else ""
+
+
+def repeat_of(item: dict[str, Any]) -> dict[str, Any] | None:
+    if not isinstance(repeat := item.get("repeat"), dict | None):
+        raise InvalidInput("repeat", f'{shown(repeat)} is not an object. Write {{"every_minutes": 15}}.')
+    return repeat
+
+
+def count_in(repeat: dict[str, Any], key: str) -> int:
+    name = f"repeat.{key}"
+    return whole(parse_number(repeat.get(key), name), name, least=1, most=10**9)
+
+
+def fields_in(item: Any) -> dict[str, Any]:
+    """An item's fields for `parse_schedule`, less `scheduled_for` and `repeat.remaining`."""
+    if not isinstance(item, dict):
+        raise InvalidInput("item", f"{shown(item)} is not a JSON object. Correct it, or remove it.")
+    given: dict[str, Any] = {}
+
+    def put(name: str, value: Any, key: str) -> None:
+        if value is not None and given.setdefault(name, value) != value:
+            raise InvalidInput(key, f"it disagrees with another key that gives the {name}. Keep one.")
+
+    for key, value in item.items():
+        if key in OWN_KEYS and key != "target":
+            put(ALIASES.get(key, key), value, key)
+    put("prompt", task_of(item) or None, "context")
+    if isinstance(given.get("prompt"), str) and given["prompt"].strip():
+        given["prompt"] += details_of(item)
+    put("owner", _text(item, "created_by_session") or None, "created_by_session")
+
+    target = item.get("target")
+    if isinstance(target, dict):
+        kind = str(target.get("kind")).strip().lower()
+        if kind not in _TARGETS:
+            raise InvalidInput(
+                "target.kind", f"{shown(target.get('kind'))} is not session, spawn or ambient."
+            )
+        put("session", _text(target, SESSION_KEYS[kind]) or None, "target")
+        target = _TARGETS[kind]
+    elif target is None and not given.keys() & {*TRIGGERS, "session", "mode"}:
+        target = "ambient"
+    put("target", target, "target")
+
+    if (repeat := repeat_of(item)) is not None:
+        put("interval", 60 * count_in(repeat, "every_minutes"), "repeat")
+    return given
+
+
+def extras_in(item: dict[str, Any]) -> dict[str, Any]:
+    """The keys that go back into the file as they came: jcode's own detail, and any that are unknown."""
+    extras = {key: value for key, value in item.items() if key not in _REWRITTEN}
+    for name, known in (
+        ("repeat", ("every_minutes", "remaining", "recurrence_id", "active_run")),
+        ("target", ("kind", *SESSION_KEYS.values())),
+    ):
+        if isinstance(part := item.get(name), dict):
+            if rest := {key: value for key, value in part.items() if key not in known}:
+                extras[name] = rest
+    return extras
