@@ -1,6 +1,7 @@
 """Carries inbox entries to the host's receiver: at least once, with the same id each time."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -12,6 +13,7 @@ from ..kernel.values import Entry, EntryKind
 from ..kernel.wake import RetryLater
 from .books import mailroom
 from .clock import Bell
+from .crew import Crew
 from .host import log
 from .journal import Journal
 
@@ -21,10 +23,11 @@ CLAIM = 2 * MINUTE
 
 
 class Courier:
-    def __init__(self, journal: Journal, kinds: Sequence[EntryKind], receiver: Receiver) -> None:
+    def __init__(self, journal: Journal, crew: Crew, kinds: Sequence[EntryKind], receiver: Receiver) -> None:
         self.bell = Bell()
         self.idle = Bell()  # rung whenever nothing is ready to send
         self._journal = journal
+        self._crew = crew
         self._kinds = kinds
         self._receiver = receiver
         self._done: dict[str, int | None] = {}  # sent (None), or how long until the next try
@@ -33,9 +36,11 @@ class Courier:
         clock = self._journal.host.clock
         while True:
             self.bell.answer()
-            try:
-                entries, wait = await self._exchange(BATCH)
-            except StoreError:
+            entries = None
+            if not self._crew.lapsed():  # or another node may be sending the same entries
+                with suppress(StoreError):
+                    entries, wait = await self._exchange()
+            if entries is None:
                 await clock.wait(Bell(), SECOND)
                 continue
             async with anyio.create_task_group() as group:
@@ -46,9 +51,9 @@ class Courier:
                     self.idle.ring()
                 await clock.wait(self.bell, wait)
 
-    async def _exchange(self, limit: int) -> tuple[list[Entry], int | None]:
+    async def _exchange(self) -> tuple[list[Entry], int | None]:
         node, kinds = self._journal.id, self._kinds
-        work = partial(mailroom.exchange, node=node, kinds=kinds, done=self._done, lease=CLAIM, limit=limit)
+        work = partial(mailroom.exchange, node=node, kinds=kinds, done=self._done, lease=CLAIM, limit=BATCH)
         result = await self._journal.write(work)
         self._done = {}
         return result

@@ -25,6 +25,7 @@ class Crew:
         self.awake: dict[SeriesActor, None] = {}  # each holds a slot
         self.resisting: dict[SeriesActor, None] = {}  # closed on the record, but still alive
         self.lease_ends = math.inf  # of this node, on the event loop's clock
+        self.scheduler: object = None  # the host's handle, which each wake carries
         self.closing = False  # the grace for shutdown is over
         self._spawn = spawn
         self._timer = Bell()
@@ -51,6 +52,7 @@ class Crew:
 
     def finish(self, actor: SeriesActor, ending: Ending) -> None:
         del (self.awake if actor in self.awake else self.resisting)[actor]
+        ending.at = self.host.clock.monotonic()
         self.mailbox.post(settling.settle, actor.claim, ending)
 
     def give_up(self, actor: SeriesActor, ending: Ending) -> None:
@@ -58,6 +60,7 @@ class Crew:
             "Run %s ignores its interrupt. It is closed, and keeps only its lease.", actor.claim.wake.key
         )
         self.resisting[actor] = self.awake.pop(actor)
+        ending.at = self.host.clock.monotonic()
         self.mailbox.post(settling.settle, actor.claim, ending)
 
     def cancel(self, keys: Collection[str]) -> None:

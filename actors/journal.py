@@ -150,8 +150,9 @@ class Journal:
     def _transact(self, jobs: list[_Job], watched: bool) -> Books:
         leased, self._leased, self._books = self._leased, {}, None  # kept only if this commits
         with self.host.store.transaction(self.host.clock.micros(), write=True) as tx:
+            known = leased if tx.undisturbed else {}
             books = Books(
-                tx, self.host.settings, leased if tx.undisturbed else {}, self._serial, watched=watched
+                tx, self.host.settings, known, self._serial, self.host.clock.monotonic(), watched=watched
             )
             for job in jobs:
                 job.result = job.work(books)
@@ -171,7 +172,7 @@ class Journal:
 
     def _read(self, work: Callable[[Books], T]) -> T:
         with self.host.store.transaction(self.host.clock.micros(), write=False) as tx:
-            return work(Books(tx, self.host.settings, {}, itertools.count()))
+            return work(Books(tx, self.host.settings, {}, itertools.count(), self.host.clock.monotonic()))
 
     def _fail(self, jobs: list[_Job], error: Exception) -> None:
         for job in jobs:

@@ -81,19 +81,26 @@ class Membership:
 
     async def _renew(self) -> None:
         asked_at = anyio.current_time()
-        await self._journal.write(self._put_lease)
+        held = await self._journal.write(self._put_lease)
         if asked_at > self._renewed + 2 * RENEW_EVERY or anyio.current_time() > asked_at + RENEW_EVERY:
             self._steady_since = anyio.current_time()
         self._renewed = asked_at
         if self._host.store.shared:
+            if (
+                self.joined and not held and self._host.clock.real
+            ):  # a suspended machine cannot tell by itself
+                self._crew.lease_ends = asked_at
             if self._crew.lapsed():
                 self._stop_if_lapsed()
                 self._timer.stir()
             self._crew.lease_ends = asked_at + LEASE - MARGIN
 
-    def _put_lease(self, books: Books) -> None:
+    def _put_lease(self, books: Books) -> bool:
+        """Says whether the lease that it replaces was still good."""
+        ends, _ = books.note(NODE + self._journal.id) or (0, None)
         about = [socket.gethostname(), os.getpid(), self._started, self._host.settings.max_concurrent_runs]
         books.put_note(NODE + self._journal.id, about, books.tx.store_now + round(LEASE * SECOND))
+        return ends > books.tx.store_now
 
     async def _recover(self) -> None:
         patient = anyio.current_time() < self._steady_since + PATIENCE

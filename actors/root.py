@@ -52,7 +52,9 @@ class Root:
         self.membership = Membership(self.journal, self.crew, self.timer)
         self.upkeep = Upkeep(self.journal)
         receivers = ((EntryKind.ALERT, EntryKind.REPORT), host.notify), ((EntryKind.TASK,), host.board)
-        self.couriers = [Courier(self.journal, kinds, receiver) for kinds, receiver in receivers if receiver]
+        self.couriers = [
+            Courier(self.journal, self.crew, kinds, receiver) for kinds, receiver in receivers if receiver
+        ]
         self.crashed = False
         self._ticked = Bell()
         self._failing: dict[str, str] = {}

@@ -13,7 +13,7 @@ from attrs import evolve, fields_dict
 from ..kernel.budget import whole
 from ..kernel.errors import InvalidInput, shown, suggestion
 from ..kernel.ports import Filter
-from ..kernel.record import BROKEN, Record
+from ..kernel.record import ARCHIVED, BROKEN, DESTROYED, Record
 from ..kernel.schedule import Schedule, choice, label, text
 from ..kernel.times import aware, to_micros
 from ..kernel.triggers import Once
@@ -47,6 +47,7 @@ class Scheduler:
 
     def __init__(self, root: Root) -> None:
         self._root = root
+        root.crew.scheduler = self
         self._journal = root.journal
         self.inbox = Inbox(root.journal)
         self.budgets = Budgets(root.journal)
@@ -163,6 +164,16 @@ class Scheduler:
             lambda b: queries.show_row(b, queries.look_up(b, _ref(series), owner))
         )
 
+    async def named(self, name: str, *, owner: str | None = None) -> Series | None:
+        """The series that declaring this name and owner would update, if there is one."""
+        key = label("name", name) or "", label("owner", owner) or ""
+
+        def read(books: Books) -> Series | None:
+            rows = (row for row in books.tx.by_name([key]) if row[2] not in (ARCHIVED, DESTROYED))
+            return next((queries.show_row(books, row) for row in rows), None)
+
+        return await self._journal.read(read)
+
     async def list(
         self,
         *,
@@ -232,6 +243,11 @@ class Scheduler:
         """The owner of what is created inside the current run, or the one with the key `parent`."""
         series_id = self._parent(parent)
         return series_id and await self._journal.read(partial(commands.owner_below, parent=series_id))
+
+    async def run_series(self, parent: str | None = None) -> Series | None:
+        """The series of the current run, or of the one with the key `parent`."""
+        series_id = self._parent(parent)
+        return await self.get(series_id) if series_id else None
 
     def events(self, *, buffer: int = 1000) -> EventStream:
         """What this process commits from now on. Use it in `async with`, or drop it when done."""

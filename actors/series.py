@@ -60,7 +60,7 @@ class SeriesActor:
 
     async def run(self) -> None:
         current_actor.set(self)
-        self.claim.wake.meter = self._spend
+        self.claim.wake.meter, self.claim.wake.scheduler = self._spend, self.crew.scheduler
         ending = None
         with self.crew.host.clock.working():
             try:

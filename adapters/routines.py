@@ -11,7 +11,7 @@ from typing import Any
 
 from ..kernel import codec
 from ..kernel.errors import InvalidInput, shown, suggestion
-from ..kernel.fields import FIELDS, TRIGGERS, _canonical, parse_schedule, split_command
+from ..kernel.fields import FIELDS, TRIGGERS, canonical, parse_schedule, split_command
 from ..kernel.schedule import Schedule
 from ..kernel.times import instant
 
@@ -63,7 +63,7 @@ def _defaults(table: object) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InvalidInput("defaults", f"it is not a table. {_SHAPE}")
     try:
-        defaults = _canonical(table)
+        defaults = canonical(table)
     except InvalidInput as error:
         raise InvalidInput(f"defaults, {error.field}", error.problem) from None
     for name in ("name", *TRIGGERS):
@@ -90,7 +90,7 @@ def _routines(document: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]
 def _routine(
     name: Any, table: Mapping[str, Any], defaults: Mapping[str, Any], now: datetime, tz: str, trusted: bool
 ) -> Schedule:
-    fields = {**defaults, **_canonical(table)}
+    fields = {**defaults, **canonical(table)}
     if fields.setdefault("name", name) != name:
         raise InvalidInput("name", f"{shown(fields['name'])} differs from its heading. Leave it out.")
     if trusted and isinstance(monitor := fields.get("monitor"), str) and len(monitor.split()) > 1:

@@ -71,7 +71,7 @@ def parse_schedule(
 
     Only a `trusted` source may give a command as its monitor, or change a series that has one.
     """
-    edits = _canonical(given)
+    edits = canonical(given)
     values = fields_of(base) if base else {}
     if any(edits.get(name) is not None for name in TRIGGERS):
         for name, companion in zip(TRIGGERS, ("", "start", "", "slowest"), strict=True):
@@ -173,7 +173,8 @@ def split_command(line: str, name: str) -> list[str]:
     return arguments
 
 
-def _canonical(given: Mapping[str, Any]) -> dict[str, Any]:
+def canonical(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same fields under their own names, without aliases."""
     values: dict[str, Any] = {}
     for key, value in given.items():
         name = str(key).strip().lower().replace("-", "_")

@@ -32,6 +32,7 @@ class Ending:
     keeps_turn: bool = False  # and keep its place at the head of the session's queue
     cut_short: bool = False  # by a shutdown or a lost node lease, through no fault of the agent
     resisting: bool = False  # its task is still alive
+    at: int | None = None  # on the monotonic clock, since a store that is away may hear of it much later
 
 
 def excuse(record: Record, due: int, now: int) -> str | None:
@@ -41,6 +42,8 @@ def excuse(record: Record, due: int, now: int) -> str | None:
     late = now - due - (record.fire_at - record.due)
     if rules.max_lateness is not None and late > max(rules.max_lateness, SECOND // 10):
         return too_late(rules.max_lateness)
+    if record.passed and due in record.passed:
+        return "the clock went back, and this due time is already on record"
     if due < record.hold_until:
         return f"backing off after {record.failures} failures in a row"
     if rules.window is not None and late > MINUTE and not timing.in_window(rules, now):

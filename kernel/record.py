@@ -19,6 +19,7 @@ from .values import Outcome, Status
 ACTIVE, PAUSED, COMPLETED, ARCHIVED = map(str, Status)
 BROKEN = "broken"  # set aside, because it cannot be read
 DESTROYED = "destroyed"  # hidden, and deleted once its run has ended
+VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
 
 LETTERS: dict[str, str] = dict(zip(Outcome, "rosftbcx-", strict=True))
 
@@ -176,7 +177,7 @@ def progress_row(record: Record) -> Row:
     state = (
         lease and _occurrence(lease),
         retry and _occurrence(retry),
-        queued and [_occurrence(each) for each in queued],
+        [_occurrence(each) for each in queued] if queued else None,
         _state(record),
     )
     wake_at = record.wake_at()

@@ -43,6 +43,7 @@ class Wake:
     previous_reply: str | None = None  # with `carry_reply`
     findings: str | None = None  # what the monitor saw, already quoted
     meter: Meter | None = field(default=None, repr=False)
+    scheduler: Any = field(default=None, repr=False)  # the `Scheduler` that woke it
 
     @property
     def due_at(self) -> datetime:

@@ -4,6 +4,8 @@ import pytest
 
 from wakeful.testing import VirtualClock
 
+pytest_plugins = ["tests.postgres"]
+
 for name in [name for name in os.environ if name.startswith("WAKEFUL_")]:
     del os.environ[name]
 os.environ.update(DO_NOT_TRACK="1", OPENAI_AGENTS_DISABLE_TRACING="1", LANGSMITH_TRACING="false")

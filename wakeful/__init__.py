@@ -12,6 +12,7 @@ from .actors.clock import Clock
 from .actors.scheduler import Scheduler
 from .actors.turns import Turn
 from .adapters.opening import open_scheduler
+from .adapters.tool import ScheduleTool, ToolResult
 from .kernel.budget import Budget
 from .kernel.errors import (
     AgentFailed,
@@ -57,6 +58,7 @@ __all__ = [
     "Run",
     "RunEnded",
     "Schedule",
+    "ScheduleTool",
     "Scheduler",
     "Series",
     "SessionBusy",
@@ -68,6 +70,7 @@ __all__ = [
     "StoreError",
     "StoreUnavailable",
     "Target",
+    "ToolResult",
     "Turn",
     "Wake",
     "WakefulError",

@@ -43,11 +43,13 @@ class Books:
         settings: Settings,
         records: dict[int, Record],
         serial: Iterator[int],
+        monotonic: int,
         *,
         watched: bool = False,
     ) -> None:
         self.tx = tx
         self.now = tx.now
+        self.monotonic = monotonic
         self.settings = settings
         self.records = records  # may arrive holding the leased records of earlier transactions
         self.changes = Changes()
@@ -67,6 +69,7 @@ class Books:
         self._redefined: set[int] = set()
         self._runs: dict[tuple[int, int], Occurrence] = {}
         self._notes: dict[str, tuple[int, Any] | None] = {}
+        self._fetched: dict[str, Row | None] = {}
         self._accounts: dict[str, Account] = {}
         self._stored_accounts: dict[str, str] = {}
         self._tally: Counter[str] = Counter()
@@ -136,10 +139,20 @@ class Books:
     def note(self, key: str) -> tuple[int, Any] | None:
         if key in self._notes:
             return self._notes[key]
+        if key not in self._fetched:
+            self.fetch_notes([key])
+        row = self._fetched.pop(key)
+        return None if row is None else (row[1], read_note(key, row[2]))
+
+    def fetch_notes(self, keys: Iterable[str]) -> None:
+        """Reads ahead, in one query, notes that are each about to be read once."""
         self.tx.lock()
-        for _, at, body in self.tx.notes([key]):
-            return at, read_note(key, body)
-        return None
+        wanted = dict.fromkeys(keys)
+        self._fetched |= wanted | {row[0]: row for row in self.tx.notes(list(wanted))}
+
+    def fetch_accounts(self, scopes: Iterable[str]) -> None:
+        if keys := [ACCOUNT + scope for scope in scopes if scope not in self._accounts]:
+            self.fetch_notes(keys)
 
     def put_note(self, key: str, body: Any, at: int | None = None) -> None:
         self.tx.lock()

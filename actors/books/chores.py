@@ -14,7 +14,7 @@ from .queries import NODE
 from .tick import ASK_REWIND, ASK_STOP
 
 BATCH = "batch:"  # note of a client's last commit
-CLOCK = "clock"  # note whose `at` is the latest time at which anything was written
+CLOCK = "clock"  # note whose `at` is, to the minute, when anything was last written
 UPTIME = "uptime"
 PAGE = 500
 
@@ -67,13 +67,12 @@ def boot(books: Books, after: int) -> int | None:
 
 
 def watch_clock(books: Books) -> None:
-    """Keeps the high-water mark of time, and asks for a rewind when the clock is far behind it."""
-    high, _ = books.note(CLOCK) or (0, None)
-    if books.now < high - BIG_STEP_BACK:
+    """Keeps the time of the last write, and asks for a rewind when the clock is far behind that."""
+    last, _ = books.note(CLOCK) or (0, None)
+    if books.now < last - BIG_STEP_BACK:
         books.put_note(ASK_REWIND, 0)
-        books.put_note(CLOCK, None)
         books.stirred = True
-    elif books.now > high and books.wrote:
+    if books.wrote or books.now < last:
         books.put_note(CLOCK, None)
 
 
@@ -109,7 +108,9 @@ def horizon(books: Books, elapsed: int) -> int:
     wall clock prunes nothing. Marks pair that running time with the wall time.
     """
     age, now = books.settings.history_age, books.now
-    last, (uptime, marks) = books.note(UPTIME) or (now, (0, []))
+    last, kept = books.note(UPTIME) or (now, None)
+    uptime: int = kept[0] if kept else 0
+    marks: list[list[int]] = kept[1] if kept else []
     uptime += max(min(elapsed, now - last), 0)
     if not marks or uptime - marks[-1][0] >= age // 120:
         marks.append([uptime, now])

@@ -45,6 +45,7 @@ class Probe:
     n: int
     seq: int
     session: str
+    scopes: None = None
 
 
 @define
@@ -169,6 +170,8 @@ def _leased(round_: Round, record: Record, lease: Occurrence) -> bool:
     """Whether the last run still counts as alive. If so, whatever is due has been dealt with."""
     books = round_.books
     if lease.ended is not None and books.now >= lease.stale_at:
+        round_.busy.discard(TURN_GATE + record.turn)
+        round_.look_again(books.now)
         history.release(record)
         return False
     if record.node:

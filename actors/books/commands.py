@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from attrs import evolve
 
@@ -11,7 +12,7 @@ from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
 from ...kernel.ports import Filter, Row
 from ...kernel.record import ACTIVE, ARCHIVED, BROKEN, COMPLETED, DESTROYED, PAUSED, Record
 from ...kernel.rules import Definition, definition_of, schedule_of
-from ...kernel.schedule import Schedule, check_fit
+from ...kernel.schedule import Schedule, Shape, check_fit
 from ...kernel.showing import broken_series, damage_in
 from ...kernel.values import Outcome, Series
 from .books import Books
@@ -28,8 +29,8 @@ def declare(
     """
     lineage = "[]" if by_agent else ""
     if parent is not None:
-        owner, lineage = _inherit(books, parent)
-        schedules = [evolve(schedule, owner=owner) for schedule in schedules]
+        inherited, lineage = _inherit(books, parent)
+        schedules = [evolve(schedule, **inherited) for schedule in schedules]
     named = _holders(books, [(s.name, s.owner or "") for s in schedules if s.name])
     numbers = iter(range(-len(schedules), 0) if rehearse else books.tx.allocate(len(schedules)))
     salt = os.urandom(6).hex()
@@ -37,15 +38,22 @@ def declare(
     for index, schedule in enumerate(schedules):
         definition = definition_of(schedule)
         holder = named.get((definition.name, definition.owner))
-        if holder is None:
-            # Ids rise with time, so that adding many touches few pages. The salt keeps them apart.
-            kind = "sched" if definition.rules.once else "recur"
-            series_id = f"{kind}_{(books.now >> 10) + index:011x}{salt}"
-            record = _add(books, next(numbers), series_id, schedule, definition, lineage)
-        elif isinstance(holder, Record):
-            record = _redefine(books, holder, schedule, definition, by_agent=bool(lineage))
-        else:
-            record = _repair(books, holder, schedule)
+        if lineage and isinstance(holder, Record) and holder.definition() != definition:
+            holder = _yield_name(books, holder, by_agent=by_agent, in_run=parent is not None)
+        try:
+            if holder is None:
+                # Ids rise with time, so that adding many touches few pages. The salt keeps them apart.
+                kind = "sched" if definition.rules.once else "recur"
+                series_id = f"{kind}_{(books.now >> 10) + index:011x}{salt}"
+                record = _add(books, next(numbers), series_id, schedule, definition, lineage)
+            elif isinstance(holder, Record):
+                record = _redefine(books, holder, schedule, definition, by_agent=bool(lineage))
+            else:
+                record = _repair(books, holder, schedule)
+        except InvalidInput as error:
+            if len(schedules) > 1 and schedule.name:
+                raise InvalidInput(error.field, f"{error.problem} (In {shown(schedule.name)}.)") from None
+            raise
         if definition.name:
             named[definition.name, definition.owner] = record
         made.append((record, schedule))
@@ -69,9 +77,25 @@ def owner_below(books: Books, parent: str) -> str:
     )
 
 
-def _inherit(books: Books, parent: str) -> tuple[str, str]:
-    owner = owner_below(books, parent)
+def _yield_name(books: Books, holder: Record, *, by_agent: bool, in_run: bool) -> Record | None:
+    """Reusing a name must not let an agent replace the host's series, or a run get round the depth limit."""
+    if by_agent and not holder.lineage:
+        raise Conflict(f"The host has a series named {holder.label()}. Choose another name.")
+    if in_run and holder.lineage and holder.due is None:
+        holder.name = ""
+        books.save_definition(holder)
+        return None
+    return holder
+
+
+def _inherit(books: Books, parent: str) -> tuple[dict[str, Any], str]:
+    """What a run's children take from its series, and their lineage."""
+    inherited: dict[str, Any] = {"owner": owner_below(books, parent)}
     record = _editable(books, parent)
+    if record.mission:
+        inherited["mission"] = record.mission
+    if record.rules.shape is Shape.SCOUT:
+        inherited["shape"] = Shape.SCOUT
     lineage = [*codec.loads(record.lineage or "[]"), record.id]
     if len(lineage) > books.settings.max_depth:
         raise Conflict(
@@ -82,7 +106,7 @@ def _inherit(books: Books, parent: str) -> tuple[str, str]:
         books.account(f"series:{record.id}").book, record.book = books.own_account(record).book, None
         _share_limits(books, record)
         books.save(record)
-    return owner, codec.dumps(lineage)
+    return inherited, codec.dumps(lineage)
 
 
 def _share_limits(books: Books, record: Record) -> None:

@@ -70,6 +70,6 @@ def ceiling_alert(books: Books, record: Record, refusal: Refusal) -> str:
     name = account.describe(ceiling)
     if ledger.first_today(account, ceiling.slot):
         back = "at 00:00 UTC, or when it is raised" if ceiling.slot < ledger.TOTAL else "when it is raised"
-        text = f"{record.label()} has reached {name}. Runs that draw on it start again {back}."
+        text = f"{record.label()} is stopped by {name}. Runs that draw on it start again {back}."
         books.alert(record, "ceiling", text)
     return name

@@ -64,7 +64,7 @@ def exchange(
     for entry_id, delay in done.items():
         if delay is None:
             books.changes.drop_inbox.append(entry_id)
-        elif row := books.tx.entry(entry_id):
+        elif (row := books.tx.entry(entry_id)) and entry_body(row).get("claimed_by") == node:
             _put(books, row, books.now + delay, None)
     books.flush()
     entries = claim(books, kinds, node, lease, limit)

@@ -5,16 +5,15 @@ from contextlib import suppress
 
 from ...kernel.errors import Conflict, InvalidInput, NotFound, shown, suggestion
 from ...kernel.ports import Filter, Row
-from ...kernel.record import ARCHIVED, BROKEN, DESTROYED, Occurrence, Record, read_run
+from ...kernel.record import ARCHIVED, DESTROYED, VISIBLE, Occurrence, Record, read_run
 from ...kernel.schedule import Schedule, label
 from ...kernel.showing import DAMAGE, broken_series, run_of, series_of
 from ...kernel.times import to_datetime, to_timedelta
-from ...kernel.values import EntryKind, Health, Node, Outcome, Run, Series, Status
+from ...kernel.values import EntryKind, Health, Node, Outcome, Run, Series
 from .books import TALLY, Books, read_note
 
 NODE = "node:"  # note of a process that fires; `at` is when its lease lapses
 COUNT_LIMIT = 10_000
-VISIBLE = (*map(str, Status), BROKEN)
 
 
 def look_up(books: Books, reference: str, owner: str | None = None) -> Row:

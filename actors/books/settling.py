@@ -80,9 +80,13 @@ def settle(books: Books, claim: Claim, ending: Ending) -> None:
     if run.ended is None:
         close(books, record, run, ending)
     else:  # it was closed while it resisted, and has ended at last
-        history.defer(books, record, books.now - 1)
+        history.defer(books, record, _ended_at(books, ending) - 1)
         history.release(record)
     books.save(record)
+
+
+def _ended_at(books: Books, ending: Ending) -> int:
+    return books.now if ending.at is None else books.now - (books.monotonic - ending.at)
 
 
 def probed(books: Books, probe: Probe, live: bool) -> None:
@@ -100,8 +104,13 @@ def probed(books: Books, probe: Probe, live: bool) -> None:
 
 def close(books: Books, record: Record, run: Occurrence, ending: Ending) -> None:
     """Ends an attempt: its money, its record, its retry or its consequences, and then its lease."""
-    now, outcome = books.now, ending.outcome
-    run.ended, run.outcome, run.reason, run.reply = now, outcome, ending.reason, ending.reply
+    now, outcome = _ended_at(books, ending), ending.outcome
+    run.ended, run.outcome, run.reason, run.reply = (
+        max(now, run.started),
+        outcome,
+        ending.reason,
+        ending.reply,
+    )
     if record.rules.mode is not Mode.MONITOR or ending.called or any(run.reserved or ()):
         _close_accounts(books, record, run, ending)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import define
 
+from ...kernel.ledger import STORE
 from ...kernel.showing import DAMAGE
 from .books import Books, Poisoned
 from .claiming import Claim, Probe, Round, claim
@@ -40,6 +41,12 @@ def tick(
             books.set_aside(row)
         books.flush()
     due = tx.due(books.now, min(max(free, 16), MAX_BATCH)) if free else ()
+
+    if mail or due:
+        scopes = {scope for _, about, _ in mail if about.scopes for scope in about.scopes}
+        scopes.update(f"owner:{row[6]}" for row in due if row[6])
+        scopes.update(f"mission:{row[7]}" for row in due if row[7])
+        books.fetch_accounts([STORE, *scopes])
 
     answers = []
     for handle, about, detail in mail:

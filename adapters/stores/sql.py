@@ -7,7 +7,10 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, TypeVar
 
+from attrs import evolve
+
 from ...kernel.ports import COLUMNS, SERIES_COLUMNS, Changes, Filter, Row
+from ...kernel.record import VISIBLE
 
 T = TypeVar("T")
 
@@ -24,7 +27,7 @@ CREATE TABLE schedules (
 );
 CREATE INDEX schedules_status ON schedules (status, n);
 CREATE INDEX schedules_name ON schedules (name, owner) WHERE name <> '';
-CREATE INDEX schedules_owner ON schedules (owner, n) WHERE owner <> '';
+CREATE INDEX schedules_owner ON schedules (owner, status, n) WHERE owner <> '';
 CREATE INDEX schedules_mission ON schedules (mission, n) WHERE mission <> '';
 CREATE INDEX schedules_finished ON schedules (finished_at) WHERE finished_at IS NOT NULL;
 CREATE INDEX schedules_boot ON schedules (n) WHERE boot = 1;
@@ -77,6 +80,11 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
         size = 100 if left >= 100 else left if left < 10 else left // 10 * 10
         yield items[start : start + size]
         start += size
+
+
+def _by_status(where: Filter) -> bool:
+    """Whether the best index for this filter has the status in it."""
+    return not (where.name or where.boot or where.finished_before or (where.mission and not where.owner))
 
 
 def marks(count: int) -> str:
@@ -195,7 +203,7 @@ class SqlTransaction(ABC):
             conditions.append("s.finished_at < ?")
             parameters.append(where.finished_before)
         if where.statuses:  # beside a narrower condition, the `||` keeps the planner off the status index
-            status = "s.status || ''" if conditions else "s.status"
+            status = "s.status" if _by_status(where) else "s.status || ''"
             conditions.append(f"{status} IN ({marks(len(where.statuses))})")
             parameters += where.statuses
         else:
@@ -208,9 +216,9 @@ class SqlTransaction(ABC):
         return conditions, parameters
 
     def find(self, where: Filter, after: int, limit: int, *, wait: bool = True) -> Sequence[Row]:
-        narrowed = where.name or where.owner or where.mission or where.boot or where.finished_before
-        if len(where.statuses) > 1 and not narrowed:  # the index is in order only within one status
-            parts = (Filter(statuses=[status], search=where.search) for status in set(where.statuses))
+        statuses = set(where.statuses or (VISIBLE if where.owner else ()))
+        if len(statuses) > 1 and _by_status(where):  # the index is in order only within one status
+            parts = (evolve(where, statuses=[status]) for status in statuses)
             return sorted(
                 (row for part in parts for row in self.find(part, after, limit, wait=wait)), key=_KEY
             )[:limit]

@@ -1,0 +1,96 @@
+import sqlite3
+from contextlib import closing, contextmanager
+
+import pytest
+
+from tests.actors.support import Recorder, alerts, outcomes, taking
+from wakeful import Conflict, Every, Schedule, StoreUnavailable, open_scheduler
+from wakeful.adapters.stores import store_at
+from wakeful.kernel.errors import CommitUnknown
+
+
+class Unreliable:
+    """A real store behind a line that can go down, or drop a commit or its answer."""
+
+    def __init__(self, store):
+        self.store, self.down, self.lose = store, False, []
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    @contextmanager
+    def transaction(self, now, *, write):
+        if self.down:
+            raise StoreUnavailable("The store is away.")
+        loss = self.lose.pop(0) if write and self.lose else None
+        with self.store.transaction(now, write=write) as tx:
+            yield tx
+            if loss == "commit":
+                raise CommitUnknown("The commit was lost.")
+        if loss == "answer":
+            raise CommitUnknown("The answer was lost.")
+
+
+async def test_an_outage_is_reported_delivers_nothing_and_loses_no_outcome(store, clock, caplog):
+    line, agent = Unreliable(store_at(store)), taking(clock, 10, "done")
+    async with open_scheduler(line, agent, clock=clock) as scheduler:
+        events = scheduler.events()
+        await scheduler.add(Schedule(Every(60), "x"))
+        await clock.advance(65)
+        line.down = True
+        await clock.advance(130)
+        assert (len(agent.wakes), scheduler.problem) == (1, "The store is away.")
+        with pytest.raises(StoreUnavailable):
+            await scheduler.add(Schedule(Every(60), "y"))
+        line.down = False
+        await clock.advance(15)
+        assert (await outcomes(scheduler), scheduler.problem) == (["ok", "ok"], None)
+    assert [e.kind async for e in events if "store" in e.kind] == ["store_failed", "store_recovered"]
+    assert caplog.text.count("The store is away.") == 1
+
+
+@pytest.mark.parametrize("loss", ["commit", "answer"])
+async def test_an_unanswered_commit_is_neither_stranded_nor_applied_twice(store, clock, loss):
+    async def behaviour(wake):
+        line.lose = [loss]
+        await wake.spend(usd=1)
+        line.lose = [loss]
+
+    line, agent = Unreliable(store_at(store)), Recorder(clock, behaviour)
+    async with open_scheduler(line, agent, clock=clock) as scheduler:
+        await clock.advance()
+        line.lose = [loss]
+        await scheduler.add(Schedule(Every(60), "x"))
+        await clock.advance(59)
+        line.lose = [loss]
+        await clock.advance(2)
+        assert [(run.outcome, run.usd) for run in await scheduler.runs()] == [("ok", 1)]
+        assert (len(await scheduler.list()), len(agent.wakes), line.lose) == (1, 1, [])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "UPDATE progress SET state = '{oops' WHERE n = 2",
+        "UPDATE progress SET state = x'ff00fe' WHERE n = 2",
+        'UPDATE progress SET state = \'[null,null,null,["soon","soon"]]\' WHERE n = 2',
+        'UPDATE schedules SET rules = \'{"cron": "61 * * * *"}\' WHERE n = 2',
+        "UPDATE schedules SET metadata = 'not json' WHERE n = 2",
+    ],
+)
+async def test_a_damaged_record_is_set_aside_and_shown_while_the_rest_run(tmp_path, clock, damage):
+    path, agent = tmp_path / "s.db", Recorder(clock)
+    async with open_scheduler(path, clock=clock) as manager:
+        await manager.add_many(Schedule(Every(60), "x", name=name) for name in "abc")
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute(damage)
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        await clock.advance(120)
+        assert sorted(wake.name for wake in agent.wakes) == list("aacc")
+        assert [bool(series.broken) for series in await scheduler.list()] == [False, True, False]
+        assert (await alerts(scheduler), (await scheduler.status()).series["broken"]) == (["broken"], 1)
+        with pytest.raises(Conflict, match="broken"):
+            await scheduler.resume("b")
+        await scheduler.add(Schedule(Every(60), "x", name="b"))
+        await clock.advance(60)
+        assert (await outcomes(scheduler, "b"), (await scheduler.status()).series["active"]) == (["ok"], 3)

@@ -1,0 +1,159 @@
+from datetime import timedelta
+from itertools import pairwise
+
+import anyio
+import pytest
+
+from tests.actors.support import Recorder, at, outcomes, replying
+from wakeful import Clock, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+
+
+@pytest.mark.parametrize(("late", "following"), [(4, 120), (6, 126)])
+async def test_an_interval_keeps_its_grid_unless_it_fires_late(store, clock, late, following):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every(60), "x"))
+        await clock.advance()
+        clock.jump(60 + late)
+        await clock.advance(70)
+    assert agent.seconds() == [60 + late, following]
+
+
+async def test_a_past_start_sets_the_grid_and_until_ends_the_series(store, clock):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Every(60, at(days=-9, seconds=20)), "x", until=at(seconds=140)))
+        await clock.advance("1h")
+        assert (await scheduler.get(series)).status == "completed"
+    assert agent.seconds() == [20, 80, 140]
+
+
+async def test_a_suspend_is_noticed_on_the_real_clock(store):
+    class Suspending(Clock):
+        slept = 0
+
+        def micros(self):
+            return super().micros() + self.slept
+
+    clock, woke = Suspending(), anyio.Event()
+
+    async def agent(wake):
+        woke.set()
+
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x"))
+        await anyio.wait_all_tasks_blocked()
+        clock.slept = 8 * 3600 * 10**6
+        with anyio.fail_after(20):
+            await woke.wait()
+        assert [run.count for run in await scheduler.runs()] == [8]
+
+
+@pytest.mark.parametrize("trigger", [Every(1), Cron("* * * * *")])
+async def test_a_jump_of_ten_years_and_back_costs_one_run_and_no_history(store, clock, trigger):
+    agent, period = Recorder(clock), 1 if isinstance(trigger, Every) else 60
+    async with open_scheduler(store, agent, clock=clock, history_age="1h") as scheduler:
+        await scheduler.add(Schedule(trigger, "x"))
+        await clock.advance(3 * period)
+        clock.jump("3650d")
+        await clock.advance()
+        assert [run.count for run in await scheduler.runs()] == [1000, 1, 1, 1]
+        assert agent.wakes[-1].due_at == clock.now()
+        clock.jump("-3650d")
+        await clock.advance(3 * period)
+        assert len(await scheduler.runs()) == 7
+    assert agent.seconds()[4:] == [4 * period, 5 * period, 6 * period]
+
+
+async def test_a_jump_forward_prunes_nothing(store, clock):
+    async with open_scheduler(store, Recorder(clock), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(at(days=40)), "x"))
+        await clock.advance("41d")
+        clock.jump("3650d")
+        await clock.advance("5d")
+        assert await outcomes(scheduler) == ["ok"]
+
+
+@pytest.mark.parametrize("step", ["-2h", "-5h"])
+async def test_a_step_back_repeats_no_due_time(store, clock, step):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Cron("0 * * * *"), "x"))
+        await clock.advance("8h30m")
+    clock.jump(step)
+    async with open_scheduler(store, agent, clock=clock):
+        await clock.advance_to(at(hours=10))
+    assert [wake.due_at for wake in agent.wakes] == [at(hours=hour) for hour in range(1, 11)]
+
+
+async def test_resuming_does_not_fire_for_the_pause(store, clock):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every(60), "x", name="s"))
+        assert (await scheduler.pause("s")).next_run_at is None
+        await clock.advance(610)
+        await scheduler.resume("s")
+        await clock.advance(60)
+    assert agent.seconds() == [660]
+
+
+async def test_stagger_is_stable_and_never_passes_the_next_occurrence(store, clock):
+    agent = Recorder(clock)
+    async with open_scheduler(store, clock=clock) as manager:
+        series = await manager.add(Schedule(Every("1m"), "x", stagger="1h"))
+    async with open_scheduler(store, agent, clock=clock):
+        await clock.advance("51m")
+    assert agent.times[0] == series.next_run_at
+    assert [wake.due_at for wake in agent.wakes] == [at(minutes=m) for m in range(1, 51)]
+    offsets = [time - wake.due_at for time, wake in zip(agent.times, agent.wakes, strict=True)]
+    assert len(set(offsets)) == 50
+    assert timedelta(0) <= min(offsets) <= max(offsets) < timedelta(minutes=1)
+
+
+@pytest.mark.parametrize("trigger", [Every("1h", tz="Asia/Tokyo"), Cron("0 * * * *", "Asia/Tokyo")])
+async def test_active_hours_are_kept_in_the_series_zone(store, clock, trigger):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(trigger, "x", active_hours="23:00-02:00"))
+        await clock.advance("2d")
+        assert [s / 3600 for s in agent.seconds()] == [14, 15, 16, 38, 39, 40]
+        clock.jump("20h")
+        await clock.advance()
+        assert "outside the active hours" in (await scheduler.runs())[0].reason
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        (Schedule(Once(at(minutes=-2)), "x"), "at: .* in the past; it is now 2031-01-01 00:00:00 UTC"),
+        (Schedule(Every("1h"), "x", until=at(minutes=5)), "until: nothing is due"),
+        (Schedule(Cron("0 3 * * *"), "x", active_hours="09:00-17:00"), "active_hours: .* never fires"),
+    ],
+)
+async def test_what_could_never_fire_is_refused(clock, schedule, message):
+    async with open_scheduler(":memory:", clock=clock) as scheduler:
+        with pytest.raises(InvalidInput, match=message):
+            await scheduler.add_many([Schedule(Every(60), "fine")] * 2500 + [schedule])
+        assert await scheduler.list() == []
+
+
+async def test_a_heartbeat_slows_while_silent_and_snaps_back_on_news(store, clock):
+    async def behaviour(wake):
+        return "news" if len(agent.wakes) == 5 else "[SILENT]"
+
+    agent = Recorder(clock, behaviour)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Heartbeat("1m", slowest="6m"), "x", session="main"))
+        await clock.advance("21m")
+        assert [entry.text for entry in await scheduler.inbox.list("report")] == ["news"]
+    assert agent.seconds()[0] == 0
+    assert [(b - a) / 60 for a, b in pairwise(agent.seconds())] == [2, 4, 6, 6, 1, 2]
+
+
+async def test_a_slowed_heartbeat_beats_at_boot_but_not_in_a_restart_loop(store, clock):
+    agent, beat = replying(clock, "[SILENT]"), Schedule(Heartbeat("1m", slowest="1d"), "x", name="beat")
+    for span in ("20m", 1, 1):
+        async with open_scheduler(store, agent, clock=clock) as scheduler:
+            await scheduler.add(beat)
+            await clock.advance(span)
+    assert [s / 60 for s in agent.seconds()] == [0, 2, 6, 14, 20]
