@@ -85,7 +85,7 @@ class Transaction(Protocol):
     def apply(self, changes: Changes) -> None: ...
 
     def allocate(self, count: int) -> Sequence[int]:
-        """Rising numbers for new series, never given out before."""
+        """Rising numbers for new series, which no stored series has or has had."""
 
     def last_batch(self, key: str) -> str | None:
         """The body of this note, once any transaction that wrote it has ended."""

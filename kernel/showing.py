@@ -1,5 +1,6 @@
 """Stored rows as the values that callers see."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -68,6 +69,8 @@ def _waiting(record: Record, now: int) -> str | None:
 
 def damage_in(row: Row) -> str:
     """Why a series' row cannot be used."""
+    with suppress(*DAMAGE):  # a store that found the damage itself says what it is
+        return str(codec.loads(row[18])["problem"])
     try:
         record = read_record(row)
         schedule_of(record.definition())

@@ -264,7 +264,7 @@ def _wake(record: Record, run: Occurrence) -> Wake:
 def _post(books: Books, record: Record, run: Occurrence) -> None:
     """A task or an ambient entry is delivered by this very commit."""
     kind, now = _kind(record), books.now
-    run.ordinal, run.attempt = books.next_ordinal(record), 1
+    run.ordinal, run.attempt, run.usd = books.next_ordinal(record), 1, 0
     run.started = run.ended = record.last_run_at = now
     text = "\n\n".join(filter(None, [record.prompt, run.context]))
     entry_id = books.post(kind, record, record.session, run.ordinal, text=text, key=record.key(run))

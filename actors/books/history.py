@@ -38,6 +38,7 @@ def skip(books: Books, record: Record, run: Occurrence, reason: str) -> None:
         books.put_run(record.n, run)
         firing.note_outcome(record, run, books.now)
     else:
+        run.usd = 0
         put_folded(books, record, run, after=record.rows)
     books.tell("ended", record, run)
     lifecycle.finish_if_spent(record, books.now)

@@ -118,6 +118,8 @@ def close(books: Books, record: Record, run: Occurrence, ending: Ending) -> None
     delay = (
         None if outcome is Outcome.OK or finished else firing.retry_delay(record, run, ending, books.settings)
     )
+    if delay is None and not ending.called and run.tries == 1:
+        run.usd = run.usd or 0  # no agent was called, so the cost is known
     if delay is not None:
         _retry(books, record, run, ending, now + delay)
     elif outcome is Outcome.SILENT and not ending.called and run.ordinal == record.rows:
