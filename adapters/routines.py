@@ -82,7 +82,8 @@ def _routines(document: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]
             name = key if isinstance(section, dict) else table.get("name")
             if name is None:
                 raise InvalidInput(
-                    f"routine {key}, name", 'it has none, and needs one to be applied again. Add name = "...".'
+                    f"routine {key}, name",
+                    'it has none, and needs one to be applied again. Add name = "...".',
                 )
             yield name, table
 

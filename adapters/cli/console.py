@@ -1,0 +1,91 @@
+"""What `serve` prints. A thread writes it, so a full pipe or a stopped terminal never holds up a run."""
+
+import logging
+import os
+import queue
+import threading
+from contextlib import suppress
+from datetime import datetime
+
+from ...kernel import times
+from ...kernel.values import Event, Outcome, Run
+from . import screens
+from .terminal import escaped, one_line
+
+STDOUT, STDERR = 1, 2
+BACKLOG = 10_000
+
+
+class Console(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines: queue.Queue[tuple[int, str] | None] = queue.Queue(BACKLOG)
+        self._dropped = 0
+        self._writer = threading.Thread(target=self._write, name="wakeful console", daemon=True)
+        self._writer.start()
+
+    def say(self, text: str, stream: int = STDOUT) -> None:
+        lost = f"({self._dropped:,} lines were dropped because the output was not read)\n" * bool(
+            self._dropped
+        )
+        try:
+            self._lines.put_nowait((stream, f"{lost}{escaped(text)}\n"))
+            self._dropped = 0
+        except queue.Full:
+            self._dropped += 1
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            self.say(self.format(record))
+        else:
+            self.say(f"{record.levelname.title()}: {self.format(record)}", STDERR)
+
+    def drain(self, seconds: float = 2.0) -> None:
+        """Writes what is waiting, if that takes no longer than this, and stops."""
+        with suppress(queue.Full):
+            self._lines.put(None, timeout=seconds)
+            self._writer.join(seconds)
+
+    def _write(self) -> None:
+        while line := self._lines.get():
+            data = line[1].encode()
+            with suppress(OSError):  # nobody reads any more, and the schedules must go on
+                while data:
+                    data = data[os.write(line[0], data) :]
+
+
+class RunLog:
+    """An observer that prints a line for each run that ends."""
+
+    def __init__(self, console: Console, tz: str, unmetered_cap: int | None, *, quiet: bool) -> None:
+        self._console = console
+        self._zone = times.zone(tz)
+        self._cap = unmetered_cap
+        self._quiet = quiet
+        self._warned = False
+
+    def __call__(self, event: Event) -> None:
+        run = event.run
+        if event.kind != "ended" or run is None:
+            return
+        if not self._quiet:
+            self._console.say(self._line(run, event.at))
+        if not self._warned and _unmetered(run):
+            self._warned = True
+            held = (
+                "Nothing limits such calls, because of --max-unmetered-calls."
+                if self._cap is None
+                else f"Each series is held to {self._cap:,} such calls a day (--max-unmetered-calls)."
+            )
+            self._console.say(f"The agent reported no cost, so dollar ceilings cannot meter it. {held}")
+
+    def _line(self, run: Run, at: datetime) -> str:
+        detail = screens.detail(run) or (f"woke {run.session}" if run.session else "")
+        return (
+            f"{at.astimezone(self._zone):%Y-%m-%d %H:%M:%S %Z}  {run.name or run.series_id:<16}  "
+            f"{run.outcome:<7}  {screens.took(run):>5}  {screens.cost(run):<7}  {one_line(detail, 160)}"
+        ).rstrip()
+
+
+def _unmetered(run: Run) -> bool:
+    return run.usd is None and run.outcome in (Outcome.OK, Outcome.SILENT)

@@ -1,0 +1,105 @@
+"""A flag for each field of a schedule, and the way back from flags to fields."""
+
+from collections.abc import Callable, Sequence
+from typing import IO, Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from ...kernel.errors import InvalidInput, WakefulError
+from ...kernel.fields import ALIASES, FIELDS, split_command
+from ...kernel.schedule import MAX_PROMPT, Mode, Priority, Schedule, Shape, Target
+from ...kernel.values import Status
+from .caller import Caller
+from .commands import options
+from .invocation import Invocation
+
+_CHOICES = {"target": Target, "mode": Mode, "priority": Priority, "shape": Shape}
+_METAVARS = {"count": "N", "object": "JSON", "monitor": "COMMAND", "choice": "WORD"}
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _field_option(name: str) -> Callable[[Any], Any]:
+    field = FIELDS[name]
+    if field.kind == "flag":
+        return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
+    words = [str(word) for word in _CHOICES.get(name, ())]
+    return click.option(
+        flag_of(name),
+        *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
+        name,
+        metavar=_METAVARS.get(field.kind, field.kind.upper()),
+        help=field.help + (" Implies --mode mission." if name == "mission" else ""),
+        shell_complete=lambda _, __, typed: [word for word in words if word.startswith(typed)],
+    )
+
+
+def field_options(*names: str) -> Callable[[Any], Any]:
+    return options(*map(_field_option, names))
+
+
+schedule_options = options(
+    field_options(*FIELDS),
+    click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file, or - for stdin."),
+    click.option("--task", is_flag=True, help="Short for --mode task: put it on the task board."),
+    click.option("--monitor-name", metavar="NAME", help="A monitor that the host registered."),
+)
+
+
+def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, Any]:
+    """The fields that were given. Those in `unset` are None."""
+    fields = {name: flags[name] for name in FIELDS if flags[name] is not None}
+
+    def put(name: str, value: object, flag: str) -> None:
+        if name in fields and fields[name] != value:
+            raise InvalidInput(name, f"{flag_of(name)} and {flag} are given together. Keep one.")
+        fields[name] = value
+
+    if "monitor" in fields:
+        fields["monitor"] = split_command(fields["monitor"], "monitor")
+    if flags["monitor_name"] is not None:
+        put("monitor", flags["monitor_name"], "--monitor-name")
+    if flags["task"]:
+        put("mode", "task", "--task")
+    if flags["prompt_file"] is not None:
+        put("prompt", read_text(flags["prompt_file"], "prompt", 4 * MAX_PROMPT).strip(), "--prompt-file")
+    for name in unset:
+        put(name.strip().removeprefix("--").replace("-", "_"), None, f"--unset {name}")
+    return fields
+
+
+def with_mission_mode(fields: dict[str, Any], base: Schedule | None = None) -> dict[str, Any]:
+    """Naming a mission turns mode `message` into `mission`, and unsetting it turns that back."""
+    mode = base.mode if base else Mode.MESSAGE
+    if "mission" in fields and mode in (Mode.MESSAGE, Mode.MISSION):
+        return {"mode": fields["mission"] and "mission"} | fields
+    return fields
+
+
+def read_text(file: IO[bytes], field: str, limit: int) -> str:
+    data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InvalidInput(field, f"the file is over {limit >> 20} MB. Make it smaller.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(field, f"line {line} of the file is not UTF-8. Save it as UTF-8.") from None
+
+
+def complete_series(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    """Names and ids among the first thousand series, so that a large store does not hold up the shell."""
+
+    async def names(caller: Caller) -> list[str]:
+        live = (Status.ACTIVE, Status.PAUSED, Status.COMPLETED)
+        found = await caller.scheduler.list(status=live, owner=caller.owner, limit=1000)
+        return [series.schedule.name or series.id for series in found if not series.broken]
+
+    try:
+        known = context.find_root().ensure_object(Invocation).run(names)
+    except WakefulError:
+        return []
+    return [CompletionItem(name) for name in known if name.startswith(typed)]

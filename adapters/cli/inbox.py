@@ -1,0 +1,204 @@
+"""`wakeful inbox`: reports, alerts, ambient entries and the task board."""
+
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import click
+
+from ...kernel.errors import NotFound, shown
+from ...kernel.values import Entry, EntryKind
+from ..views import relative
+from .caller import Caller
+from .commands import Group, json_option, options, pass_invocation
+from .invocation import Invocation
+from .listing import PAGE, Listing, listing_options
+from .terminal import Table, counted, remark, say, say_json, say_pairs
+
+_KINDS = click.Choice([kind.value for kind in EntryKind], case_sensitive=False)
+
+_filters = options(
+    click.option("--kind", "kinds", type=_KINDS, multiple=True, help="Only this kind; may be repeated."),
+    click.option("--session", help="Only entries for this session."),
+    click.option("--newest-first", is_flag=True, help="Start with the latest entry."),
+    listing_options,
+)
+
+
+@click.group(
+    cls=Group,
+    invoke_without_command=True,
+    examples="""
+    wakeful inbox --kind alert
+    wakeful inbox claim --by alice --lease 1h
+    wakeful inbox finish ID
+    """,
+)
+@_filters
+@click.pass_context
+def inbox(context: click.Context, /, **flags: Any) -> None:
+    """List reports, alerts and tasks, and work the task board."""
+    if context.invoked_subcommand is None:
+        context.invoke(ls, **flags)
+    elif any(flags.values()):
+        raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
+
+
+@inbox.command(examples="wakeful inbox ls --kind task --json")
+@_filters
+@pass_invocation
+def ls(
+    invocation: Invocation, kinds: tuple[str, ...], session: str | None, newest_first: bool, **paging: Any
+) -> None:
+    """List entries that nobody has acknowledged."""
+
+    async def work(caller: Caller) -> None:
+        now = caller.scheduler.clock.now()
+        await Listing(**paging).say(
+            partial(_entries, caller, kind=kinds or None, session=session, newest_first=newest_first),
+            cursor=lambda entry: entry.id,
+            table=Table("ID", "KIND", "FROM", "POSTED", "CLAIMED BY", "TEXT"),
+            row=lambda e: [
+                e.id,
+                e.kind,
+                e.name or e.series_id or "-",
+                relative(e.created_at, now),
+                _holder(e, now) or "-",
+                e.text,
+            ],
+            empty="The inbox has no such entries." if kinds or session else "The inbox is empty.",
+        )
+
+    invocation.run(work, if_missing="empty")
+
+
+@inbox.command(examples="wakeful inbox show ID")
+@click.argument("entry")
+@json_option
+@pass_invocation
+def show(invocation: Invocation, entry: str, as_json: bool) -> None:
+    """Print one entry in full."""
+
+    async def work(caller: Caller) -> None:
+        _say(await _entry(caller, entry), caller, as_json)
+
+    invocation.run(work)
+
+
+@inbox.command(
+    examples="""
+    wakeful inbox claim --json          # the oldest free task, or [] if there is none
+    wakeful inbox claim ID --by alice   # that entry, or more time on it
+    """
+)
+@click.argument("entry", required=False)
+@click.option("--kind", type=_KINDS, default="task", show_default=True, help="What to take without an id.")
+@click.option("--by", default="cli", show_default=True, help="Who takes it.")
+@click.option("--lease", default="15m", show_default=True, help="It comes back after this, unless finished.")
+@click.option("--limit", type=click.IntRange(1, 1000), default=1, metavar="N", help="Take up to this many.")
+@json_option
+@pass_invocation
+def claim(
+    invocation: Invocation, entry: str | None, kind: str, by: str, lease: str, limit: int, as_json: bool
+) -> None:
+    """Take the oldest free task, or ENTRY."""
+
+    async def work(caller: Caller) -> None:
+        board = caller.scheduler.inbox
+        if entry is not None:
+            taken = [await board.claim_entry(await _entry(caller, entry), by=by, lease=lease)]
+        elif caller.owner is None:
+            taken = await board.claim(kind, by=by, lease=lease, limit=limit)
+        else:
+            own = await _entries(caller, kind=kind, limit=PAGE, after=None)
+            free = [each for each in own if each.available_at <= caller.scheduler.clock.now()]
+            taken = [await board.claim_entry(each, by=by, lease=lease) for each in free[:limit]]
+        if as_json:
+            say_json(taken)
+            return
+        for each in taken:
+            _say(each, caller, False)
+        if not taken:
+            remark(f"There is no free {kind} entry.")
+
+    invocation.run(work, if_missing="refuse" if entry else "empty")
+
+
+@inbox.command(examples="wakeful inbox release ID --delay 10m")
+@click.argument("entry")
+@click.option("--delay", default="0", metavar="DURATION", help="Keep it from others for this long.")
+@json_option
+@pass_invocation
+def release(invocation: Invocation, entry: str, delay: str, as_json: bool) -> None:
+    """Give up a claim."""
+
+    async def work(caller: Caller) -> Entry:
+        return await caller.scheduler.inbox.release(await _entry(caller, entry), delay=delay)
+
+    released = invocation.run(work)
+    say_json(released) if as_json else say(f"Released {released.id}.")
+
+
+@inbox.command(examples="wakeful inbox ack ID [ID]...")
+@click.argument("entries", nargs=-1, required=True)
+@json_option
+@pass_invocation
+def ack(invocation: Invocation, entries: tuple[str, ...], as_json: bool) -> None:
+    """Finish entries and remove them."""
+
+    async def work(caller: Caller) -> list[Entry]:
+        found = [await _entry(caller, each) for each in dict.fromkeys(entries)]
+        await caller.scheduler.inbox.ack(*found)
+        return found
+
+    done = invocation.run(work)
+    say_json(done) if as_json else say(f"Finished {counted(len(done), 'entry', 'entries')}.")
+
+
+inbox.add_command(ack, "finish")
+
+
+async def _entries(caller: Caller, *, limit: int, after: str | None, **filters: Any) -> list[Entry]:
+    """Inside a run, only what the owner's series posted."""
+    board = caller.scheduler.inbox
+    if caller.owner is None:
+        return await board.list(limit=limit, after=after, **filters)
+    own = {series.id for series in await caller.scheduler.list(owner=caller.owner)}
+    found: list[Entry] = []
+    while len(found) < limit and (page := await board.list(limit=PAGE, after=after, **filters)):
+        found += [entry for entry in page if entry.series_id in own]
+        after = page[-1].id
+    return found[:limit]
+
+
+async def _entry(caller: Caller, entry_id: str) -> Entry:
+    entry = await caller.scheduler.inbox.get(entry_id)
+    if caller.owner is not None:
+        try:
+            await caller.get(entry.series_id or entry.id)
+        except NotFound:
+            raise NotFound(f"None of this run's series posted the entry {shown(entry_id)}.") from None
+    return entry
+
+
+def _holder(entry: Entry, now: datetime) -> str | None:
+    return entry.claimed_by if entry.available_at > now else None
+
+
+def _say(entry: Entry, caller: Caller, as_json: bool) -> None:
+    if as_json:
+        say_json(entry)
+        return
+    now = caller.scheduler.clock.now()
+    holder = _holder(entry, now)
+    say(entry.id)
+    say_pairs(
+        [
+            ("Kind", entry.kind + (f" ({entry.cause})" if entry.cause else "")),
+            ("From", entry.name or entry.series_id),
+            ("For", entry.session),
+            ("Posted", relative(entry.created_at, now)),
+            ("Claimed", holder and f"by {holder}; it comes back {relative(entry.available_at, now)}"),
+            ("Text", entry.text),
+        ]
+    )

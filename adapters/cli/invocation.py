@@ -1,0 +1,88 @@
+"""Who is asking, and of which store."""
+
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import anyio
+from attrs import define
+
+from ...kernel import times
+from ...kernel.errors import Conflict, InvalidInput, NotFound
+from ..opening import open_scheduler
+from ..stores import store_at
+from .caller import Caller
+from .terminal import remark
+
+T = TypeVar("T")
+
+MEMORY = ":memory:"
+
+
+def data_folder() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("wakeful", appauthor=False)
+
+
+def default_tz() -> str:
+    try:
+        return times.zone(os.environ.get("WAKEFUL_TZ") or "UTC").key
+    except InvalidInput as error:
+        raise InvalidInput("WAKEFUL_TZ", error.problem) from None
+
+
+@define
+class Invocation:
+    given_store: str | None = None
+
+    @property
+    def key(self) -> str | None:
+        """The run that this command was started from. The caller is then an agent, not the operator."""
+        return os.environ.get("WAKEFUL_KEY") or None
+
+    @property
+    def location(self) -> str:
+        if self.given_store is not None:
+            return self.given_store
+        return os.environ.get("WAKEFUL_STORE") or str(data_folder() / "schedules.db")
+
+    @property
+    def path(self) -> Path | None:
+        """The store's file, if it is of a kind that has one."""
+        path: Path | None = getattr(store_at(self.location), "path", None)
+        return path
+
+    @property
+    def missing(self) -> bool:
+        return (path := self.path) is not None and not path.exists()
+
+    def require_store(self) -> None:
+        if self.missing:
+            raise NotFound(f"There is no store at {self.path}. Check --store or WAKEFUL_STORE.")
+
+    def operator_only(self, action: str) -> None:
+        if self.key:
+            raise Conflict(f"A scheduled run cannot {action} (WAKEFUL_KEY is set). Ask the operator.")
+
+    def run(
+        self,
+        work: Callable[[Caller], Awaitable[T]],
+        *,
+        if_missing: Literal["empty", "refuse", "create"] = "refuse",
+    ) -> T:
+        """Runs `work` on the store, firing nothing. A new store is made only for work that will succeed."""
+        if self.missing:
+            if if_missing == "refuse" or self.key:
+                self.require_store()
+            if if_missing == "empty":
+                remark(f"There is no store at {self.path} yet.")
+                return anyio.run(self._run, MEMORY, work)
+            anyio.run(self._run, MEMORY, work)
+        return anyio.run(self._run, self.location, work)
+
+    async def _run(self, location: str, work: Callable[[Caller], Awaitable[T]]) -> T:
+        async with open_scheduler(location) as scheduler:
+            owner = await scheduler.run_owner(self.key) if self.key else None
+            return await work(Caller(scheduler, self.key, owner))

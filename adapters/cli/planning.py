@@ -1,0 +1,119 @@
+"""`wakeful next` and `simulate`: what would happen, with nothing changed."""
+
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+import click
+
+from ...kernel import times
+from ...kernel.budget import dollars_text
+from ...kernel.fields import parse_number, parse_schedule
+from ..views import describe, local, next_times
+from .commands import command, json_option, pass_invocation
+from .flags import field_options
+from .invocation import Invocation, default_tz
+from .listing import FIRST_SCREEN
+from .screens import moment
+from .terminal import Table, counted, progress, remark, say, say_json, say_pairs
+
+if TYPE_CHECKING:
+    from ..simulation import Simulation
+
+
+@command(
+    "next",
+    examples="""
+    wakeful next --cron "0 9 * * 1-5" --tz America/New_York
+    wakeful next --cron "30 2 * * *" --tz Europe/Berlin --after 2031-03-29 --count 3 --json
+    """,
+)
+@field_options("cron", "interval", "start", "tz", "active_hours", "until")
+@click.option("--after", metavar="TIME", help="Start after this time, which may be past. Default: now.")
+@click.option("--count", type=click.IntRange(1, 100_000), default=5, metavar="N", help="How many. Default 5.")
+@json_option
+def next_(after: str | None, count: int, as_json: bool, **flags: Any) -> None:
+    """Print the times at which a cron or an interval fires."""
+    if (flags["cron"] is None) == (flags["interval"] is None):
+        raise click.UsageError("Give either --cron or --interval.")
+    now = datetime.now(UTC)
+    schedule = parse_schedule(flags | {"prompt": "next"}, now=now, tz=default_tz())
+    tz = schedule.trigger.tz
+    found = next_times(schedule, now if after is None else times.instant(after, "after", tz, now), count)
+    if as_json:
+        say_json([at.astimezone(times.zone(tz)) for at in found])
+    else:
+        say("\n".join([describe(schedule), *(f"  {moment(at, tz, now)}" for at in found)]))
+        if not found:
+            remark("It never fires after that time.")
+
+
+@command(
+    examples="""
+    wakeful simulate --days 30
+    wakeful simulate --days 7 --usd-per-run 0.20 --json
+    """
+)
+@click.option("--days", type=int, default=30, show_default=True, help="How far to look ahead.")
+@click.option("--usd-per-run", metavar="USD", help="What to assume for a series that has no metered run yet.")
+@click.option("--all", "everything", is_flag=True, help=f"List every series, not the {FIRST_SCREEN} busiest.")
+@json_option
+@pass_invocation
+def simulate(
+    invocation: Invocation, days: int, usd_per_run: str | None, everything: bool, as_json: bool
+) -> None:
+    """Forecast runs and spend by running the real rules on a virtual clock.
+
+    It touches nothing, and calls no agent or monitor.
+    """
+    from .. import simulation
+
+    invocation.operator_only("simulate the store")
+    invocation.require_store()
+    assumed = parse_number(usd_per_run, "usd")
+    with progress("Simulated", "days") as report:
+        work = partial(simulation.simulate, days=days, usd_per_run=assumed, progress=report)
+        result = anyio.run(work, invocation.location)
+    say_json(result) if as_json else _say(result, None if everything else FIRST_SCREEN)
+
+
+def _say(result: "Simulation", most: int | None) -> None:
+    busiest = sorted(result.series, key=lambda series: -series.runs)[:most]
+    if busiest:
+        Table("SERIES", "RUNS", "SKIPS", "BUSIEST MINUTE", "EXPECTED", "WORST CASE", "WHEN").say(
+            [
+                series.name or series.id,
+                f"{series.runs:,}",
+                f"{series.skips:,}",
+                f"{series.busiest_minute_runs:,}",
+                _dollars(series.expected_usd, "unknown"),
+                _dollars(series.worst_usd, "no ceiling"),
+                series.description + (f"; skips: {series.skip_reason}" if series.skip_reason else ""),
+            ]
+            for series in busiest
+        )
+        say()
+    if len(busiest) < len(result.series):
+        remark(f"These are the busiest of {len(result.series):,} series. Add --all for the rest.")
+    peak = result.busiest_minute
+    unknown = (
+        f"{dollars_text(result.known_usd)}, plus {counted(result.unknown_series, 'series', 'series')} with no "
+        "metered run yet (see --usd-per-run)"
+    )
+    say(f"The next {counted(result.days, 'day')}")
+    say_pairs(
+        [
+            ("Runs", f"{result.runs:,}" + f", and {result.skips:,} skipped" * bool(result.skips)),
+            (
+                "Busiest minute",
+                peak and f"{counted(result.busiest_minute_runs, 'run')} at {local(peak, default_tz())}",
+            ),
+            ("Expected", _dollars(result.expected_usd, unknown)),
+            ("Worst case", _dollars(result.worst_usd, "no dollar ceiling bounds it")),
+        ]
+    )
+
+
+def _dollars(usd: float | None, otherwise: str) -> str:
+    return otherwise if usd is None else dollars_text(usd)

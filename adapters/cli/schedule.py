@@ -1,0 +1,301 @@
+"""`wakeful schedule`: making, reading and changing series."""
+
+import sys
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import click
+from attrs import evolve
+
+from ...kernel.errors import InvalidInput, NotFound, shown
+from ...kernel.fields import parse_schedule
+from ...kernel.record import BROKEN
+from ...kernel.schedule import Schedule
+from ...kernel.values import Series, Status
+from ..views import next_times, relative, view
+from . import screens
+from .caller import Caller
+from .commands import Group, json_option, pass_invocation
+from .flags import complete_series, fields_from, schedule_options, with_mission_mode
+from .invocation import Invocation, default_tz
+from .listing import Listing, listing_options
+from .terminal import counted, remark, say, say_json, say_pairs
+
+_series = partial(click.argument, "series", shell_complete=complete_series)
+
+
+@click.group(
+    cls=Group,
+    examples="""
+    wakeful schedule create --session ci --interval 15m --message "poll CI"
+    wakeful schedule ls
+    wakeful schedule runs nightly
+    """,
+)
+def schedule() -> None:
+    """Create, list and change series. SERIES is an id or a name."""
+
+
+@schedule.command(
+    examples="""
+    wakeful schedule create --session ops --cron "0 2 * * *" --tz Europe/Berlin \\
+        --message "run nightly check" --name nightly --run-budget 0.50
+    wakeful schedule create --session ci --interval 15m --message "poll CI"
+    wakeful schedule create --session db --at 2031-07-05T08:00 --message "run migration"
+    wakeful schedule create --interval 1m --monitor "gh pr list" --message "triage these"
+    """
+)
+@schedule_options
+@json_option
+@pass_invocation
+def create(invocation: Invocation, as_json: bool, **flags: Any) -> None:
+    """Add a series, or update the one that has this --name.
+
+    Give a prompt and one of --cron, --interval, --at and --heartbeat.
+    """
+    fields = with_mission_mode(fields_from(flags))
+    wanted = parse_schedule(fields, now=datetime.now(UTC), tz=default_tz(), trusted=not invocation.key)
+
+    async def work(caller: Caller) -> _Confirmation:
+        [(change, series)] = await caller.declare([wanted])
+        return await _confirmation(caller, series, "created" if change == "added" else change)
+
+    _confirm(invocation.run(work, if_missing="create"), as_json)
+
+
+@schedule.command(
+    examples="""
+    wakeful schedule ls --status active --search deploy
+    wakeful schedule ls --mission launch --json
+    """
+)
+@click.option(
+    "--status",
+    type=click.Choice([*map(str, Status), BROKEN], case_sensitive=False),
+    multiple=True,
+    help="Only this status; may be repeated.",
+)
+@click.option("--mission", help="Only this mission's.")
+@click.option("--owner", help="Only this owner's.")
+@click.option("--search", help="Only those with this in their id, name, session or prompt.")
+@listing_options
+@pass_invocation
+def ls(
+    invocation: Invocation,
+    status: tuple[str, ...],
+    mission: str | None,
+    owner: str | None,
+    search: str | None,
+    **paging: Any,
+) -> None:
+    """List series, oldest first."""
+    filtered = status or mission or owner or search or paging["after"]
+
+    async def work(caller: Caller) -> None:
+        whose = caller.whose(owner)
+        await Listing(**paging).say(
+            partial(caller.scheduler.list, status=status, mission=mission, owner=whose, search=search),
+            cursor=lambda series: series.cursor,
+            table=screens.series_table(),
+            row=partial(screens.series_row, now=caller.scheduler.clock.now()),
+            empty="No series match." if filtered else "No series. Add one with `wakeful schedule create`.",
+        )
+
+    invocation.run(work, if_missing="empty")
+
+
+@schedule.command(examples="wakeful schedule show nightly")
+@_series()
+@json_option
+@pass_invocation
+def show(invocation: Invocation, series: str, as_json: bool) -> None:
+    """Print one series in full."""
+
+    async def work(caller: Caller) -> None:
+        found = await caller.get(series)
+        if as_json:
+            say_json(found)
+        else:
+            screens.say_series(found, caller.scheduler.clock.now(), await _forecast(caller, found))
+
+    invocation.run(work)
+
+
+@schedule.command(
+    examples="""
+    wakeful schedule edit nightly --cron "30 3 * * *"
+    wakeful schedule edit nightly --timeout 10m --unset until --unset monitor
+    """
+)
+@_series()
+@schedule_options
+@click.option(
+    "--unset", metavar="OPTION", multiple=True, help="Put an option back to its default; may be repeated."
+)
+@json_option
+@pass_invocation
+def edit(invocation: Invocation, series: str, unset: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+    """Change some options, and keep the rest, the history and the spend."""
+    fields = fields_from(flags, unset)
+    if not fields:
+        raise click.UsageError("Nothing to change. Give an option such as --interval 1h, or --unset OPTION.")
+    parse = partial(parse_schedule, now=datetime.now(UTC), tz=default_tz(), trusted=not invocation.key)
+
+    async def work(caller: Caller) -> _Confirmation:
+        def changed(old: Schedule) -> Schedule:
+            new = parse(with_mission_mode(fields, old), base=old)
+            caller.check(new, evolve(before, schedule=old))
+            return new
+
+        before = await caller.get(series)
+        if (
+            before.broken and not caller.key
+        ):  # nothing of it can be kept, so the flags must be a whole schedule
+            kept = {"name": before.schedule.name, "owner": before.schedule.owner}
+            after = await caller.scheduler.update(before, parse(kept | with_mission_mode(fields)))
+        else:
+            after = await caller.scheduler.update(before, changed)
+        return await _confirmation(
+            caller, after, "unchanged" if after.schedule == before.schedule else "updated"
+        )
+
+    _confirm(invocation.run(work), as_json)
+
+
+def _add_switch(verb: str, done: str, summary: str) -> None:
+    @schedule.command(
+        verb,
+        help=summary,
+        examples=f"wakeful schedule {verb} nightly\nwakeful schedule {verb} --mission launch",
+    )
+    @_series(required=False)
+    @click.option("--mission", help="Every unfinished series of this mission.")
+    @json_option
+    @pass_invocation
+    def switch(invocation: Invocation, series: str | None, mission: str | None, as_json: bool) -> None:
+        if (series is None) == (mission is None):
+            raise click.UsageError("Give either SERIES or --mission NAME.")
+
+        async def work(caller: Caller) -> list[Series]:
+            scheduler = caller.scheduler
+            change = getattr(scheduler, verb)
+            if series is not None:
+                return [await change(await caller.get(series))]
+            if caller.owner is None:
+                return list(await getattr(scheduler, f"{verb}_mission")(mission))
+            own = await scheduler.list(
+                status=(Status.ACTIVE, Status.PAUSED), mission=mission, owner=caller.owner
+            )
+            return [await change(each) for each in own]
+
+        changed = invocation.run(work)
+        if not changed:
+            raise NotFound(f"The mission {shown(mission)} has no unfinished series. Check its name.")
+        if as_json:
+            say_json(changed if series is None else changed[0])
+        elif series is None:
+            say(f"{done} {counted(len(changed), 'series', 'series')} of mission {mission}.")
+        else:
+            due = changed[0].next_run_at
+            say(
+                f"{done} {screens.title(changed[0])}."
+                + (f" Next run {relative(due, datetime.now(UTC))}." if due else "")
+            )
+
+
+_add_switch("pause", "Paused", "Stop firing until resumed. A run in progress goes on.")
+_add_switch("resume", "Resumed", "Fire again, without making up for the pause.")
+_add_switch("cancel", "Cancelled", "End a series and interrupt its run. Its history stays.")
+
+
+@schedule.command(examples="wakeful schedule destroy nightly")
+@_series()
+@click.option("--yes", "-y", is_flag=True, help="Do not ask. Only a terminal is asked.")
+@json_option
+@pass_invocation
+def destroy(invocation: Invocation, series: str, yes: bool, as_json: bool) -> None:
+    """Delete a series and its history."""
+    found = invocation.run(lambda caller: caller.get(series))
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        click.confirm(f"Delete {found.id} and its history for good?", abort=True, err=True)
+    invocation.run(lambda caller: caller.scheduler.destroy(found))
+    say_json(found) if as_json else say(f"Destroyed {screens.title(found)}.")
+
+
+@schedule.command(examples='wakeful schedule run nightly --context "build 812 failed"')
+@_series()
+@click.option("--context", help="Text for this run's prompt, where it is quoted as data.")
+@json_option
+@pass_invocation
+def run(invocation: Invocation, series: str, context: str | None, as_json: bool) -> None:
+    """Ask for one extra run now, even of a paused series."""
+    invocation.operator_only("start extra runs, which would get round the one-minute floor")
+
+    async def work(caller: Caller) -> None:
+        found = await caller.get(series)
+        key = await caller.scheduler.run_now(found, context=context)
+        if as_json:
+            say_json({"series_id": found.id, "key": key})
+        else:
+            say(f"Asked for a run of {found.schedule.name or found.id}. Its key is {key}.")
+        if not (await caller.scheduler.status()).running:
+            remark(screens.NOT_RUNNING)
+
+    invocation.run(work)
+
+
+@schedule.command(
+    examples="""
+    wakeful schedule runs
+    wakeful schedule runs nightly --limit 1 --json      # with the whole reply
+    """
+)
+@_series(required=False)
+@listing_options
+@pass_invocation
+def runs(invocation: Invocation, series: str | None, **paging: Any) -> None:
+    """List the runs of one series or of all, newest first."""
+    if invocation.key and series is None:
+        raise InvalidInput(
+            "series", "a scheduled run sees only its own. Name one from `wakeful schedule ls`."
+        )
+
+    async def work(caller: Caller) -> None:
+        await Listing(**paging).say(
+            partial(caller.scheduler.runs, None if series is None else await caller.get(series)),
+            cursor=lambda run: run.cursor,
+            table=screens.run_table(),
+            row=partial(screens.run_row, now=caller.scheduler.clock.now()),
+            empty="No runs are on record.",
+        )
+
+    invocation.run(work, if_missing="empty" if series is None else "refuse")
+
+
+_Confirmation = tuple[str, Series, str | None, bool]  # what changed, the forecast, whether a scheduler runs
+
+
+async def _forecast(caller: Caller, series: Series) -> str | None:
+    from ..forecast import forecast_in
+
+    if series.broken or series.next_run_at is None:
+        return None
+    return (await forecast_in(caller.scheduler, series)).line()
+
+
+async def _confirmation(caller: Caller, series: Series, change: str) -> _Confirmation:
+    return change, series, await _forecast(caller, series), (await caller.scheduler.status()).running
+
+
+def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
+    change, series, forecast, running = confirmation
+    now = datetime.now(UTC)
+    if as_json:
+        told = {"change": change, "next_times": next_times(series, now), "forecast": forecast}
+        say_json(view(series) | told | {"scheduler_running": running})
+    else:
+        say(f"{change.title()}{':' * (change == 'unchanged')} {screens.title(series)}")
+        say_pairs([*screens.summary(series, now), ("Forecast", forecast)])
+    if not running:
+        remark(screens.NOT_RUNNING)

@@ -1,0 +1,133 @@
+"""Series, runs and balances as people read them."""
+
+from datetime import datetime
+
+from ...kernel import codec
+from ...kernel.budget import DIMENSIONS, Budget, dollars_text
+from ...kernel.fields import TRIGGERS, fields_of
+from ...kernel.schedule import Mode, Schedule, Target
+from ...kernel.values import Amounts, Run, Series
+from ..views import describe, local, next_times, relative
+from .terminal import Table, counted, one_line, say, say_pairs
+
+NOT_RUNNING = "No scheduler is running on this store, so nothing fires yet. Start one with `wakeful serve`."
+
+# Fields that the heading, "When" and "Wakes" already cover.
+_TOLD = (*TRIGGERS, "slowest", "tz", "prompt", "name", "session", "target", "mode", "until", "active_hours")
+
+
+def title(series: Series) -> str:
+    return f"{series.schedule.name} ({series.id})" if series.schedule.name else series.id
+
+
+def moment(at: datetime, tz: str, now: datetime) -> str:
+    return f"{local(at, tz)} ({relative(at, now)})"
+
+
+def status_word(series: Series) -> str:
+    return "broken" if series.broken else series.status.value
+
+
+def series_table() -> Table:
+    return Table("ID", "NAME", "SESSION", "STATUS", "NEXT", "LAST RUN", "WHEN")
+
+
+def series_row(series: Series, now: datetime) -> list[str]:
+    schedule, last = series.schedule, series.last_run_at
+    return [
+        series.id,
+        schedule.name or f'"{one_line(schedule.prompt, 22)}"',
+        one_line(schedule.session or "-", 24),
+        status_word(series),
+        relative(series.next_run_at, now) if series.next_run_at else "-",
+        f"{series.last_outcome or '-'} {relative(last, now) if last else ''}",
+        series.broken or describe(schedule),
+    ]
+
+
+def delivery(schedule: Schedule) -> str:
+    if schedule.mode is Mode.TASK:
+        return "puts a task on the board"
+    if schedule.mode is Mode.MONITOR:
+        return "reports its monitor's output, with no agent"
+    if schedule.target is Target.AMBIENT:
+        return "posts an ambient entry to the inbox"
+    parent = f"mission {schedule.mission}" if schedule.mode is Mode.MISSION else schedule.session
+    if schedule.target is Target.SPAWN:
+        return "wakes a fresh session" + (f" under {parent}" if parent else "")
+    return f"wakes {parent}" if schedule.mode is Mode.MISSION else f"wakes session {parent}"
+
+
+def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
+    schedule = series.schedule
+    upcoming = "\n".join(moment(at, schedule.trigger.tz, now) for at in next_times(series, now))
+    return [
+        ("When", describe(schedule)),
+        ("Does", delivery(schedule)),
+        ("Next", upcoming or f"nothing: it is {series.status}"),
+    ]
+
+
+def say_series(series: Series, now: datetime, forecast: str | None) -> None:
+    say(title(series))
+    if series.broken:
+        say_pairs([("Status", "broken"), ("Why", series.broken), ("Prompt", series.schedule.prompt)])
+        return
+    schedule, tz = series.schedule, series.schedule.trigger.tz
+    last = series.last_run_at and f"{series.last_outcome}, {moment(series.last_run_at, tz, now)}"
+    left = "" if series.remaining is None else f", {series.remaining:,} left"
+    settings = [
+        f"{name} = {value if isinstance(value, str) else codec.dumps(value)}"
+        for name, value in fields_of(schedule).items()
+        if name not in _TOLD
+    ]
+    say_pairs(
+        [
+            ("Status", series.status.value),
+            ("Waiting", series.waiting),
+            *summary(series, now),
+            ("Last run", last or "never"),
+            ("Recent", " ".join(series.recent[-10:])),
+            ("Runs", f"{series.iterations:,} started{left}"),
+            ("Spent", f"{dollars_text(series.usd_today)} today, {dollars_text(series.usd_total)} in all"),
+            ("Forecast", forecast),
+            ("Created", moment(series.created_at, tz, now)),
+            ("Options", "\n".join(settings)),
+            ("Prompt", schedule.prompt),
+        ]
+    )
+
+
+def run_table() -> Table:
+    return Table("STARTED", "SERIES", "OUTCOME", "TOOK", "COST", "DETAIL")
+
+
+def run_row(run: Run, now: datetime) -> list[str]:
+    outcome = run.outcome + (f" ×{run.count:,}" if run.count > 1 else "")
+    series = run.name or run.series_id
+    return [relative(run.started_at, now), series, outcome, took(run), cost(run), detail(run)]
+
+
+def took(run: Run) -> str:
+    if run.ended_at is None:
+        return "-"
+    seconds = (run.ended_at - run.started_at).total_seconds()
+    return f"{seconds:.1f}s" if seconds < 100 else relative(run.ended_at, run.started_at).removeprefix("in ")
+
+
+def cost(run: Run) -> str:
+    return "unknown" if run.usd is None else "~" * run.estimated + dollars_text(run.usd)
+
+
+def detail(run: Run) -> str:
+    return run.reason or run.reply or ""
+
+
+def amounts(values: Amounts, limits: Budget) -> str:
+    """Dollars, and each other dimension that is used or limited."""
+    parts = [
+        counted(getattr(values, name), name.removesuffix("s"))
+        for name in DIMENSIONS[1:]
+        if getattr(values, name) or getattr(limits, name) is not None
+    ]
+    return ", ".join([dollars_text(values.usd), *parts])

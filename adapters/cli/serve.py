@@ -1,0 +1,271 @@
+"""`wakeful serve`: a scheduler as a process of its own."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import IO, Any
+
+import anyio
+import click
+from attrs import frozen
+
+from ...actors.scheduler import Scheduler
+from ...kernel.budget import Budget
+from ...kernel.errors import InvalidInput, WakefulError, shown
+from ...kernel.fields import parse_budget, parse_number
+from ...kernel.schedule import Schedule
+from ...kernel.settings import Settings
+from ..opening import open_scheduler
+from .budget import set_ceilings
+from .caller import Caller
+from .commands import command, options, pass_invocation
+from .console import STDERR, Console, RunLog
+from .files import read_routines, tally
+from .hosting import Hosting, hosting, hosting_options
+from .invocation import MEMORY, Invocation, default_tz
+
+DEFAULT_PORT = 8787
+EXIT_WITHIN = 3.0
+
+_DEFAULT = Settings()
+_CAPS = ("max_steps", "max_unmetered_calls")
+
+_limit_options = options(
+    click.option(
+        "--max-concurrent-runs", type=int, metavar="N", help=f"Default {_DEFAULT.max_concurrent_runs}."
+    ),
+    click.option(
+        "--daily-budget", metavar="BUDGET", help="Set the store's ceiling for a UTC day, at first $20."
+    ),
+    click.option(
+        "--max-steps", metavar="N|unlimited", help=f"Steps in one run. Default {_DEFAULT.max_steps}."
+    ),
+    click.option(
+        "--max-unmetered-calls",
+        metavar="N|unlimited",
+        help=f"Calls of unknown cost for each series and day. Default {_DEFAULT.max_unmetered_calls}.",
+    ),
+    click.option(
+        "--history-runs", type=int, metavar="N", help=f"Kept a series. Default {_DEFAULT.history_runs}."
+    ),
+    click.option("--history-age", metavar="DURATION", help="How long runs are kept. Default 30d."),
+    click.option("--shutdown-grace", metavar="DURATION", help="How long runs get to finish. Default 10s."),
+    click.option(
+        "--interrupt-grace", metavar="DURATION", help="How long an interrupted run gets. Default 5s."
+    ),
+    click.option(
+        "--idempotent",
+        is_flag=True,
+        default=None,
+        help="The agent ignores a key it has seen: redo crashed runs.",
+    ),
+)
+
+
+@frozen
+class _Web:
+    host: str
+    port: int
+    token: str | None
+    names: tuple[str, ...]
+
+
+@command(
+    examples="""
+    wakeful serve --load routines.toml                  # no agent: wakes go to transcripts
+    wakeful serve --exec 'claude -p --output-format json'
+    wakeful serve --acp 'gemini --acp' --allow read --allow search
+    wakeful serve --agent myapp.agents:nightly --no-web
+    """
+)
+@hosting_options
+@click.option("--load", type=click.File("rb"), metavar="FILE", help="Apply this routines file first.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help=f"The dashboard's. Default {DEFAULT_PORT}."
+)
+@click.option("--host", metavar="ADDRESS", help="The dashboard's. Default 127.0.0.1.")
+@click.option(
+    "--allow-host", "web_names", metavar="NAME", multiple=True, help="A DNS name by which it is reached."
+)
+@click.option("--no-web", is_flag=True, help="Serve no dashboard or API.")
+@click.option("--quiet", is_flag=True, help="Print no line for each run.")
+@_limit_options
+@pass_invocation
+def serve(
+    invocation: Invocation,
+    load: IO[bytes] | None,
+    port: int | None,
+    host: str | None,
+    web_names: tuple[str, ...],
+    no_web: bool,
+    quiet: bool,
+    daily_budget: str | None,
+    **flags: Any,
+) -> None:
+    """Fire the store's schedules until stopped.
+
+    Secrets come from the environment: WAKEFUL_TOKEN (dashboard and API), WAKEFUL_AGENT_SECRET (--url) and
+    WAKEFUL_WEBHOOK_SECRET (--notify-url). No child process inherits them.
+    """
+    invocation.operator_only("start a scheduler")
+    if no_web and (port is not None or host is not None):
+        raise click.UsageError("--no-web does not go with --port or --host.")
+    token = os.environ.pop("WAKEFUL_TOKEN", "").strip() or None
+    web = (
+        None
+        if no_web
+        else _Web(host or "127.0.0.1", DEFAULT_PORT if port is None else port, token, web_names)
+    )
+    os.environ["WAKEFUL_STORE"] = invocation.given_store = str(invocation.path or invocation.location)
+    try:
+        chosen = hosting(invocation, flags)
+    except ImportError as error:  # it names the extra to install
+        raise WakefulError(str(error)) from None
+    routines = read_routines(load, trusted=True) if load else []
+    _check_monitors(routines, chosen)
+    ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
+    limits = {name: _cap(name, value) for name, value in flags.items() if value is not None}
+    console, log = Console(), logging.getLogger("wakeful")
+    log.addHandler(console)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        anyio.run(_Server(invocation, chosen, limits, routines, ceiling, web, quiet, console).run)
+    finally:
+        console.drain()
+
+
+def _cap(name: str, value: Any) -> Any:
+    if name not in _CAPS:
+        return value
+    return None if value.strip().lower() == "unlimited" else parse_number(value, name)
+
+
+def _check_monitors(routines: list[Schedule], chosen: Hosting) -> None:
+    for routine in routines:
+        if isinstance(routine.monitor, str) and routine.monitor not in chosen.monitors:
+            raise InvalidInput(
+                f"routine {shown(routine.name)}, monitor",
+                f"{shown(routine.monitor)} is not registered. Add --monitor NAME=COMMAND, "
+                'or write a command as a list: ["git", "status"].',
+            )
+
+
+@frozen
+class _Server:
+    invocation: Invocation
+    hosting: Hosting
+    limits: dict[str, Any]
+    routines: list[Schedule]
+    ceiling: Budget | None
+    web: _Web | None
+    quiet: bool
+    console: Console
+
+    async def run(self) -> None:
+        stop = self._stop_on_signal()
+        dashboard = self._dashboard()
+        location = self.invocation.location
+        if location != MEMORY:  # so that nothing fires under an old definition or an old ceiling
+            async with open_scheduler(location, **self.limits) as manager:
+                await self._prepare(manager)
+        async with self._open() as scheduler:
+            self._announce(scheduler)
+            if location == MEMORY:
+                await self._prepare(scheduler)
+            await self._until(stop, dashboard and partial(dashboard, scheduler))
+            self.console.say(
+                "Stopping. Runs in progress get a moment to finish; signal again to quit at once."
+            )
+        deadline = threading.Timer(EXIT_WITHIN, self._quit)  # for threads and tasks that an agent left behind
+        deadline.daemon = True
+        deadline.start()
+
+    def _open(self) -> AbstractAsyncContextManager[Scheduler]:
+        return open_scheduler(
+            self.invocation.location,
+            self.hosting.agent,
+            sessions=self.hosting.sessions,
+            monitors=self.hosting.monitors,
+            notify=self.hosting.notify,
+            on_resist=self._abandon,
+            **self.limits,
+        )
+
+    async def _prepare(self, scheduler: Scheduler) -> None:
+        if self.ceiling is not None:
+            await set_ceilings(scheduler, "store", {"daily": self.ceiling})
+        if self.routines:
+            self.console.say(f"Routines: {tally(await Caller(scheduler).declare(self.routines))}.")
+
+    def _announce(self, scheduler: Scheduler) -> None:
+        cap = scheduler.settings.max_unmetered_calls
+        scheduler.observe(RunLog(self.console, default_tz(), cap, quiet=self.quiet))
+        for line in self.hosting.remarks:
+            self.console.say(line)
+        if scheduler.role == "standby":
+            self.console.say(
+                f"Standby: another process is firing {scheduler.store_name}. This one takes over if it stops."
+            )
+
+    def _dashboard(self) -> Callable[..., Any] | None:
+        if self.web is None:
+            return None
+        try:
+            from ..web import server
+        except (ImportError, WakefulError):
+            self.console.say(
+                'No dashboard: it needs the extra "web". From a checkout: pip install ".[web]"', STDERR
+            )
+            return None
+        try:
+            server._listen(self.web.host, self.web.port).close()  # fails now, before any run has started
+        except WakefulError as error:
+            raise WakefulError(f"{error} See --port and --no-web.") from None
+        return partial(
+            server.serve,
+            hosts=self.web.names,
+            tz=default_tz(),
+            host=self.web.host,
+            port=self.web.port,
+            token=self.web.token,
+            on_ready=lambda link: self.console.say(f"Dashboard: {link}"),
+        )
+
+    async def _until(self, stop: anyio.Event, dashboard: Callable[[], Any] | None) -> None:
+        try:
+            async with anyio.create_task_group() as group:
+                if dashboard is not None:
+                    group.start_soon(dashboard)
+                await stop.wait()
+                group.cancel_scope.cancel()
+        except* WakefulError as failures:
+            raise failures.exceptions[0] from None
+
+    def _stop_on_signal(self) -> anyio.Event:
+        """The first signal asks for a shutdown. The second kills, even if an agent blocks the event loop."""
+        import asyncio
+
+        loop, stop = asyncio.get_running_loop(), anyio.Event()
+        numbers = (signal.SIGINT, signal.SIGTERM)
+
+        def on_signal(*_: object) -> None:
+            for number in numbers:
+                signal.signal(number, signal.SIG_DFL)
+            loop.call_soon_threadsafe(stop.set)
+
+        for number in numbers:
+            signal.signal(number, on_signal)
+        return stop
+
+    def _abandon(self, keys: list[str]) -> None:
+        self.console.say(f"Exiting without {', '.join(keys)}. The outcome is on record.", STDERR)
+        self._quit()
+
+    def _quit(self) -> None:
+        self.console.drain()
+        os._exit(0)

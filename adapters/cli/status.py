@@ -1,0 +1,154 @@
+"""`wakeful status`: is it running, is it behind, and why did this not fire?"""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import click
+
+from ...kernel.budget import DIMENSIONS, dollars_text
+from ...kernel.record import BROKEN
+from ...kernel.values import Balance, Health, Outcome, Run, Series, Status
+from ..views import relative, spelled, view
+from . import screens
+from .caller import Caller
+from .commands import command, json_option, pass_invocation
+from .flags import complete_series
+from .invocation import Invocation
+from .terminal import Table, counted, say, say_json, say_pairs
+
+BEHIND = timedelta(seconds=5)
+LOOKED_AT = 100
+SHOWN = 10
+
+_FINE = (Outcome.OK, Outcome.SILENT, Outcome.RUNNING)
+_IDLE = {
+    Status.PAUSED: "It is paused. `wakeful schedule resume` starts it again.",
+    Status.COMPLETED: "It is completed: it has no runs left. A new trigger revives it.",
+    Status.ARCHIVED: "It was cancelled, and will not fire again.",
+}
+
+
+@command(
+    examples="""
+    wakeful status
+    wakeful status nightly      # why did this one not fire?
+    """
+)
+@click.argument("series", required=False, shell_complete=complete_series)
+@json_option
+@pass_invocation
+def status(invocation: Invocation, series: str | None, as_json: bool) -> None:
+    """Say whether a scheduler runs, is behind, or skips something."""
+    name = invocation.path
+
+    async def work(caller: Caller) -> None:
+        store = str(name or caller.scheduler.store_name)
+        if series is None:
+            await _of_store(caller, store, as_json)
+        else:
+            await _of_series(caller, await caller.get(series), as_json)
+
+    invocation.run(work, if_missing="refuse" if series else "empty")
+
+
+async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
+    scheduler = caller.scheduler
+    health, balance = await scheduler.status(), await scheduler.budgets.get()
+    held: list[Series] = []
+    trouble: list[Run] = []
+    if caller.owner is None:
+        held = [each for each in await scheduler.upcoming(LOOKED_AT) if each.waiting][:SHOWN]
+        held += await scheduler.list(status=BROKEN, limit=SHOWN) if health.series.get(BROKEN) else []
+        trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
+    if as_json:
+        say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
+        return
+    now = health.now
+    say(_headline(health))
+    limit = "no limit" if balance.daily.usd is None else dollars_text(balance.daily.usd)
+    say_pairs(
+        [
+            ("Store", store),
+            ("Series", ", ".join(f"{n:,} {word}" for word, n in health.series.items() if n) or "none"),
+            ("Next", health.next_run_at and relative(health.next_run_at, now)),
+            ("Running", counted(health.runs_in_progress, "run")),
+            ("Inbox", ", ".join(_waiting(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
+            ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
+            ("Stopped", _exhausted(balance)),
+        ]
+    )
+    if health.nodes:
+        say("\nNodes")
+        Table("NODE", "HOST", "PID", "STARTED", "RUNS").say(
+            [n.id, n.host, str(n.pid), relative(n.started_at, now), f"{n.running} of {n.max_concurrent_runs}"]
+            for n in health.nodes
+        )
+    if held:
+        say("\nHeld back")
+        Table("SERIES", "WHY").say([s.schedule.name or s.id, s.broken or s.waiting or ""] for s in held)
+    if trouble:
+        say("\nRecent runs that were skipped or went wrong")
+        screens.run_table().say(screens.run_row(run, now) for run in trouble)
+
+
+def _waiting(count: int, kind: str) -> str:
+    return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
+
+
+def _headline(health: Health) -> str:
+    overdue = f"{health.due:,} due, the oldest for {spelled(timedelta(seconds=health.behind // timedelta(seconds=1)))}"
+    if not health.running:
+        waiting = f" ({overdue})" if health.behind >= BEHIND else ""
+        return f"No scheduler is running, so nothing fires{waiting}. Start one with `wakeful serve`."
+    if health.behind < BEHIND:
+        return "The scheduler is running, and on time."
+    slots = sum(node.max_concurrent_runs for node in health.nodes)
+    full = " Every run slot is in use; see --max-concurrent-runs." * (0 < slots <= health.runs_in_progress)
+    return f"The scheduler is running, but behind: {overdue}.{full}"
+
+
+def _exhausted(balance: Balance) -> str | None:
+    for name in DIMENSIONS:
+        if getattr(balance.left, name) == 0:
+            return (
+                f"The budget of {balance.scope} has no {'money' if name == 'usd' else name} left. "
+                f"See `wakeful budget {balance.scope}`."
+            )
+    return None
+
+
+async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
+    scheduler, schedule = caller.scheduler, series.schedule
+    health, runs = await scheduler.status(), await scheduler.runs(series, limit=5)
+    scopes = ["store", *(f"series:{each}" for each in (series.id,) if not series.broken)]
+    scopes += [f"owner:{schedule.owner}"] * bool(schedule.owner)
+    scopes += [f"mission:{schedule.mission}"] * bool(schedule.mission)
+    balances = [await scheduler.budgets.get(scope) for scope in scopes]
+    why = list(_reasons(series, health, balances, runs))
+    if as_json:
+        say_json({"running": health.running, "why": why, "series": series, "runs": runs})
+        return
+    say(screens.title(series))
+    told = [] if series.broken else screens.summary(series, health.now)
+    say_pairs([("Why", "\n".join(why) or "Nothing holds it back."), *told])
+    if runs:
+        say()
+        screens.run_table().say(screens.run_row(run, health.now) for run in runs)
+
+
+def _reasons(series: Series, health: Health, balances: list[Balance], runs: list[Run]) -> Iterator[str]:
+    if series.broken:
+        yield f"It is broken: {series.broken}. Declare it again, or destroy it."
+    elif series.status is not Status.ACTIVE:
+        yield _IDLE[series.status]
+    else:
+        overdue = series.next_run_at is not None and health.now - series.next_run_at >= BEHIND
+        if not health.running or (overdue and health.behind >= BEHIND):
+            yield _headline(health)
+        if series.waiting:
+            yield f"It is waiting: {series.waiting}."
+        if series.last_outcome is Outcome.RUNNING:
+            yield "A run is in progress, and a series never overlaps itself."
+        yield from filter(None, map(_exhausted, balances))
+    if runs and runs[0].reason:
+        yield f"Its last record is {runs[0].outcome}: {runs[0].reason.rstrip('.')}."
