@@ -1,0 +1,21 @@
+"""The dashboard, the HTTP API and metrics, as one Starlette app. See docs/dashboard.md.
+
+app        puts the parts together
+gate       checks Host, Origin and credentials before anything else runs
+routing    what an operation is, and how a request becomes a call to one
+api        the table of operations, from which `openapi` makes its document
+server     runs the app under uvicorn
+static     the pages
+"""
+
+from importlib.util import find_spec
+
+from ...kernel.errors import WakefulError
+
+if not all(map(find_spec, ("starlette", "prometheus_client"))):
+    raise WakefulError('The dashboard needs the extra "web". From a checkout: pip install ".[web]"')
+
+from .app import Dashboard, create_app
+from .auth import NO_AUTH
+
+__all__ = ["NO_AUTH", "Dashboard", "create_app"]

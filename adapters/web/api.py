@@ -1,0 +1,112 @@
+"""Every operation. The routes and the OpenAPI document are both made from this table."""
+
+from functools import cache
+from typing import Any
+
+from attrs import evolve
+
+from ...kernel.record import BROKEN
+from ...kernel.values import EntryKind, Health, Status
+from . import budgets, form, health, inbox, openapi, overview, schedules, stream
+from .routing import Call, Operation, Param
+
+PAGING = (
+    Param("limit", "count", "How many to return.", 50),
+    Param("after", "text", "The `next` of the page before."),
+)
+FILTERS = (
+    Param("status", "list", "Only these statuses.", choices=[*map(str, Status), BROKEN]),
+    Param("search", "text", "Part of the id, name, session or prompt."),
+    Param("owner", "text", "Only this owner's series."),
+    Param("mission", "text", "Only this mission's series."),
+)
+IF_EXISTS = Param("if_exists", "choice", "What to do if the name is taken.", "update", ("update", "refuse"))
+COUNT = Param("count", "count", "How many times to list.", 5, most=100)
+PREVIEW = (
+    COUNT,
+    Param("series", "text", "The series that the fields would edit."),
+    Param("after", "time", "List the times after this one, which may be past."),
+)
+CONTEXT = Param("context", "text", "Joins the prompt as quoted data, for this run only.")
+ROUTINES = (
+    Param("text", "text", "The routines file, in TOML.", required=True),
+    Param("tz", "text", "The zone of routines that name none."),
+)
+CEILINGS = (
+    Param("daily", "budget", 'Ceiling for a UTC day: 20, {"usd": 20, "runs": 500} or "unlimited".'),
+    Param("total", "budget", "Ceiling for all time."),
+)
+KIND = Param("kind", "list", "Only these kinds.", choices=list(map(str, EntryKind)))
+ENTRIES = (
+    KIND,
+    Param("session", "text", "Only this session's entries."),
+    Param("order", "choice", "Which come first.", "oldest", ("oldest", "newest")),
+)
+CLAIM = (
+    Param("by", "text", "Who takes it.", "api"),
+    Param("lease", "duration", "How long the claim holds.", "15m"),
+)
+CLAIM_ANY = (*CLAIM, evolve(KIND, default=["task"]), Param("limit", "count", "How many to take.", 1))
+DELAY = Param("delay", "duration", "How long until it can be claimed again.", 0)
+IDS = Param("ids", "list", "The entries' ids.", required=True)
+STREAM = (
+    Param("series", "text", "Only this series' events."),
+    Param("seconds", "count", "End the stream after this long.", 3600, most=86_400),
+)
+
+
+async def get_status(call: Call) -> Health:
+    """Whether the store's series are being fired, by which nodes, and how far behind."""
+    return await call.scheduler.status()
+
+
+async def get_openapi(call: Call) -> dict[str, Any]:
+    """This document."""
+    return _document()
+
+
+OPERATIONS = (
+    Operation("GET", "/api/schedules", schedules.list_schedules, (*FILTERS, *PAGING)),
+    Operation(
+        "POST", "/api/schedules", schedules.create_schedule, [IF_EXISTS], takes_schedule=True, status=201
+    ),
+    Operation("GET", "/api/schedules/{series}", schedules.get_schedule),
+    Operation("PATCH", "/api/schedules/{series}", schedules.edit_schedule, takes_schedule=True),
+    Operation("PUT", "/api/schedules/{series}", schedules.replace_schedule, takes_schedule=True),
+    Operation("DELETE", "/api/schedules/{series}", schedules.destroy_schedule),
+    Operation("POST", "/api/schedules/{series}/pause", schedules.pause_schedule),
+    Operation("POST", "/api/schedules/{series}/resume", schedules.resume_schedule),
+    Operation("POST", "/api/schedules/{series}/cancel", schedules.cancel_schedule),
+    Operation("POST", "/api/schedules/{series}/run", schedules.run_schedule, body=[CONTEXT], status=202),
+    Operation("GET", "/api/schedules/{series}/runs", schedules.list_schedule_runs, PAGING),
+    Operation("GET", "/api/schedules/{series}/forecast", schedules.forecast_schedule, [COUNT]),
+    Operation("POST", "/api/preview", schedules.preview_schedule, PREVIEW, takes_schedule=True),
+    Operation("POST", "/api/apply", schedules.apply_routines, body=ROUTINES),
+    Operation("POST", "/api/missions/{mission}/pause", schedules.pause_mission),
+    Operation("POST", "/api/missions/{mission}/resume", schedules.resume_mission),
+    Operation("POST", "/api/missions/{mission}/cancel", schedules.cancel_mission),
+    Operation("GET", "/api/runs", schedules.list_runs, PAGING),
+    Operation("GET", "/api/runs/running", schedules.list_running),
+    Operation("GET", "/api/budgets", budgets.list_budgets, PAGING),
+    Operation("GET", "/api/budgets/{scope}", budgets.get_budget),
+    Operation("PATCH", "/api/budgets/{scope}", budgets.set_budget, body=CEILINGS),
+    Operation("GET", "/api/inbox", inbox.list_inbox, (*ENTRIES, *PAGING)),
+    Operation("POST", "/api/inbox/claim", inbox.claim_entries, body=CLAIM_ANY),
+    Operation("POST", "/api/inbox/ack", inbox.acknowledge_entries, body=[IDS]),
+    Operation("GET", "/api/inbox/{entry}", inbox.get_entry),
+    Operation("POST", "/api/inbox/{entry}/claim", inbox.claim_entry, body=CLAIM),
+    Operation("POST", "/api/inbox/{entry}/release", inbox.release_entry, body=[DELAY]),
+    Operation("POST", "/api/inbox/{entry}/ack", inbox.acknowledge_entry),
+    Operation("GET", "/api/status", get_status),
+    Operation("GET", "/api/overview", overview.overview),
+    Operation("GET", "/api/form", form.get_form),
+    Operation("GET", "/api/events", stream.events, STREAM, media_type="text/event-stream"),
+    Operation("GET", "/api/openapi.json", get_openapi),
+    Operation("GET", "/healthz", health.healthz),
+    Operation("GET", "/metrics", health.metrics, media_type="text/plain"),
+)
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return openapi.document(OPERATIONS)

@@ -1,0 +1,26 @@
+"""Operations on the ledger and its ceilings."""
+
+from operator import attrgetter
+
+from ...kernel.errors import InvalidInput
+from ...kernel.fields import parse_budget
+from ...kernel.values import Balance
+from .routing import Call, Page, page
+
+
+async def list_budgets(call: Call) -> Page[Balance]:
+    """Lists the store's ledger, then each mission's and owner's."""
+    return await page(call, call.scheduler.budgets.list, attrgetter("scope"))
+
+
+async def get_budget(call: Call) -> Balance:
+    """One scope's ceilings and spend."""
+    return await call.scheduler.budgets.get(call["scope"])
+
+
+async def set_budget(call: Call) -> Balance:
+    """Replaces the ceilings that are given, with effect at once."""
+    ceilings = {name: parse_budget(call[name], name) for name in ("daily", "total") if call[name] is not None}
+    if not ceilings:
+        raise InvalidInput("daily", 'give it, or total, or both. "unlimited" lifts a ceiling.')
+    return await call.scheduler.budgets.set(call["scope"], **ceilings)

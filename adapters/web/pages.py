@@ -1,0 +1,46 @@
+"""The files of the dashboard, and the content security policy under which they run."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+STATIC = Path(__file__).parent / "static"
+
+
+def _policy(scripts: str, styles: str) -> str:
+    return (
+        f"default-src 'none'; script-src {scripts}; style-src {styles}; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    )
+
+
+def _read(name: str) -> str:
+    return (STATIC / name).read_text(encoding="utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+POLICY = _policy("'self'", "'self'")
+
+_INDEX, _SCRIPT, _STYLE = _read("index.html"), _read("session.js"), _read("base.css")
+_SIGN_IN = _read("sign-in.html").format(script=_SCRIPT, style=_STYLE)
+_SIGN_IN_POLICY = _policy(_digest(_SCRIPT), _digest(_STYLE))
+
+
+def sign_in_page() -> Response:
+    """The body of a 401. It carries its own script and style, since no file is open to its reader."""
+    headers = {"content-security-policy": _SIGN_IN_POLICY, "www-authenticate": "Bearer"}
+    return HTMLResponse(_SIGN_IN, 401, headers)
+
+
+def page_routes() -> list[BaseRoute]:
+    async def index(request: object) -> Response:
+        return HTMLResponse(_INDEX)
+
+    return [Route("/", index), Mount("/static", StaticFiles(directory=STATIC))]

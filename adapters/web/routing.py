@@ -1,0 +1,168 @@
+"""What an operation is, and how a request becomes a call to one."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import anyio
+from attrs import frozen
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from ...actors.scheduler import Scheduler
+from ...kernel import codec
+from ...kernel.budget import whole
+from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.fields import parse_number
+from ...kernel.schedule import text
+from ..views import view
+from .replies import Refusal, json_reply
+from .site import Site
+
+T = TypeVar("T")
+
+MAX_BODY = 4 * 1024 * 1024
+BODY_PATIENCE = 30.0
+
+
+@frozen
+class Param:
+    """A query parameter or a body field. Its kind is one of a schedule's, or `list` (of text)."""
+
+    name: str
+    kind: str
+    help: str
+    default: Any = None
+    choices: Sequence[str] = ()
+    most: int = 200  # for a count
+    required: bool = False
+
+    def read(self, value: Any) -> Any:
+        """Checks what the scheduler would take on trust. Durations and budgets are left to the kernel."""
+        if value is None:
+            if self.required:
+                raise InvalidInput(self.name, f"it is missing. {self.help}")
+            return self.default
+        if self.kind == "count":
+            return whole(parse_number(value, self.name), self.name, least=1, most=self.most)
+        if self.kind == "list":
+            items = value.split(",") if isinstance(value, str) else value
+            if not isinstance(items, list) or len(items) > self.most:
+                raise InvalidInput(self.name, f"{shown(value)} is not a list of up to {self.most} strings.")
+            return [self._word(item) for item in items]
+        return self._word(value) if self.kind in ("text", "choice") else value
+
+    def _word(self, value: Any) -> str:
+        word = text(self.name, value, MAX_BODY)
+        if self.choices and (word := word.strip().lower()) not in self.choices:
+            hint = suggestion(word, self.choices)
+            raise InvalidInput(self.name, f"{shown(value)} is not one of {', '.join(self.choices)}.{hint}")
+        return word
+
+
+@frozen
+class Call:
+    """`given` holds the path, query and body parameters. A schedule's own fields are in `fields`."""
+
+    site: Site
+    given: Mapping[str, Any]
+    fields: Mapping[str, Any]
+
+    @property
+    def scheduler(self) -> Scheduler:
+        return self.site.scheduler
+
+    def __getitem__(self, name: str) -> Any:
+        return self.given[name]
+
+
+@frozen
+class Page(Generic[T]):
+    items: list[T]
+    next: str | None  # pass as `after`; None on the last page
+
+
+async def page(call: Call, read: Callable[..., Awaitable[list[T]]], cursor: Callable[[T], str]) -> Page[T]:
+    limit = call["limit"]
+    items = await read(limit=limit + 1, after=call["after"])
+    return Page(items[:limit], cursor(items[limit - 1]) if len(items) > limit else None)
+
+
+@frozen
+class Operation:
+    """The handler's name, docstring and return type describe it in the OpenAPI document."""
+
+    method: str
+    path: str
+    handler: Callable[[Call], Awaitable[Any]]
+    query: Sequence[Param] = ()
+    body: Sequence[Param] = ()
+    takes_schedule: bool = False
+    status: int = 200
+    media_type: str = "application/json"
+
+    async def answer(self, site: Site, request: Request) -> Response:
+        query: dict[str, str] = {}
+        for name, value in request.query_params.multi_items():
+            if value:
+                query[name] = f"{query[name]},{value}" if name in query else value
+        body = {} if self.method == "GET" else await _read_body(request)
+        given = request.path_params | _read(self.query, query)
+        if not self.takes_schedule:
+            given |= _read(self.body, body)
+        result = await self.handler(Call(site, given, body))
+        if isinstance(result, Response):
+            return result
+        return Response(status_code=204) if result is None else json_reply(view(result), self.status)
+
+
+def _read(params: Sequence[Param], given: Mapping[str, Any]) -> dict[str, Any]:
+    names = [param.name for param in params]
+    for name in given:
+        if name not in names:
+            hint = suggestion(name, names) or f" This request takes: {', '.join(names) or 'none'}."
+            raise InvalidInput(shown(name).strip("'"), f"there is no such field.{hint}")
+    return {param.name: param.read(given.get(param.name)) for param in params}
+
+
+async def _read_body(request: Request) -> dict[str, Any]:
+    data = bytearray()
+    try:
+        with anyio.fail_after(BODY_PATIENCE):
+            while len(data) <= MAX_BODY:
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise ClientDisconnect
+                data += message.get("body", b"")
+                if not message.get("more_body"):
+                    break
+    except (TimeoutError, ClientDisconnect):
+        raise Refusal(408, "body: it did not arrive in full. Send it again.", "body") from None
+    if len(data) > MAX_BODY:
+        raise Refusal(413, f"body: it is over the limit of {MAX_BODY:,} bytes. Send less at a time.", "body")
+    try:
+        body = codec.loads(data.decode("utf-8-sig") or "{}")
+    except ValueError as error:
+        raise Refusal(400, f"body: it is not JSON in UTF-8 ({error}).", "body") from None
+    if not isinstance(body, dict):
+        raise InvalidInput("body", 'it is not a JSON object. Send one such as {"name": "nightly"}.')
+    return body
+
+
+def routes_of(operations: Iterable[Operation], site: Site) -> list[Route]:
+    """One route for each path. Names may hold slashes, so longer paths are tried first."""
+    by_path: dict[str, dict[str, Operation]] = {}
+    for operation in operations:
+        by_path.setdefault(operation.path, {})[operation.method] = operation
+
+    def route(path: str, methods: dict[str, Operation]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            return await methods["GET" if request.method == "HEAD" else request.method].answer(site, request)
+
+        return Route(
+            re.sub(r"\{(series|scope|mission)\}", r"{\1:path}", path), endpoint, methods=list(methods)
+        )
+
+    ordered = sorted(by_path, key=lambda path: (-path.count("/"), "{" in path))
+    return [route(path, by_path[path]) for path in ordered]

@@ -1,0 +1,180 @@
+"""Operations on schedules, missions and runs. Nothing that arrives here is trusted."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from operator import attrgetter
+
+import anyio.to_thread
+from attrs import evolve, frozen
+
+from ...kernel.errors import Conflict, NotFound, shown
+from ...kernel.fields import parse_schedule
+from ...kernel.schedule import Schedule
+from ...kernel.times import instant
+from ...kernel.values import Run, Series, Status
+from ..forecast import Forecast, forecast_in
+from ..routines import parse_routines
+from ..views import describe, next_times
+from .replies import Refusal
+from .routing import Call, Page, page
+
+_CURSOR = attrgetter("cursor")
+
+
+@frozen
+class Preview:
+    description: str
+    tz: str
+    next_times: list[datetime]
+    forecast: Forecast
+    summary: str  # the forecast in a sentence
+
+
+@frozen
+class Queued:
+    key: str  # of the run
+
+
+@frozen
+class Changed:
+    count: int
+
+
+@frozen
+class Applied:
+    series: dict[str, str]  # each routine's name by its id
+
+
+def _parse(call: Call, base: Schedule | None = None) -> Schedule:
+    return parse_schedule(call.fields, now=call.scheduler.clock.now(), tz=call.site.tz, base=base)
+
+
+async def list_schedules(call: Call) -> Page[Series]:
+    """Lists series, oldest first."""
+    filters = {name: call[name] for name in ("status", "owner", "mission", "search")}
+    read = partial(call.scheduler.list, **filters)
+    if not call["search"]:
+        return await page(call, read, _CURSOR)
+    async with call.site.searching:
+        return await page(call, read, _CURSOR)
+
+
+async def create_schedule(call: Call) -> Series:
+    """Adds a series, or updates in place the one that has this name and owner."""
+    schedule = _parse(call)
+    if schedule.name and call["if_exists"] == "refuse":
+        with suppress(NotFound, Conflict):  # a conflict is among other owners' series
+            holder = await call.scheduler.get(schedule.name, owner=schedule.owner)
+            if holder.status != Status.ARCHIVED and holder.schedule.owner == schedule.owner:
+                problem = (
+                    f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
+                )
+                raise Refusal(409, problem, "name")
+    return await call.scheduler.add(schedule)
+
+
+async def get_schedule(call: Call) -> Series:
+    """One series."""
+    return await call.scheduler.get(call["series"])
+
+
+async def edit_schedule(call: Call) -> Series:
+    """Changes the fields that are given. Null puts one back to its default."""
+    return await call.scheduler.update(call["series"], partial(_parse, call))
+
+
+async def replace_schedule(call: Call) -> Series:
+    """Gives a series a whole new schedule. This also repairs a broken one."""
+    return await call.scheduler.update(call["series"], _parse(call))
+
+
+async def destroy_schedule(call: Call) -> None:
+    """Deletes a series and its history, and interrupts its run."""
+    await call.scheduler.destroy(call["series"])
+
+
+async def pause_schedule(call: Call) -> Series:
+    """Stops firing. A run in progress goes on."""
+    return await call.scheduler.pause(call["series"])
+
+
+async def resume_schedule(call: Call) -> Series:
+    """Fires again, though not for the pause."""
+    return await call.scheduler.resume(call["series"])
+
+
+async def cancel_schedule(call: Call) -> Series:
+    """Archives a series and interrupts its run. Its history stays."""
+    return await call.scheduler.cancel(call["series"])
+
+
+async def run_schedule(call: Call) -> Queued:
+    """Asks for one extra run."""
+    return Queued(await call.scheduler.run_now(call["series"], context=call["context"]))
+
+
+async def _preview(call: Call, of: Series | Schedule, after: datetime) -> Preview:
+    schedule = of.schedule if isinstance(of, Series) else of
+    forecast = await forecast_in(call.scheduler, of)
+    times = next_times(of, after, call["count"])
+    return Preview(describe(schedule), schedule.trigger.tz, times, forecast, forecast.line())
+
+
+async def forecast_schedule(call: Call) -> Preview:
+    """A series' next times and what it can cost."""
+    return await _preview(call, await call.scheduler.get(call["series"]), call.scheduler.clock.now())
+
+
+async def preview_schedule(call: Call) -> Preview:
+    """The next times and cost of a schedule, or of edits to a series. Saves nothing."""
+    now = call.scheduler.clock.now()
+    series = await call.scheduler.get(call["series"]) if call["series"] else None
+    schedule = _parse(call, series.schedule if series else None)
+    if call["after"]:
+        return await _preview(call, schedule, instant(call["after"], "after", schedule.trigger.tz, now))
+    if series is None:
+        return await _preview(call, schedule, now)
+    first = series.next_run_at if schedule.trigger == series.schedule.trigger else None
+    first = first or next(iter(next_times(schedule, now, 1)), None)
+    left = schedule.max_iterations and max(schedule.max_iterations - series.iterations, 0)
+    edited = evolve(series, schedule=schedule, next_run_at=None if left == 0 else first, remaining=left)
+    return await _preview(call, edited, now)
+
+
+async def apply_routines(call: Call) -> Applied:
+    """Declares every routine in a routines file. None may give a command."""
+    now, tz = call.scheduler.clock.now(), call["tz"] or call.site.tz
+    parse = partial(parse_routines, call["text"].removeprefix("\ufeff"), now=now, tz=tz, trusted=False)
+    added = await call.scheduler.add_many(await anyio.to_thread.run_sync(parse))
+    return Applied({series.id: series.schedule.name or "" for series in added})
+
+
+async def pause_mission(call: Call) -> Changed:
+    """Pauses every unfinished series of a mission."""
+    return Changed(len(await call.scheduler.pause_mission(call["mission"])))
+
+
+async def resume_mission(call: Call) -> Changed:
+    """Resumes every unfinished series of a mission."""
+    return Changed(len(await call.scheduler.resume_mission(call["mission"])))
+
+
+async def cancel_mission(call: Call) -> Changed:
+    """Cancels every unfinished series of a mission."""
+    return Changed(len(await call.scheduler.cancel_mission(call["mission"])))
+
+
+async def list_runs(call: Call) -> Page[Run]:
+    """Lists the runs of every series, newest first, with those in progress."""
+    return await page(call, call.scheduler.runs, _CURSOR)
+
+
+async def list_schedule_runs(call: Call) -> Page[Run]:
+    """Lists one series' runs, newest first."""
+    return await page(call, partial(call.scheduler.runs, call["series"]), _CURSOR)
+
+
+async def list_running(call: Call) -> list[Run]:
+    """The runs in progress, on every node."""
+    return await call.scheduler.running()

@@ -1,0 +1,76 @@
+"""Runs the app under uvicorn, as one task of a program that keeps its own signals and logging."""
+
+import asyncio
+import errno
+import secrets
+import socket
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
+from urllib.parse import quote
+
+import anyio
+import uvicorn
+
+from ...actors.scheduler import Scheduler
+from ...kernel.budget import whole
+from ...kernel.errors import WakefulError
+from .app import create_app
+
+GRACE = 1.0
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+
+async def serve(
+    scheduler: Scheduler,
+    *,
+    host: str = "127.0.0.1",
+    port: int,
+    token: str | None = None,
+    on_ready: Callable[[str], object],
+    hosts: Collection[str] = (),
+    tz: str = "UTC",
+) -> None:
+    """Serves until cancelled, on asyncio. Port 0 takes a free one, and without a token it makes one.
+
+    `on_ready` gets the sign-in link. The token is in its fragment, which browsers send to no server.
+    `hosts` are the names to answer to besides `host`, `localhost` and addresses.
+    """
+    token = secrets.token_urlsafe(24) if token is None else token.strip()
+    app = create_app(scheduler, auth=token, hosts=[host, *hosts], tz=tz)
+    config = uvicorn.Config(
+        app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
+    )
+    server = _Server(config)
+    with _listen(host, port) as listener:
+        reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = f"[{reachable}]" if ":" in reachable else reachable
+        on_ready(f"http://{address}:{listener.getsockname()[1]}/#token={quote(token, safe='')}")
+        # A task of asyncio's own, which the caller's cancellation does not reach: uvicorn must be asked.
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            server.should_exit = True
+            app.end_streams()
+            with anyio.CancelScope(shield=True):
+                while not (await asyncio.wait([serving], timeout=GRACE))[0]:
+                    for connection in list(server.server_state.connections):
+                        connection.transport.abort()
+                    for request in server.server_state.tasks:
+                        request.cancel()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, whole(port, "port", most=65535)), family=family)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise WakefulError(f"Port {port} on {host} is in use. Choose another port.") from None
+        raise WakefulError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which its connections inherit
+    return listener

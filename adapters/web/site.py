@@ -1,0 +1,39 @@
+"""What the requests to one app share."""
+
+from collections.abc import Callable
+
+import anyio
+
+from ...actors.clock import Clock
+from ...actors.scheduler import Scheduler
+from ...kernel.times import zone
+from .metrics import Metrics
+from .replies import Refusal
+
+
+class Site:
+    def __init__(self, tz: str) -> None:
+        self.tz = zone(tz).key
+        self.metrics = Metrics()
+        self.streams: set[anyio.CancelScope] = set()
+        # The store has few readers. Searches, which may scan it, and open probes get one each.
+        self.searching = anyio.Lock()
+        self.probing = anyio.Lock()
+        self._scheduler: Scheduler | None = None
+        self._stop_observing: Callable[[], None] = lambda: None
+
+    @property
+    def scheduler(self) -> Scheduler:
+        if self._scheduler is None:
+            raise Refusal(
+                503, "No scheduler is attached yet. Call the app's attach(scheduler) once it is open."
+            )
+        return self._scheduler
+
+    def attach(self, scheduler: Scheduler) -> None:
+        self._stop_observing()
+        self._scheduler = scheduler
+        self._stop_observing = scheduler.observe(self.metrics.count)
+
+    def seconds(self) -> float:
+        return (self._scheduler.clock if self._scheduler else Clock()).now().timestamp()
