@@ -1,0 +1,123 @@
+"""The series of a soak, drawn from its seed."""
+
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+from wakeful import Budget, Cron, Every, Once, Schedule
+
+from ..zones import ZONES
+from .evidence import DAY, HOUR, MINUTE, SECOND, STEP_COST, Spec
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+BEAT = (
+    15 * MINUTE
+)  # virtual times are multiples of this, because a distinct instant costs as much as ten fires
+BEHAVIOURS = {
+    "answers": 50, "reports": 5, "works": 10, "spends": 10, "overspends": 3, "fails": 6,
+    "postpones": 3, "watches": 4, "hangs": 2, "resists": 1,
+}  # fmt: skip
+
+
+def to_datetime(moment: int) -> datetime:
+    return EPOCH + timedelta(microseconds=moment)
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def real_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
+    """The first 150 fire every few seconds and fill their history. 100,000 make about 60 fires a second."""
+    name, roll = f"s{index}", random.random()
+    if index < 150 and roll < 0.9:
+        period = random.choice([2, 3, 5, 10, 20]) * SECOND
+    elif index < 150 or roll < 0.05:
+        return _dressed(random, Spec(name, duration, start=now + random.randrange(duration)), SECOND)
+    elif roll < 0.06:
+        minutes = random.choice([1, 2, 5])
+        spec = Spec(name, minutes * MINUTE, f"*/{minutes} * * * *", random.choice(ZONES))
+        return _dressed(random, spec, SECOND)
+    elif roll < 0.5:
+        cron = f"{random.randrange(60)} {random.choice(['*', '*', '*/2', '9-17'])} * * *"
+        return _dressed(random, Spec(name, HOUR, cron, random.choice(ZONES[:12])), SECOND)
+    else:
+        period = random.choice([1, 3] if roll < 0.51 else [15, 30, 60, 120, 360]) * MINUTE
+    return _dressed(random, Spec(name, period, period=period, start=now + random.randrange(period)), SECOND)
+
+
+def virtual_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
+    """Mostly crons, and most of those in the small hours, when clocks change."""
+    name, roll = f"s{index}", random.random()
+    if roll < 0.1:
+        spec = Spec(name, duration, start=now + random.randrange(duration // BEAT) * BEAT)
+    elif roll < 0.35:
+        period = random.choice([8, 24, 25, 36, 72, 168]) * HOUR
+        spec = Spec(name, period, period=period, start=now + random.randrange(period // BEAT) * BEAT)
+    else:
+        minute, hour = random.choice([0, 0, 15, 30, 30, 45]), random.choice([0, 1, 1, 2, 2, 2, 3, 9, 23])
+        crons = {
+            (f"{minute} {hour} * * *", DAY): 45,
+            (f"{minute} {hour} * * 0", DAY): 20,
+            (f"{minute} {hour} * * 1-5", DAY): 8,
+            (f"{minute} {hour} 1,31 * 6", DAY): 8,
+            (f"{minute} {hour} */2 * 0,6", DAY): 5,
+            (f"{minute} {hour} 28-31 2-11 *", DAY): 5,
+            ("0,30 1-3 * * 0,6", 30 * MINUTE): 3,
+            ("*/30 0-3 * * 0", 30 * MINUTE): 5,
+            (f"{minute} */2 * * *", 2 * HOUR): 1,
+        }
+        cron, gap = random.choices(list(crons), list(crons.values()))[0]
+        spec = Spec(name, gap, cron, random.choice(ZONES))
+    return _dressed(random, spec, BEAT)
+
+
+def _dressed(random: Random, spec: Spec, unit: int) -> Spec:
+    """Gives a trigger its agent and its options. `unit` is how long a piece of work takes."""
+    behaviour, roll = random.choices(list(BEHAVIOURS), list(BEHAVIOURS.values()))[0], random.random()
+    options: dict[str, int | str] = {}
+    if behaviour == "watches" and not spec.cron:  # silent checks share a record, which hides a re-anchoring
+        behaviour = "answers"
+    if behaviour == "works":
+        options["work"] = unit * random.choice([1, 1, 3])
+    elif behaviour in ("hangs", "resists"):
+        options.update(timeout=2 * unit, work=9 * unit, retries=int(behaviour == "hangs" and roll < 0.2))
+    elif behaviour in ("fails", "postpones"):
+        options.update(work=unit, retries=int(roll < 0.2))
+    elif behaviour == "overspends":
+        options["run_ceiling"] = 3 * STEP_COST
+    elif behaviour == "spends" and roll < 0.2:
+        options["daily_ceiling"] = 5 * STEP_COST
+    elif behaviour == "answers":
+        if roll < 0.3:
+            options["session"] = f"session-{random.randrange(10 + int(spec.name[1:]) // 20)}"
+        elif roll < 0.35 and spec.cron:
+            options["stagger"] = 20 * unit
+        elif roll < 0.45:
+            options["max_lateness"] = 2 * unit
+        elif roll < 0.5 and (spec.cron or spec.period):
+            options["max_iterations"] = random.randint(1, 20)
+    return spec._replace(behaviour=behaviour, **options)
+
+
+def schedule_of(spec: Spec) -> Schedule:
+    if spec.cron:
+        trigger = Cron(spec.cron, spec.tz)
+    elif spec.period:
+        trigger = Every(spec.period / SECOND, to_datetime(spec.start))
+    else:
+        trigger = Once(to_datetime(spec.start))
+    return Schedule(
+        trigger,
+        "Look over the queue, and say what has changed since the last time.",
+        name=spec.name,
+        session=spec.session or None,
+        timeout=spec.timeout / SECOND or "1h",
+        retries=spec.retries,
+        stagger=spec.stagger / SECOND,
+        max_lateness=spec.max_lateness / SECOND or None,
+        max_iterations=spec.max_iterations or None,
+        monitor="coin" if spec.behaviour == "watches" else None,
+        run_budget=Budget(usd=spec.run_ceiling / 1e6) if spec.run_ceiling else None,
+        daily_budget=Budget(usd=spec.daily_ceiling / 1e6) if spec.daily_ceiling else None,
+        metadata={"behaviour": spec.behaviour, "work": spec.work / SECOND},
+    )

@@ -1,0 +1,118 @@
+"""The checker can fail: each test plants one fault in the evidence of a clean soak."""
+
+import copy
+import subprocess
+import sys
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+
+from bench.soak import cron_times
+from bench.soak.__main__ import gather, parse
+from bench.soak.checker import check
+from bench.soak.evidence import MINUTE, SECOND, Sample
+from bench.soak.mix import to_micros
+
+
+@pytest.fixture(scope="module")
+def clean():
+    evidence = gather(parse(["--virtual", "--duration=12d", "--series=200", "--no-mount", "--no-plot"]))
+    assert broken(evidence) == set()
+    return evidence
+
+
+@pytest.fixture
+def evidence(clean):
+    return copy.deepcopy(clean)
+
+
+def broken(evidence):
+    return {promise for promise, faults in check(evidence).items() if faults}
+
+
+def plain_series(evidence, trigger="cron"):
+    return next(
+        name
+        for name, spec in evidence.specs.items()
+        if getattr(spec, trigger)
+        and spec.behaviour == "answers"
+        and not spec.max_iterations
+        and len(evidence.calls[name]) == len(evidence.history[name]) >= 5
+        and {edit.verb for edit in evidence.edits[name]} <= {"add", "update"}
+    )
+
+
+@pytest.mark.parametrize("change", [{}, {"attempt": 2}, {"key": "recur_0:99"}])
+def test_a_double_fire_is_found(evidence, change):
+    calls = evidence.calls[plain_series(evidence)]
+    calls.append(replace(calls[2], **change))
+
+    assert "No occurrence starts twice" in broken(evidence)
+
+
+@pytest.mark.parametrize("trigger", ["cron", "period"])
+@pytest.mark.parametrize("place", [0, 2, -1])
+def test_an_occurrence_that_neither_agent_nor_history_has_is_found(evidence, trigger, place):
+    name = plain_series(evidence, trigger)
+    del evidence.calls[name][place], evidence.history[name][place]
+
+    assert broken(evidence) == {"Every occurrence is on record"}
+
+
+def test_a_record_of_a_run_that_the_agent_never_saw_is_found(evidence):
+    del evidence.calls[plain_series(evidence)][2]
+
+    assert broken(evidence) == {"History agrees with the agent"}
+
+
+def test_an_overlap_is_found(evidence):
+    calls = evidence.calls[plain_series(evidence)]
+    calls[2].ended = calls[3].began + SECOND
+
+    assert broken(evidence) == {"No series or session overlaps itself"}
+
+
+def test_a_ledger_that_is_out_by_a_millionth_is_found(evidence):
+    evidence.spent += 1
+
+    assert broken(evidence) == {"The ledger adds up"}
+
+
+def test_history_past_its_retention_is_found(evidence):
+    evidence.most_runs_kept = 101
+
+    assert broken(evidence) == {"The store stays within its retention"}
+
+
+@pytest.mark.parametrize("leak", [(2**20, 0, 0), (0, 1, 0), (0, 0, 10)])
+def test_a_leak_is_found(evidence, leak):
+    evidence.samples = [
+        Sample(i * MINUTE, 1, "ticker", *(100 + i * rate for rate in leak)) for i in range(40)
+    ]
+
+    assert broken(evidence) == {"Memory, descriptors and tasks stay flat"}
+
+
+def test_the_checker_imports_nothing_of_the_scheduler():
+    code = "import sys, bench.soak.checker; assert not {'wakeful', 'croniter'} & set(sys.modules)"
+
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[2], check=True)
+
+
+@pytest.mark.parametrize(
+    ("expr", "after", "expected"),
+    [
+        ("30 2 * * *", "2031-03-09T00:00-05:00", "2031-03-09T03:00-04:00"),  # the end of the gap
+        ("*/30 2 * * *", "2031-03-09T00:00-05:00", "2031-03-10T02:00-04:00"),
+        ("30 1 * * *", "2031-11-02T01:30-04:00", "2031-11-03T01:30-05:00"),  # once in the fold
+        ("*/30 1 * * *", "2031-11-02T01:30-04:00", "2031-11-02T01:00-05:00"),
+        ("0 9 15 * 0", "2031-01-01T00:00-05:00", "2031-01-05T09:00-05:00"),  # either day
+        ("0 9 */2 * 6", "2031-01-01T00:00-05:00", "2031-01-11T09:00-05:00"),  # both
+    ],
+)
+def test_its_own_cron_times_follow_debian(expr, after, expected):
+    start, end = (to_micros(datetime.fromisoformat(text)) for text in (after, expected))
+
+    assert cron_times.after(expr, "America/New_York", start) == end
