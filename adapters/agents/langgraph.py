@@ -1,0 +1,263 @@
+"""Wakes a LangGraph graph whose state has `messages`."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, Unpack
+from uuid import UUID
+
+from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ...kernel.wake import RetryLater
+from ..tool import ScheduleTool
+from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
+from .pricing import Usage
+
+try:
+    from langchain_core.callbacks import BaseCallbackHandler
+    from langchain_core.messages import (
+        AIMessage,
+        BaseMessage,
+        HumanMessage,
+        ToolMessage,
+        convert_to_messages,
+        messages_from_dict,
+        messages_to_dict,
+    )
+    from langchain_core.outputs import LLMResult
+    from langchain_core.runnables import RunnableConfig
+    from langchain_core.runnables.config import merge_configs
+    from langchain_core.tools import BaseTool, StructuredTool
+    from langgraph.checkpoint.base import BaseCheckpointSaver
+    from langgraph.constants import START
+    from langgraph.pregel import Pregel
+    from langgraph.types import Overwrite
+    from pydantic_core import to_jsonable_python
+except ModuleNotFoundError as error:
+    raise ImportError('LangGraphAgent needs the langgraph extra: pip install ".[langgraph]"') from error
+
+Graph = Pregel[Any, Any, Any, Any]
+
+WAKE_ID = "wakeful-wake-"  # begins the id of a wake's prompt
+
+
+def schedule_tool(tool: ScheduleTool) -> BaseTool:
+    """`tool` as LangChain takes it, for a host that runs the graph itself."""
+
+    async def call(**arguments: Any) -> str:
+        return await call_tool(tool, arguments)
+
+    return StructuredTool(
+        name=tool.name, description=tool.description, args_schema=tool.schema, coroutine=call
+    )
+
+
+class LangGraphAgent(FrameworkAgent[BaseMessage]):
+    """`graph` is a compiled graph, or a function that compiles one around the extra tools that it is given.
+
+    If the graph has a checkpointer, a session is the thread of that name. `options` are keywords for
+    `ainvoke`, such as `context` and `config`, and `input` for more keys of the state.
+    """
+
+    kind = "langgraph"
+    reserved = ("output_keys", "stream_mode", "version")
+
+    def __init__(
+        self, graph: Graph | Callable[[list[BaseTool]], Graph], **settings: Unpack[Settings]
+    ) -> None:
+        self.graph = graph
+        built = self._build([])
+        if not isinstance(built, Pregel) or "messages" not in built.channels:
+            raise InvalidInput(
+                "graph", f"{shown(built)} is not a compiled graph with `messages` in its state."
+            )
+        if settings.get("tool", False) is not False and isinstance(graph, Pregel):
+            raise InvalidInput(
+                "tool", "a compiled graph takes no more tools. Give a function: lambda tools: build(tools)."
+            )
+        self._threads = isinstance(built.checkpointer, BaseCheckpointSaver)
+        if self._threads and (settings.get("state") or settings.get("history")) is not None:
+            raise InvalidInput("state", "this graph's checkpointer keeps its sessions. Leave it out.")
+        super().__init__(**settings)
+
+    async def messages(self, session: str) -> list[BaseMessage]:
+        if not self._threads:
+            return await super().messages(session)
+        thread = _Thread(self._build([]), {"configurable": {"thread_id": session}})
+        return await self._bridge.run(thread.messages)
+
+    def _without_state(self) -> None:
+        if not self._threads:
+            super()._without_state()
+
+    def _build(self, tools: list[BaseTool]) -> Graph:
+        return (
+            self.graph(tools) if callable(self.graph) and not isinstance(self.graph, Pregel) else self.graph
+        )
+
+    async def _run(
+        self, exchange: Exchange, history: list[BaseMessage]
+    ) -> tuple[str | None, Sequence[BaseMessage]]:
+        graph = self._build([] if exchange.tool is None else [schedule_tool(exchange.tool)])
+        config = merge_configs(
+            exchange.options.pop("config", None), {"configurable": {"thread_id": exchange.session}}
+        )
+        if not isinstance(graph.checkpointer, BaseCheckpointSaver):
+            return await _invoke(graph, config, exchange, history)
+        if exchange.spawned:
+            try:
+                return await _invoke(graph, config, exchange, [])
+            finally:
+                await graph.checkpointer.adelete_thread(exchange.session)
+        thread = _Thread(graph, config)
+        if exchange.wake is not None and (await graph.aget_state(config)).interrupts:
+            raise RetryLater("5m", "its thread is waiting for a person's answer")
+        found = await thread.messages()
+        before = self._with_recent_wakes(_closed(found, "[This turn was interrupted.]"))  # by a crash, say
+        if before != found:
+            await thread.replace(before)
+        try:
+            return await _invoke(graph, config, exchange, [])
+        except BaseException as error:
+            kept = _closed(await thread.messages(), exchange.apology(error)) if exchange.started else before
+            await thread.replace(kept)
+            raise
+
+    def _with_recent_wakes(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """Drops the turns of old wakes from a thread. What the user said is not ours to drop."""
+        in_wakes, inside = [], False
+        for index, message in enumerate(messages):
+            if isinstance(message, HumanMessage):
+                inside = (message.id or "").startswith(WAKE_ID)
+            if inside:
+                in_wakes.append(index)
+        kept = len(self._recent(self._encode([messages[index] for index in in_wakes])))
+        dropped = set(in_wakes[: len(in_wakes) - kept])
+        return [message for index, message in enumerate(messages) if index not in dropped]
+
+    def _plain(self, prompt: str, reply: str) -> Sequence[BaseMessage]:
+        return [HumanMessage(prompt), AIMessage(reply)]
+
+    def _encode(self, messages: Sequence[BaseMessage]) -> list[Any]:
+        return list(to_jsonable_python(messages_to_dict(messages), fallback=str))
+
+    def _decode(self, encoded: list[Any]) -> list[BaseMessage]:
+        return messages_from_dict(encoded)
+
+    def _opens_turn(self, encoded: Any) -> bool:
+        return bool(encoded["type"] == "human")
+
+
+async def _invoke(
+    graph: Graph, config: RunnableConfig, exchange: Exchange, history: list[BaseMessage]
+) -> tuple[str | None, Sequence[BaseMessage]]:
+    prompt = HumanMessage(exchange.prompt, id=(WAKE_ID if exchange.wake else "") + os.urandom(12).hex())
+    given, meter = {**exchange.options.pop("input", {}), "messages": [*history, prompt]}, _Meter(exchange)
+    try:
+        state = await graph.ainvoke(given, merge_configs(config, {"callbacks": [meter]}), **exchange.options)
+    finally:
+        await meter.wait_for_threads()
+    if state.get("__interrupt__"):
+        raise AgentFailed("the graph stopped to ask a person, and no one is there to answer")
+    messages = convert_to_messages(state.get("messages", []))
+    start = next((index for index, message in enumerate(messages) if message.id == prompt.id), None)
+    turn = [prompt, *messages[-1:]] if start is None else messages[start:]  # the graph may have summarised
+    if getattr(turn[-1], "tool_calls", None):
+        raise AgentFailed("the graph stopped before it had answered a tool call")
+    reply = reply_text(state.get("structured_response")) or (str(turn[-1].text) if len(turn) > 1 else None)
+    return reply, () if start is None else _closed(turn, reply or "[No reply.]")
+
+
+def _closed(messages: list[BaseMessage], note: str) -> list[BaseMessage]:
+    """`messages` with an answer to each of the last tool calls, and the assistant speaking last."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            break
+        answered.add(message.tool_call_id)
+    else:
+        return messages
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    if not answered and not calls and not isinstance(message, HumanMessage):
+        return messages
+    answers = [
+        ToolMessage("Interrupted. It may have taken effect.", tool_call_id=call["id"], status="error")
+        for call in calls
+        if call["id"] not in answered
+    ]
+    return [*messages, *answers, AIMessage(note)]
+
+
+class _Thread:
+    def __init__(self, graph: Graph, config: RunnableConfig) -> None:
+        self.graph, self.config = graph, config
+
+    async def messages(self) -> list[BaseMessage]:
+        return convert_to_messages((await self.graph.aget_state(self.config)).values.get("messages", []))
+
+    async def replace(self, messages: list[BaseMessage]) -> None:
+        await self.graph.aupdate_state(self.config, {"messages": Overwrite(messages)}, as_node=START)
+
+
+class _Meter(BaseCallbackHandler):
+    """The hooks that refuse are not async, because in a node that runs in a thread those cannot raise."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, exchange: Exchange) -> None:
+        self.exchange = exchange
+        self.loop_thread = threading.get_ident()
+        self.nodes: set[str] = set()
+        self.models: dict[UUID, str | None] = {}
+        self.in_threads: set[UUID] = set()
+
+    def on_chain_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
+        node = (metadata or {}).get("langgraph_node", START)
+        if node != START and ".before_" not in node:  # middleware prepares the call
+            self.nodes.add(node)
+            self.exchange.started |= len(self.nodes) > 1
+
+    def on_chat_model_start(
+        self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any
+    ) -> None:
+        self.exchange.check()
+        self.models[run_id] = (metadata or {}).get("ls_model_name")
+        if threading.get_ident() != self.loop_thread:
+            self.in_threads.add(run_id)
+
+    on_llm_start = on_chat_model_start
+
+    async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        message = getattr(
+            next((each for batch in response.generations for each in batch), None), "message", None
+        )
+        about, used = (
+            getattr(message, "response_metadata", {}),
+            getattr(message, "usage_metadata", None) or {},
+        )
+        asked, cache = self.models.pop(run_id, None), used.get("input_token_details", {})
+        usage = Usage(
+            asked or about.get("model_name"),
+            used.get("input_tokens", 0),
+            used.get("output_tokens", 0),
+            cache.get("cache_read") or 0,
+            cache.get("cache_creation") or 0,
+        )
+        try:
+            await self.exchange.spend(usage, final=not getattr(message, "tool_calls", None))
+        finally:
+            self.in_threads.discard(run_id)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self.in_threads.discard(run_id)
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
+        self.exchange.calling(serialized.get("name", "tool"), input_str)
+
+    async def wait_for_threads(self) -> None:
+        """A model call in a thread cannot be cancelled, and has to be paid for."""
+        while self.in_threads:
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.05)

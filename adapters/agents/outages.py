@@ -1,0 +1,48 @@
+"""Tells a provider's rate limit or outage from an error that waiting will not mend."""
+
+from ...kernel.times import DAY, SECOND
+from ...kernel.wake import RetryLater
+
+DEFAULT_WAIT = 60.0
+
+# By name, so that no provider's package has to be imported. Most of them share these names.
+_PASSING = frozenset(
+    {
+        "APIConnectionError",
+        "ConnectError",
+        "ConnectionRefusedError",
+        "ModelConnectionError",
+        "ModelRateLimitError",
+        "ModelServerError",
+        "ModelUnavailableError",
+    }
+)
+# A call that timed out may have been billed, and an empty account does not fill by itself.
+_LASTING = frozenset({"APITimeoutError", "ModelQuotaExceededError", "ModelTimeoutError"})
+_STATUSES = (429, 500, 502, 503, 529)
+_MOST_CAUSES = 10
+
+
+def retry_for(error: BaseException) -> RetryLater | None:
+    if isinstance(error, BaseExceptionGroup):  # every fallback model failed
+        retries = [retry for each in error.exceptions if (retry := retry_for(each))]
+        return min(retries, key=lambda r: r.after) if len(retries) == len(error.exceptions) else None
+    chain = [error]
+    while chain[-1].__cause__ is not None and len(chain) < _MOST_CAUSES:
+        chain.append(chain[-1].__cause__)
+    names = {kind.__name__ for each in chain for kind in type(each).__mro__}
+    if names & _LASTING or any(getattr(each, "code", None) == "insufficient_quota" for each in chain):
+        return None
+    if not names & _PASSING and not any(getattr(each, "status_code", None) in _STATUSES for each in chain):
+        return None
+    wait = next(filter(None, map(_asked_wait, chain)), DEFAULT_WAIT)
+    return RetryLater(wait, f"the model's provider is not available: {type(error).__name__}: {error}")
+
+
+def _asked_wait(error: BaseException) -> float | None:
+    headers = getattr(getattr(error, "response", error), "headers", None) or {}
+    try:
+        wait = float(getattr(error, "retry_after", None) or headers.get("retry-after") or 0)
+    except (TypeError, ValueError):
+        return None
+    return min(max(wait, 1), DAY / SECOND) if wait > 0 else None
