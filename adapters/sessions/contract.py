@@ -1,0 +1,180 @@
+"""What the scheduler needs from a session store, as tests that its author can inherit."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from ...actors.scheduler import Scheduler, crash
+from ...actors.virtual_clock import VirtualClock
+from ...kernel.errors import SessionBusy
+from ...kernel.ports import SessionState, SessionStore
+from ...kernel.schedule import Schedule, Target
+from ...kernel.triggers import Every
+from ...kernel.values import Outcome
+from ...kernel.wake import Result, Wake
+from ..opening import open_scheduler
+
+Check = Callable[[Any, SessionStore, Path], Awaitable[None]]
+
+CHILD = "child_1"
+
+
+def _test(check: Check) -> Callable[["SessionContract"], None]:
+    """A plain method with a loop, a folder and a store of its own, so that any test runner can call it."""
+
+    def test(self: "SessionContract") -> None:
+        async def main(folder: Path) -> None:
+            (folder / "sessions").mkdir()
+            await check(self, await self.make_store(folder / "sessions"), folder)
+
+        with tempfile.TemporaryDirectory() as folder:
+            anyio.run(main, Path(folder), backend=self.backend)
+
+    test.__name__ = check.__name__
+    return test
+
+
+def _expect(found: object, wanted: object, what: str) -> None:
+    if found != wanted:
+        raise AssertionError(f"{what}: found {found!r}, expected {wanted!r}")
+
+
+def _wake(session: str, target: Target = Target.RESUME, seq: int = 1) -> Wake:
+    return Wake("recur_0123456789abcdef", f"recur_0123456789abcdef:{seq}", "Check", session, target=target)
+
+
+class SessionContract(ABC):
+    """Subclass it under a name that starts with `Test`, and fill in the first three methods."""
+
+    backend = "asyncio"
+
+    @abstractmethod
+    async def make_store(self, folder: Path) -> SessionStore:
+        """A store on `folder`. Given the same folder again, it is that store after a restart."""
+
+    @abstractmethod
+    async def put(self, store: Any, session: str, state: SessionState) -> None:
+        """Brings a session into `state`, as the host's own code or a failure would."""
+
+    @abstractmethod
+    async def start_turn(self, store: Any, session: str) -> Callable[[], Awaitable[object]]:
+        """Starts someone else's turn in a session, and returns what ends it."""
+
+    @_test
+    async def test_an_unknown_session_is_gone(self, store: SessionStore, folder: Path) -> None:
+        for _ in range(2):  # asking does not create it
+            _expect(await store.state("nobody"), SessionState.GONE, "an unknown session")
+
+    @_test
+    async def test_each_state_is_told_and_survives_a_restart(self, store: SessionStore, folder: Path) -> None:
+        for state in SessionState:
+            await self.put(store, f"session_{state}", SessionState.LIVE)
+            await self.put(store, f"session_{state}", state)
+        for reader in (store, await self.make_store(folder / "sessions")):
+            for state in SessionState:
+                _expect(await reader.state(f"session_{state}"), state, f"a session that is {state}")
+
+    @_test
+    async def test_a_wake_waits_for_a_turn_in_that_session_only(
+        self, store: SessionStore, folder: Path
+    ) -> None:
+        end_turn = await self.start_turn(store, "ops")
+        try:
+            await _take_turn(store, _wake("other"))
+            try:
+                await _take_turn(store, _wake("ops"))
+            except SessionBusy:
+                pass
+            else:
+                raise AssertionError("begin must raise SessionBusy during someone else's turn")
+        finally:
+            await end_turn()
+        await _take_turn(store, _wake("ops"))
+
+    @_test
+    async def test_a_turn_ends_however_its_run_went(self, store: SessionStore, folder: Path) -> None:
+        for seq, outcome in enumerate([*sorted(set(Outcome) - {Outcome.RUNNING}), Outcome.OK]):
+            await _take_turn(store, _wake("ops", seq=seq), outcome)
+
+    @_test
+    async def test_a_spawned_session_is_not_live_after_its_run(
+        self, store: SessionStore, folder: Path
+    ) -> None:
+        wake = _wake("recur_0123456789abcdef-1", Target.SPAWN)
+        await _take_turn(store, wake)
+        _expect(await store.state(wake.session) == SessionState.LIVE, False, "live after its run")
+
+    @_test
+    async def test_a_name_is_never_a_path(self, store: SessionStore, folder: Path) -> None:
+        await self.put(store, "ops", SessionState.LIVE)
+        for name in (
+            "./ops",
+            "x/../ops",
+            "../sessions/ops",
+            "../../outside",
+            str(folder / "x"),
+            "..",
+            "é" * 200,
+        ):
+            _expect(await store.state(name), SessionState.GONE, f"the session {name!r}")
+            await _take_turn(store, _wake(name))
+        _expect([path.name for path in folder.iterdir()], ["sessions"], "what is beside the store")
+
+    @_test
+    async def test_the_lease_is_held_until_the_child_closes_crashes_or_goes(
+        self, store: SessionStore, folder: Path
+    ) -> None:
+        for state in (SessionState.CLOSED, SessionState.CRASHED, SessionState.GONE):
+            clock = VirtualClock(patience=30)
+            async with self._scheduler(store, folder / f"{state}.db", clock) as scheduler:
+                await scheduler.add(Schedule(Every("1h"), "Work"))
+                await clock.advance("150m")
+                _expect(await _outcomes(scheduler), ["ok", "skipped"], "runs while the child is live")
+                await self.put(store, CHILD, state)
+                await clock.advance("1h")
+                _expect(await _outcomes(scheduler), ["ok", "skipped", "ok"], f"runs once it is {state}")
+
+    @_test
+    async def test_the_lease_on_a_live_child_goes_stale(self, store: SessionStore, folder: Path) -> None:
+        clock = VirtualClock(patience=30)
+        async with self._scheduler(store, folder / "schedules.db", clock) as scheduler:
+            await scheduler.add(Schedule(Every("1h"), "Work"))
+            await clock.advance("239m")
+            _expect(await _outcomes(scheduler), ["ok", "skipped"], "runs within three periods")
+            await clock.advance("62m")
+            _expect((await _outcomes(scheduler))[:3], ["ok", "skipped", "ok"], "runs after three periods")
+
+    @_test
+    async def test_the_lease_outlives_the_scheduler(self, store: SessionStore, folder: Path) -> None:
+        clock = VirtualClock(patience=30)
+        async with self._scheduler(store, folder / "schedules.db", clock) as scheduler:
+            await scheduler.add(Schedule(Every("1h"), "Work"))
+            await clock.advance("90m")
+            await crash(scheduler)
+        store = await self.make_store(folder / "sessions")
+        async with self._scheduler(store, folder / "schedules.db", clock) as scheduler:
+            await clock.advance("1h")
+            _expect(await _outcomes(scheduler), ["ok", "skipped"], "runs after a restart")
+            await self.put(store, CHILD, SessionState.CLOSED)
+            await clock.advance("1h")
+            _expect(await _outcomes(scheduler), ["ok", "skipped", "ok"], "runs once the child has closed")
+
+    def _scheduler(self, store: SessionStore, path: Path, clock: VirtualClock) -> Any:
+        async def agent(wake: Wake) -> Result:
+            await self.put(store, CHILD, SessionState.LIVE)
+            return Result.detached(CHILD)
+
+        return open_scheduler(path, agent, sessions=store, clock=clock)
+
+
+async def _take_turn(store: SessionStore, wake: Wake, outcome: Outcome = Outcome.OK) -> None:
+    wake.session = await store.begin(wake) or wake.session
+    await store.end(wake, outcome, "Done." if outcome is Outcome.OK else None, detached=False)
+
+
+async def _outcomes(scheduler: Scheduler) -> list[str]:
+    return [str(run.outcome) for run in reversed(await scheduler.runs())]

@@ -1,0 +1,152 @@
+"""One session's file: a header, then a line for each message or change of status.
+
+Every line repeats how the session stands after it, so the last line is all that a writer reads. A wake's
+turn is an `flock` on the file, which ends with its process. Callers hold the folder's lock.
+"""
+
+import codecs
+import fcntl
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from attrs import frozen
+
+from ...kernel import codec
+from ...kernel.errors import StoreError
+from ...kernel.ports import SessionState
+from ..pids import is_alive
+from .lines import records_backwards
+
+FORMAT = "wakeful-transcript"
+VERSION = 1
+
+Role = Literal["user", "assistant"]
+
+_STAND_INS: dict[Role, str] = {
+    "assistant": "[No reply: this turn was interrupted.]",
+    "user": "[No message: the assistant goes on.]",
+}
+
+
+@frozen
+class Message:
+    role: Role
+    text: str
+    at: datetime
+    key: str | None = None  # of the run, if this is a wake or its reply
+
+
+class TranscriptFile:
+    def __init__(self, path: Path, *, write: bool) -> None:
+        self.path = path
+        self._file = open(path, "a+b" if write else "rb", buffering=0, opener=_owner_only)  # noqa: SIM115
+        self._fd = self._file.fileno()
+        try:
+            if self.size():
+                self._check_header()
+            last = next(records_backwards(self._fd), {})
+        except BaseException:
+            self.close()
+            raise
+        self.role: str | None = last.get("role") or last.get("after")  # who spoke last
+        self.turn: str | None = last.get("turn")  # the key of a wake whose turn has not ended
+        self.status: str | None = last.get("status")  # "live" or "closed", of work outside any turn
+        self.pid: int | None = last.get("pid")  # the process that does that work
+
+    def close(self) -> None:
+        self._file.close()
+
+    def size(self) -> int:
+        return os.fstat(self._fd).st_size
+
+    def take_turn(self) -> bool:
+        try:
+            fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def leave_turn(self) -> None:
+        fcntl.flock(self._fd, fcntl.LOCK_UN)  # closing is not enough if the host has forked
+
+    def in_turn(self) -> bool:
+        if not self.take_turn():
+            return True
+        self.leave_turn()
+        return False
+
+    def state(self) -> SessionState:
+        if self.in_turn():
+            return SessionState.LIVE
+        if self.status == "live":
+            return SessionState.LIVE if self.pid is None or is_alive(self.pid) else SessionState.CRASHED
+        return SessionState.CRASHED if self.turn and not self.status else SessionState.CLOSED
+
+    def messages_backwards(self) -> Iterator[Message]:
+        for record in records_backwards(self._fd):
+            if record.get("role") in _STAND_INS:
+                try:
+                    at = datetime.fromisoformat(record["at"])
+                    yield Message(record["role"], str(record["text"]), at, record.get("key"))
+                except (KeyError, TypeError, ValueError):
+                    raise StoreError(
+                        f"{self.path} has a message without 'text' or a valid 'at'. Mend or remove that line."
+                    ) from None
+
+    def start(self, session: str, parent: str | None, now: datetime) -> None:
+        self._write([{"format": FORMAT, "version": VERSION, "session": session, "parent": parent}], now)
+
+    def say(self, role: Role, text: str, now: datetime, **details: Any) -> None:
+        """Adds a message, after a stand-in for the other side if that is needed for roles to alternate."""
+        said: list[dict[str, Any]] = [{"role": role, "text": text, **details}]
+        if (self.role or "assistant") == role:
+            other: Role = "user" if role == "assistant" else "assistant"
+            said.insert(0, {"role": other, "text": _STAND_INS[other]})
+        self.role = role
+        self._write([message | self._standing(now) for message in said], now)
+
+    def note(self, now: datetime) -> None:
+        self._write([{"after": self.role} | self._standing(now)], now)
+
+    def cut_to(self, size: int) -> None:
+        os.ftruncate(self._fd, size)
+
+    def sync(self) -> None:
+        os.fsync(self._fd)
+
+    def _standing(self, now: datetime) -> dict[str, Any]:
+        standing = {"at": now.isoformat(), "turn": self.turn, "status": self.status, "pid": self.pid}
+        return {name: value for name, value in standing.items() if value is not None}
+
+    def _write(self, records: list[dict[str, Any]], now: datetime) -> None:
+        size = self.size()
+        torn = size > 0 and os.pread(self._fd, 1, size - 1) != b"\n"
+        data = ("\n" * torn + "".join(f"{codec.dumps(record)}\n" for record in records)).encode()
+        try:
+            while data:
+                data = data[os.write(self._fd, data) :]
+        except OSError:
+            self.cut_to(size)
+            raise
+        os.utime(self._fd, (now.timestamp(), now.timestamp()))  # expiry goes by the scheduler's clock
+
+    def _check_header(self) -> None:
+        line = os.pread(self._fd, 4096, 0).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]
+        try:
+            header = codec.loads(line)
+            newer = header["version"] > VERSION if header["format"] == FORMAT else None
+        except (ValueError, KeyError, TypeError):
+            newer = None
+        if newer is None:
+            raise StoreError(f"{self.path} is not a wakeful transcript, or is damaged. Move it away.")
+        if newer:
+            raise StoreError(
+                f"{self.path} has format {header['version']}, and this wakeful reads {VERSION}. Upgrade wakeful."
+            )
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW, 0o600)

@@ -1,0 +1,266 @@
+"""The built-in session store: a folder of JSON Lines transcripts in which roles always alternate."""
+
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+from anyio.to_thread import run_sync
+
+from ...actors.clock import Clock
+from ...kernel.budget import whole
+from ...kernel.codec import storable
+from ...kernel.errors import Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable, shown
+from ...kernel.ports import SessionState
+from ...kernel.schedule import Target, label
+from ...kernel.times import MINUTE, SECOND, Duration, duration
+from ...kernel.values import Outcome
+from ...kernel.wake import Wake
+from . import expiry
+from .transcript_file import Message, Role, TranscriptFile
+
+__all__ = ["Message", "Transcripts"]
+
+
+class _Turn(NamedTuple):
+    file: TranscriptFile  # holds the lock
+    before: int  # the file's size without the wake
+    after: int  # and with it
+
+
+class Transcripts:
+    """Any number of processes can share `folder`. See docs/sessions.md.
+
+    Of the sessions that a series spawns, the newest `history_runs` are kept, for `history_age`.
+    """
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        history_runs: int = 100,
+        history_age: Duration = "30d",
+        clock: Clock | None = None,
+    ) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        self._spawned = self.folder / "spawned"
+        self._count = whole(history_runs, "history_runs", least=1)
+        self._age = duration(history_age, "history_age", least=MINUTE) / SECOND
+        self._clock = clock or Clock()
+        self._turns: dict[Wake, _Turn] = {}
+
+    # The session store
+
+    async def begin(self, wake: Wake) -> None:
+        await run_sync(self._begin, wake)
+
+    async def end(self, wake: Wake, outcome: Outcome, reply: str | None, *, detached: bool) -> None:
+        with anyio.CancelScope(shield=True):
+            await run_sync(self._end, wake, outcome, reply, detached)
+        if wake.target == Target.SPAWN:
+            await run_sync(self._expire, wake.session)
+
+    async def state(self, session: str) -> SessionState:
+        return await run_sync(self._state, _name(session))
+
+    # For the host
+
+    def path(self, session: str) -> Path:
+        """Where the session's transcript is, or would be."""
+        session = _name(session)
+        spawned = self._spawned_path(session)
+        return spawned if spawned.exists() else self._named_path(session)
+
+    async def read(self, session: str, *, last: int | None = None) -> list[Message]:
+        """The messages, oldest first. With `last`, at most that many, starting with one from the user."""
+        return await run_sync(self._read, _name(session), None if last is None else whole(last, "last"))
+
+    async def append(self, session: str, role: Role, text: str) -> None:
+        """Adds a message of the host's own, creating the session if need be. Do it inside `scheduler.turn`."""
+        if role not in ("user", "assistant"):
+            raise InvalidInput("role", f"{shown(role)} is neither 'user' nor 'assistant'.")
+        if not isinstance(text, str):
+            raise InvalidInput("text", f"{shown(text)} is not text. Give a string.")
+        await run_sync(self._append, _name(session), role, text)
+
+    async def keep_open(self, session: str, *, pid: int | None = None) -> None:
+        """Marks a session as live until it is closed or, given `pid`, until that process dies."""
+        await run_sync(
+            self._mark, _name(session), "live", None if pid is None else whole(pid, "pid", least=1)
+        )
+
+    async def close(self, session: str) -> None:
+        """Says that the work in a detached session is over, which frees its series' lease."""
+        await run_sync(self._mark, _name(session), "closed", None)
+
+    # In a worker thread
+
+    def _begin(self, wake: Wake) -> None:
+        session, spawn = _name(wake.session), wake.target == Target.SPAWN
+        with ExitStack() as undo:
+            with self._writing(session, parent=wake.parent_session, spawn=spawn) as file:
+                holder = undo.enter_context(closing(TranscriptFile(file.path, write=False)))
+                if not holder.take_turn():
+                    raise SessionBusy(f"Session {session!r} is in the turn of run {file.turn}.")
+                if not spawn and file.path.parent != self.folder:  # it is a conversation now, so it is kept
+                    file.path.rename(self._named_path(session))
+                before, file.turn = file.size(), wake.key
+                if file.status == "closed":
+                    file.status = None
+                file.say("user", _text(wake.prompt), self._clock.now(), key=wake.key)
+                turn = _Turn(holder, before, file.size())
+            self._turns[wake] = turn
+            undo.pop_all()
+
+    def _end(self, wake: Wake, outcome: Outcome, reply: str | None, detached: bool) -> None:
+        if (turn := self._turns.pop(wake, None)) is None:
+            return
+        spawn = wake.target == Target.SPAWN
+        with closing(turn.file), self._writing(_name(wake.session), spawn=spawn) as file:
+            turn.file.leave_turn()
+            if outcome == Outcome.SKIPPED and file.size() == turn.after:
+                file.cut_to(turn.before)  # nothing started, and the same wake will come again
+                return
+            if detached:
+                file.status = file.status or "live"  # a quick child may have closed it already
+            elif spawn:
+                file.status, file.pid = "closed", None
+            file.turn = None
+            text = _text(reply or _without_reply(outcome, detached))
+            file.say("assistant", text, self._clock.now(), key=wake.key, outcome=str(outcome))
+
+    def _state(self, session: str) -> SessionState:
+        with self._reading(session) as file:
+            return SessionState.GONE if file is None else file.state()
+
+    def _read(self, session: str, last: int | None) -> list[Message]:
+        with self._reading(session) as file:
+            messages = [] if file is None else list(islice(file.messages_backwards(), last))
+        if messages and last is not None and messages[-1].role != "user":
+            messages.pop()
+        return messages[::-1]
+
+    def _append(self, session: str, role: Role, text: str) -> None:
+        with self._writing(session) as file:
+            if file.in_turn():
+                raise Conflict(
+                    f"Session {session!r} is in the turn of run {file.turn}, whose wake and reply are recorded "
+                    "for it. To wait for that turn, append inside `async with scheduler.turn(session)`."
+                )
+            file.turn = None
+            file.say(role, _text(text), self._clock.now())
+
+    def _mark(self, session: str, status: str, pid: int | None) -> None:
+        if status == "closed" and self._state(session) is SessionState.GONE:
+            raise NotFound(f"There is no session {session!r} in {self.folder}.")
+        with self._writing(session, spawn=True) as file:
+            file.status, file.pid = status, pid
+            file.note(self._clock.now())
+
+    def _expire(self, session: str) -> None:
+        with self._locked():
+            expiry.keep_newest(self._spawned_path(session).parent, self._count)
+            _make_folder(self._spawned)
+            before = expiry.horizon(self._spawned, self._clock.now().timestamp(), self._age)
+        if before is not None:
+            for series in self._spawned.glob("*/"):
+                with self._locked():
+                    expiry.drop_older(series, before)
+
+    def _named_path(self, session: str) -> Path:
+        return self.folder / f"{_file_name(session)}.jsonl"
+
+    def _spawned_path(self, session: str) -> Path:
+        series = session.rpartition("-")[0] or session  # a spawned session is named <series>-<number>
+        return self._spawned / _file_name(series) / f"{_file_name(session)}.jsonl"
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """One short lock for the folder, so that no file is looked at while it is moved or removed."""
+        with self._explained():
+            _make_folder(self.folder)
+            fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX)
+                yield
+            finally:
+                fcntl.flock(fd, fcntl.LOCK_UN)
+                os.close(fd)
+
+    @contextmanager
+    def _reading(self, session: str) -> Iterator[TranscriptFile | None]:
+        with ExitStack() as stack:
+            if self.folder.exists():
+                stack.enter_context(self._locked())
+                if (path := self.path(session)).exists():
+                    yield stack.enter_context(closing(TranscriptFile(path, write=False)))
+                    return
+            yield None
+
+    @contextmanager
+    def _writing(
+        self, session: str, *, parent: str | None = None, spawn: bool = False
+    ) -> Iterator[TranscriptFile]:
+        """What is written is synced after the lock is let go, so that writers share the wait for the disk."""
+        with self._explained(), ExitStack() as stack:
+            with self._locked():
+                if not (path := self.path(session)).exists() and spawn:
+                    path = self._spawned_path(session)
+                    _make_folder(path.parent)
+                file = stack.enter_context(closing(TranscriptFile(path, write=True)))
+                if new := not file.size():
+                    file.start(session, parent, self._clock.now())
+                yield file
+            file.sync()
+            if new:
+                _sync_folder(path.parent)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreUnavailable(f"The transcripts in {self.folder} cannot be used: {error}.") from error
+
+
+def _name(session: str) -> str:
+    return label("session", "" if session is None else session) or ""
+
+
+def _file_name(name: str) -> str:
+    """Readable, and distinct for distinct names even where file names ignore case."""
+    readable = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:60] or "session"
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
+
+
+def _text(text: str) -> str:
+    return storable(text, len(text))
+
+
+def _without_reply(outcome: Outcome, detached: bool) -> str:
+    if outcome == Outcome.SILENT:
+        return "[SILENT]"
+    if outcome == Outcome.OK:
+        return "[No reply yet: the work goes on.]" if detached else "[No reply.]"
+    return f"[No reply: the run ended as {outcome}.]"
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        _make_folder(folder.parent)
+        folder.mkdir(0o700, exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(fd)
+    finally:
+        os.close(fd)
