@@ -9,6 +9,7 @@ import anyio
 from ..kernel.firing import Ending
 from ..kernel.ports import SessionState
 from ..kernel.values import Outcome
+from ..kernel.wake import Wake
 from .books import settling
 from .books.claiming import Claim, Probe
 from .clock import Bell
@@ -37,14 +38,14 @@ class Crew:
     def lapsed(self) -> bool:
         return self.lease_ends != math.inf and anyio.current_time() >= self.lease_ends
 
-    def activate(self, claims: Sequence[Claim], probes: Sequence[Probe]) -> None:
+    def activate(self, claims: Sequence[tuple[Claim, Wake]], probes: Sequence[Probe]) -> None:
         now = self.host.clock.monotonic()
-        for claim in claims:
-            actor = SeriesActor(self, claim, now)
+        for claim, wake in claims:
+            actor = SeriesActor(self, claim, wake, now)
             self.awake[actor] = None
             if self._timer_at is None or actor.deadline < self._timer_at:
                 self._arm(actor.deadline)
-            self._spawn(actor.run, claim.wake.key)
+            self._spawn(actor.run, claim.key)
         for probe in probes:
             self._spawn(partial(self._probe, probe), probe.session)
         if self.closing:
@@ -56,16 +57,14 @@ class Crew:
         self.mailbox.post(settling.settle, actor.claim, ending)
 
     def give_up(self, actor: SeriesActor, ending: Ending) -> None:
-        log.warning(
-            "Run %s ignores its interrupt. It is closed, and keeps only its lease.", actor.claim.wake.key
-        )
+        log.warning("Run %s ignores its interrupt. It is closed, and keeps only its lease.", actor.claim.key)
         self.resisting[actor] = self.awake.pop(actor)
         ending.at = self.host.clock.monotonic()
         self.mailbox.post(settling.settle, actor.claim, ending)
 
     def cancel(self, keys: Collection[str]) -> None:
         for actor in self.awake:
-            if actor.claim.wake.key in keys:
+            if actor.claim.key in keys:
                 actor.interrupt(Ending(Outcome.CANCELLED, "its series was cancelled"))
 
     def interrupt_all(self, reason: str) -> None:

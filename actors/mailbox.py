@@ -48,7 +48,7 @@ class Mailbox:
             await bundle.answered.wait()
         if bundle.answers is None:
             raise WakefulError(
-                f"The scheduler has closed, so run {about.wake.key} cannot be metered. Stop its work."
+                f"The scheduler has closed, so run {about.key} cannot be metered. Stop its work."
             )
         answer: T = bundle.answers[index]
         return answer

@@ -152,7 +152,7 @@ class Root:
             courier.bell.ring()
             await self.host.clock.linger(courier.idle, SEND_DEADLINE)
         if crew.resisting:
-            keys = [actor.claim.wake.key for actor in crew.resisting]
+            keys = [actor.claim.key for actor in crew.resisting]
             log.warning("Waiting for runs that ignore their interrupt: %s", ", ".join(keys))
             if self.host.on_resist is not None:
                 self.host.on_resist(keys)

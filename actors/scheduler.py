@@ -264,7 +264,11 @@ class Scheduler:
         if key is not None:
             return label("parent", key.rpartition(":")[0] or key)
         actor = current_actor.get()
-        return actor.claim.wake.series_id if actor and actor.crew.host.store.name == self.store_name else None
+        return (
+            actor.claim.key.rpartition(":")[0]
+            if actor and actor.crew.host.store.name == self.store_name
+            else None
+        )
 
     def _check(self, schedule: object, *, by_agent: bool = False) -> Schedule:
         if not isinstance(schedule, Schedule):

@@ -17,10 +17,10 @@ import anyio.to_thread
 from ..kernel.codec import storable
 from ..kernel.errors import AgentFailed, OverBudget, RunEnded, SessionBusy
 from ..kernel.firing import Ending
-from ..kernel.schedule import Shape, label
+from ..kernel.schedule import label
 from ..kernel.times import SECOND, duration_text
 from ..kernel.values import Outcome
-from ..kernel.wake import MAX_REPLY, Result, RetryLater, findings, is_silent
+from ..kernel.wake import MAX_REPLY, Result, RetryLater, Wake, findings, is_silent
 from .books import settling
 from .books.claiming import Claim
 from .host import log
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 MAX_REASON = 2000
 MAX_MONITOR_OUTPUT = 32 * 1024
 SESSION_TIMEOUT = 10.0
+
+_OK = Outcome.OK  # looking up an enum member costs as much as a function call
 
 current_actor: ContextVar["SeriesActor | None"] = ContextVar("wakeful_run", default=None)
 
@@ -47,11 +49,13 @@ class SeriesActor:
         "scope",
         "stop",
         "time_up",
+        "wake",
     )
 
-    def __init__(self, crew: "Crew", claim: Claim, now: int) -> None:
+    def __init__(self, crew: "Crew", claim: Claim, wake: Wake, now: int) -> None:
         self.crew = crew
         self.claim = claim
+        self.wake = wake
         self.scope = anyio.CancelScope()
         self.deadline = self.time_up = now + claim.rules.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
@@ -60,7 +64,7 @@ class SeriesActor:
 
     async def run(self) -> None:
         current_actor.set(self)
-        self.claim.wake.meter, self.claim.wake.scheduler = self._spend, self.crew.scheduler
+        self.wake.meter, self.wake.scheduler = self._spend, self.crew.scheduler
         ending = None
         with self.crew.host.clock.working():
             try:
@@ -83,6 +87,7 @@ class SeriesActor:
             if self.in_session:
                 await self._leave_session(ending)
         self.ended = True
+        del self.wake  # which refers back to us: without the cycle, both are freed at once
         self.crew.finish(self, ending)
 
     def interrupt(self, ending: Ending) -> None:
@@ -107,12 +112,11 @@ class SeriesActor:
             )
 
     def _refusal(self) -> Ending | None:
-        rules = self.claim.rules
         if self.crew.lapsed():
             return Ending(
                 Outcome.SKIPPED, "its node lost its lease before it started", retry_after=0, cut_short=True
             )
-        if rules.shape is Shape.SCOUT and rules.calls_agent and not self.crew.host.fences:
+        if self.claim.rules.needs_fence and not self.crew.host.fences:
             return Ending(
                 Outcome.FAILED,
                 "refused: a scout needs an agent that runs in a fenced child process, such as a command. "
@@ -140,11 +144,11 @@ class SeriesActor:
             return Ending(Outcome.SILENT, "the monitor's output was unchanged")
         if not rules.calls_agent:
             return Ending(Outcome.OK, reply=output)
-        claim.wake.findings = findings(claim.baseline, output)
+        self.wake.findings = findings(claim.baseline, output)
         return None
 
     async def _check(self) -> str | None:
-        host, monitor, wake = self.crew.host, self.claim.rules.monitor, self.claim.wake
+        host, monitor, wake = self.crew.host, self.claim.rules.monitor, self.wake
         if not isinstance(monitor, str):
             assert monitor is not None and host.run_command is not None
             return await host.run_command(monitor, wake)
@@ -157,7 +161,7 @@ class SeriesActor:
         return None if found is None else str(found)
 
     async def _deliver(self) -> Ending:
-        host, wake = self.crew.host, self.claim.wake
+        host, wake = self.crew.host, self.wake
         if host.sessions is not None:
             named = await host.sessions.begin(wake)
             self.in_session = True
@@ -169,7 +173,7 @@ class SeriesActor:
         assert host.agent is not None
         self.called = True
         reply = await host.agent(wake)
-        return Ending(Outcome.OK) if reply is None else _ending_of(reply)
+        return Ending(_OK) if reply is None else _ending_of(reply)
 
     async def _spend(self, usd: int | None, tokens: int | None) -> None:
         """Books first and interrupts after, with no await between, so a reply in hand can still be returned."""
@@ -181,10 +185,8 @@ class SeriesActor:
         with anyio.CancelScope(shield=True):
             await self.crew.mailbox.request(settling.spend, self.claim, (usd, tokens))
         if self.stop is not None and self.stop.outcome is Outcome.OVER_BUDGET:
-            raise OverBudget(
-                f"Run {self.claim.wake.key} must stop: {self.stop.reason}. This spend was booked."
-            )
-        raise RunEnded(f"Run {self.claim.wake.key} has ended, so stop its work. This spend was booked.")
+            raise OverBudget(f"Run {self.claim.key} must stop: {self.stop.reason}. This spend was booked.")
+        raise RunEnded(f"Run {self.claim.key} has ended, so stop its work. This spend was booked.")
 
     def _failure(self, error: BaseException) -> Ending:
         while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
@@ -197,7 +199,7 @@ class SeriesActor:
                 Outcome.SKIPPED, "its session is in another turn", retry_after=SECOND, keeps_turn=True
             )
         if self.stop is None and not isinstance(error, AgentFailed):
-            log.warning("Run %s failed", self.claim.wake.key, exc_info=error)
+            log.warning("Run %s failed", self.claim.key, exc_info=error)
         return Ending(Outcome.FAILED, _described(error))
 
     def _as_told(self, stop: Ending, own: Ending | None) -> Ending:
@@ -210,7 +212,7 @@ class SeriesActor:
         return stop
 
     async def _leave_session(self, ending: Ending) -> None:
-        sessions, wake = self.crew.host.sessions, self.claim.wake
+        sessions, wake = self.crew.host.sessions, self.wake
         assert sessions is not None
         try:
             with anyio.fail_after(SESSION_TIMEOUT):

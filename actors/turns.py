@@ -42,7 +42,7 @@ async def open_turn(root: Root, session: str) -> AsyncIterator[Turn]:
     journal, clock, holder = root.journal, root.host.clock, os.urandom(6).hex()
     hold = partial(mailroom.hold, session=session, holder=holder)
     actor = current_actor.get()
-    inside = actor is not None and not actor.ended and actor.claim.wake.session == session
+    inside = actor is not None and not actor.ended and actor.wake.session == session
     renewing = anyio.CancelScope()
 
     async def renew() -> None:

@@ -15,6 +15,7 @@ from ..kernel.settings import Settings
 from ..kernel.times import MINUTE, Duration, duration
 from ..kernel.wake import Agent, Wake
 from .stores import StoreLike, store_at
+from .tracing import traced
 
 _DEFAULT = Settings()
 
@@ -75,7 +76,7 @@ async def open_scheduler(
         store=opened,
         settings=settings,
         clock=clock,
-        agent=agent,
+        agent=None if agent is None else traced(agent),
         fences=getattr(agent, "fences", False) is True,
         sessions=sessions,
         monitors=dict(monitors or {}),

@@ -152,6 +152,24 @@ def _tables(expr: str, tz: str, after: int) -> Iterator[tuple[int, tuple[int, ..
         day = _next_day(days, day + 1)
 
 
+@lru_cache(maxsize=4096)
+def span(expr: str, tz: str, first: int, end: int, most: int) -> tuple[int, int, int | None]:
+    """Of the fire times from `first` to `end`: the last, their number, and the one after.
+
+    It stops early, at the end of a day, once it has counted `most`.
+    """
+    last, count = first, 1
+    for base, times in _tables(expr, tz, first):
+        start, stop = bisect_right(times, last - base), bisect_right(times, end - base)
+        if count >= most:
+            stop = start
+        if stop > start:
+            last, count = base + times[stop - 1], count + stop - start
+        if max(start, stop) < len(times):
+            return last, count, base + times[max(start, stop)]
+    return last, count, None
+
+
 def next_after(expr: str, tz: str, after: int) -> int | None:
     """The first fire time strictly after `after`."""
     for base, times in _tables(expr, tz, after):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
-from .budget import NANOS, RUNS, Limits, amount_text
+from .budget import NANOS, RUNS, STEPS, TOKENS, USD, Limits, amount_text
 from .times import DAY
 
 DATE, TODAY, TOTAL, RESERVED, UNMETERED, ALERTED = 0, 1, 5, 9, 13, 14
@@ -104,17 +104,24 @@ def reserve(accounts: Sequence[Account], amounts: Sequence[int], sign: int = 1) 
         book = account.book
         book[RESERVED + RUNS] += sign * runs
         if usd or tokens or steps:
-            book[RESERVED] += sign * usd
-            book[RESERVED + 1] += sign * tokens
-            book[RESERVED + 2] += sign * steps
+            book[RESERVED + USD] += sign * usd
+            book[RESERVED + TOKENS] += sign * tokens
+            book[RESERVED + STEPS] += sign * steps
 
 
-def charge(accounts: Sequence[Account], amounts: Sequence[int]) -> None:
-    for dimension, amount in enumerate(amounts):
-        if amount:
-            for account in accounts:
-                account.book[TODAY + dimension] += amount
-                account.book[TOTAL + dimension] += amount
+def charge(accounts: Sequence[Account], usd: int, tokens: int, steps: int) -> None:
+    for account in accounts:
+        book = account.book
+        for row in (TODAY, TOTAL):
+            book[row + USD] += usd
+            book[row + TOKENS] += tokens
+            book[row + STEPS] += steps
+
+
+def count_run(accounts: Sequence[Account]) -> None:
+    for account in accounts:
+        account.book[TODAY + RUNS] += 1
+        account.book[TOTAL + RUNS] += 1
 
 
 def reached(accounts: Sequence[Account]) -> Refusal | None:

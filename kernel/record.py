@@ -16,7 +16,9 @@ from .ports import Row
 from .rules import Definition, Rules, read_rules
 from .values import Outcome, Status
 
+# Plain strings, which are quicker than enum members to look up and to encode.
 ACTIVE, PAUSED, COMPLETED, ARCHIVED = map(str, Status)
+RUNNING, OK, SILENT, CRASHED = map(str, (Outcome.RUNNING, Outcome.OK, Outcome.SILENT, Outcome.CRASHED))
 BROKEN = "broken"  # set aside, because it cannot be read
 DESTROYED = "destroyed"  # hidden, and deleted once its run has ended
 VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
@@ -43,7 +45,7 @@ class Occurrence:
     session: str | None = None
     started: int = 0
     ended: int | None = None
-    outcome: str = Outcome.RUNNING
+    outcome: str = RUNNING
     reason: str | None = None
     reply: str | None = None
     usd: int | None = None  # over all attempts

@@ -4,6 +4,7 @@ What differs from one series to the next (prompt, name, session, start time) has
 The rest is one JSON text that many series share, so it is decoded once and cached.
 """
 
+from collections.abc import Callable
 from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -13,7 +14,16 @@ from attrs import define, field
 from . import codec, cron
 from .budget import Limits, budget_of, limits_of
 from .ledger import Ceiling, ceilings
-from .schedule import DEFAULT_MONITOR_TIMEOUT, DEFAULT_TIMEOUT, Mode, Priority, Schedule, Shape, Target
+from .schedule import (
+    DEFAULT_MONITOR_TIMEOUT,
+    DEFAULT_TIMEOUT,
+    Choice,
+    Mode,
+    Priority,
+    Schedule,
+    Shape,
+    Target,
+)
 from .times import SECOND, maybe_datetime, to_datetime, to_micros, to_timedelta, zone
 from .triggers import Cron, Every, Heartbeat, Once, Trigger, hours_window
 
@@ -35,6 +45,11 @@ _PLAIN = (
 )
 
 
+def _member(kind: type[Choice]) -> Callable[[str], Choice]:
+    """Like calling the enum, and several times faster."""
+    return {str(member): member for member in kind}.__getitem__
+
+
 @define(kw_only=True)
 class Rules:
     """Shared between series, so never changed. Times are microseconds."""
@@ -45,10 +60,10 @@ class Rules:
     slowest: int | None = None
     heartbeat: bool = False
     tz: str = "UTC"
-    target: Target = field(default=Target.SPAWN, converter=Target)
-    mode: Mode = field(default=Mode.MESSAGE, converter=Mode)
-    priority: Priority = field(default=Priority.NORMAL, converter=Priority)
-    shape: Shape = field(default=Shape.SHIP, converter=Shape)
+    target: Target = field(default=Target.SPAWN, converter=_member(Target))
+    mode: Mode = field(default=Mode.MESSAGE, converter=_member(Mode))
+    priority: Priority = field(default=Priority.NORMAL, converter=_member(Priority))
+    shape: Shape = field(default=Shape.SHIP, converter=_member(Shape))
     max_iterations: int | None = None
     until: int | None = None
     active_hours: str | None = None
@@ -70,6 +85,9 @@ class Rules:
     posted: bool = field(init=False)  # an inbox entry is the whole delivery
     takes_turn: bool = field(init=False)
     calls_agent: bool = field(init=False)
+    spends: bool = field(init=False)  # its runs draw on budgets
+    spawns: bool = field(init=False)
+    needs_fence: bool = field(init=False)
 
     def __attrs_post_init__(self) -> None:
         zone(self.tz)
@@ -81,12 +99,15 @@ class Rules:
         self.rank = RANKS[self.priority]
         self.window = hours_window(self.active_hours) if self.active_hours else None
         self.ceilings = ceilings(self.daily_budget, self.total_budget)
-        self.posted = self.mode is Mode.TASK or self.target is Target.AMBIENT
-        self.calls_agent = not self.posted and self.mode is not Mode.MONITOR
-        self.takes_turn = self.calls_agent and self.target is Target.RESUME
+        self.posted = self.mode == "task" or self.target == "ambient"
+        self.spends = self.mode != "monitor"
+        self.spawns = self.target == "spawn"
+        self.calls_agent = self.spends and not self.posted
+        self.takes_turn = self.calls_agent and self.target == "resume"
+        self.needs_fence = self.calls_agent and self.shape == "scout"
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=16384)
 def read_rules(text: str) -> Rules:
     return Rules(text=text, **codec.loads(text))
 

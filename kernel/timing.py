@@ -119,28 +119,29 @@ def missed(record: Record, now: int) -> tuple[int, int, int | None]:
     rules, due = record.rules, record.due
     assert due is not None and record.fire_at is not None
     now -= record.fire_at - due
-    if rules.period and rules.window is None:
+    if rules.until is not None and now > rules.until:
+        now = max(rules.until, due)
+    if rules.window is not None or rules.once:
+        count, after = 1, following(rules, due, record.pace)
+    elif rules.cron:
+        due, count, after = cron.span(rules.cron, rules.tz, due, now - now % MINUTE, MAX_COUNT)
+    else:
         period = record.pace or rules.period
-        more = (
-            0
-            if now < due + period
-            else ((now if rules.until is None else min(now, rules.until)) - due) // period
-        )
-        due += more * period
-        return due, min(more + 1, MAX_COUNT), _allowed(rules, due + period) if rules.until else due + period
-    count, after = 1, following(rules, due, record.pace)
+        count = (now - due) // period + 1
+        due, after = due + (count - 1) * period, due + count * period
+    if count > MAX_COUNT:
+        count = MAX_COUNT
     while after is not None and after <= now:
         if count < MAX_COUNT:
             count += 1
         elif now - after > DAY:
             after = _shortly_before(rules, after, now)
         due, after = after, following(rules, after, record.pace)
-    return due, count, after
+    return due, count, after if rules.until is None else _allowed(rules, after)
 
 
 def _shortly_before(rules: Rules, known: int, now: int) -> int:
     """An occurrence from `known` on that has few others between it and `now`."""
-    now = now if rules.until is None else min(now, rules.until)
     back = MINUTE
     while now - back > known:
         found = following(rules, now - back) if rules.cron else _allowed(rules, now - back)

@@ -97,7 +97,9 @@ class Entry:
     name: str | None
     key: str | None
     session: str | None  # the conversation that it is for
-    cause: str | None  # of an alert: ceiling, failing, recovered, crashed, postponed, backlog, broken or queue_file
+    cause: (
+        str | None
+    )  # of an alert: ceiling, failing, recovered, crashed, postponed, backlog, broken or queue_file
     metadata: dict[str, Any]
     attempts: int  # how often it has been claimed
     claimed_by: str | None

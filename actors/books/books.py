@@ -22,7 +22,7 @@ from ...kernel.record import (
 )
 from ...kernel.settings import Settings
 from ...kernel.showing import DAMAGE, damage_in, entry_of, run_of
-from ...kernel.times import to_datetime
+from ...kernel.times import DAY, to_datetime
 from ...kernel.values import EntryKind, Event
 
 ACCOUNT = "account:"
@@ -64,6 +64,7 @@ class Books:
         self.earliest: int | None = None  # or at least by this time
 
         self.dropped: set[int] = set()
+        self._today = tx.now // DAY
         self._seen: list[int] = []
         self._dirty: dict[int, Record] = {}
         self._redefined: set[int] = set()
@@ -185,11 +186,15 @@ class Books:
         if record.book is None:
             return self.account(f"series:{record.id}")
         account = Account(f"series:{record.id}", record.book, record.rules.ceilings)
-        ledger.turn_page(account, self.now)
+        if record.book[ledger.DATE] != self._today:
+            ledger.turn_page(account, self.now)
         return account
 
     def accounts(self, record: Record | None, scopes: list[str] | None) -> list[Account]:
         """Every account that a run draws on, narrowest first."""
+        store = self._accounts.get(ledger.STORE) or self.account(ledger.STORE)
+        if record is not None and scopes is None:
+            return [self.own_account(record), store]
         accounts = [] if record is None else [self.own_account(record)]
         for scope in scopes or ():
             account = self.account(scope)
@@ -198,8 +203,7 @@ class Books:
                     scope, account.book, ledger.ceilings(ledger.AGENT_OWNER_DAILY, account.total)
                 )
             accounts.append(account)
-        accounts.append(self.account(ledger.STORE))
-        return accounts
+        return [*accounts, store]
 
     # Inbox and events
 

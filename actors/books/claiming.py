@@ -8,9 +8,9 @@ from attrs import Factory, define
 from ...kernel import codec, firing, ledger, lifecycle, timing
 from ...kernel.ledger import Account, Refusal
 from ...kernel.ports import Row
-from ...kernel.record import ACTIVE, ROOM_GATE, TURN_GATE, Occurrence, Record
+from ...kernel.record import ACTIVE, ROOM_GATE, RUNNING, TURN_GATE, Occurrence, Record
 from ...kernel.rules import Rules
-from ...kernel.schedule import Mode, Target
+from ...kernel.schedule import Mode
 from ...kernel.showing import DAMAGE
 from ...kernel.times import DAY, SECOND
 from ...kernel.values import EntryKind, Outcome
@@ -33,7 +33,7 @@ class Claim:
     ordinal: int
     scopes: list[str] | None
     rules: Rules
-    wake: Wake
+    key: str
     manual: bool
     baseline: str
 
@@ -55,7 +55,7 @@ class Round:
     books: Books
     node: str
     free: int
-    claims: list[Claim] = Factory(list)
+    claims: list[tuple[Claim, Wake]] = Factory(list)
     probes: list[Probe] = Factory(list)
     busy: set[str] = Factory(set)  # gates that are shut
     again: int | None = None  # when a queue may move without anything else happening
@@ -89,22 +89,21 @@ def claim(books: Books, node: str, free: int, due: Sequence[Row]) -> Round:
 
 def _candidates(round_: Round, due: Sequence[Row]) -> Sequence[Row]:
     books, tx = round_.books, round_.books.tx
-    gates = tx.gates()
-    sessions = {row[8] or books.settings.mission_session(row[7]) for row in due if row[8] or row[7]}
-    sessions.update(gate.removeprefix(TURN_GATE) for gate in gates if gate.startswith(TURN_GATE))
-    if not sessions and not gates:
+    if not any(row[8] or row[7] for row in due) and not tx.gates():
         return due
     tx.lock()
     books.flush()
+    gates = tx.gates()
+    rows = [*tx.waiting([gate for gate in gates if gate.startswith(ROOM_GATE)], min(round_.free, 256)), *due]
+    sessions = {row[8] or books.settings.mission_session(row[7]) for row in rows if row[8] or row[7]}
+    sessions.update(gate.removeprefix(TURN_GATE) for gate in gates if gate.startswith(TURN_GATE))
     round_.busy.update(TURN_GATE + session for session in tx.turns(list(sessions)))
     for key, until, _ in tx.notes([HOLD + session for session in sessions]):
         if until > books.now:
             round_.busy.add(TURN_GATE + key.removeprefix(HOLD))
             round_.look_again(until)
     turns = [gate for gate in gates if gate.startswith(TURN_GATE) and gate not in round_.busy]
-    rooms = [gate for gate in gates if gate.startswith(ROOM_GATE)]
-    waiting = [*tx.waiting(turns[:1000], 1), *tx.waiting(rooms, min(round_.free, 256))]
-    return sorted([*waiting, *due], key=itemgetter(13, 14)) if waiting else due
+    return sorted([*tx.waiting(turns[:1000], 1), *rows], key=itemgetter(13, 14))
 
 
 def _consider(round_: Round, record: Record) -> None:
@@ -141,7 +140,7 @@ def _consider(round_: Round, record: Record) -> None:
             record.gate = TURN_GATE + session
             return
     want, scopes, accounts = [0, 0, 0, 0], None, []
-    if reason is None and rules.mode is not Mode.MONITOR:
+    if reason is None and rules.spends:
         want = [0, 0, 0, 1] if rules.posted else firing.reservation(record, record.retry)
         scopes = record.scopes()
         accounts = books.accounts(record, scopes)
@@ -158,7 +157,7 @@ def _consider(round_: Round, record: Record) -> None:
     if reason is not None:
         history.skip(books, record, run, reason)
     elif rules.posted:
-        ledger.charge(accounts, want)
+        ledger.count_run(accounts)
         _post(books, record, run)
     else:
         ledger.reserve(accounts, want)
@@ -250,7 +249,7 @@ def _wake(record: Record, run: Occurrence) -> Wake:
         run.due,
         rules.tz,
         rules.target,
-        record.session or None if rules.target is Target.SPAWN else None,
+        record.session or None if rules.spawns else None,
         record.owner or None,
         record.mission or None,
         rules.shape,
@@ -279,7 +278,7 @@ def _start(round_: Round, record: Record, run: Occurrence, turn: str) -> None:
     books, rules = round_.books, record.rules
     if run.ordinal:
         run.ended = run.reason = run.reply = None
-        run.outcome, run.priced = Outcome.RUNNING, False
+        run.outcome, run.priced = RUNNING, False
     else:
         run.ordinal = books.next_ordinal(record)
     run.attempt += 1
@@ -291,10 +290,9 @@ def _start(round_: Round, record: Record, run: Occurrence, turn: str) -> None:
     if turn:
         round_.busy.add(TURN_GATE + turn)
     wake = _wake(record, run)
-    round_.claims.append(
-        Claim(
-            record.n, run.seq, run.attempt, run.ordinal, run.scopes, rules, wake, run.manual, record.baseline
-        )
+    claim = Claim(
+        record.n, run.seq, run.attempt, run.ordinal, run.scopes, rules, wake.key, run.manual, record.baseline
     )
+    round_.claims.append((claim, wake))
     if books.events is not None:
         books.tell("started", record, run)

@@ -5,8 +5,8 @@ Each function checks that the lease is still the sender's, so a late message cha
 
 from ...kernel import firing, ledger, lifecycle
 from ...kernel.firing import FAILURES, SUCCESSES, Ending
-from ...kernel.record import ARCHIVED, DESTROYED, Occurrence, Record, read_run
-from ...kernel.schedule import Mode, Target
+from ...kernel.record import ACTIVE, ARCHIVED, CRASHED, DESTROYED, OK, SILENT, Occurrence, Record, read_run
+from ...kernel.schedule import Target
 from ...kernel.times import MINUTE, local_text
 from ...kernel.values import EntryKind, Outcome
 from . import history
@@ -16,7 +16,7 @@ from .claiming import Claim, Probe
 LONG_POSTPONEMENT = 10 * MINUTE
 ENDED = "the run has ended"
 
-_ONE_RUN = (0, 0, 0, 1)
+_PLAIN = {outcome: str(outcome) for outcome in Outcome}
 
 
 def _own_lease(books: Books, claim: Claim) -> tuple[Record, Occurrence] | None:
@@ -32,7 +32,7 @@ def spend(books: Books, claim: Claim, amounts: tuple[int | None, int | None]) ->
     step = (usd or 0, tokens or 0, 1, 0)
     record = books.records.get(claim.n)
     accounts = books.accounts(record, claim.scopes)
-    ledger.charge(accounts, step)
+    ledger.charge(accounts, *step[:3])
     if record is None:
         return ENDED
     books.save(record)
@@ -104,25 +104,19 @@ def probed(books: Books, probe: Probe, live: bool) -> None:
 
 def close(books: Books, record: Record, run: Occurrence, ending: Ending) -> None:
     """Ends an attempt: its money, its record, its retry or its consequences, and then its lease."""
-    now, outcome = _ended_at(books, ending), ending.outcome
-    run.ended, run.outcome, run.reason, run.reply = (
-        max(now, run.started),
-        outcome,
-        ending.reason,
-        ending.reply,
-    )
-    if record.rules.mode is not Mode.MONITOR or ending.called or any(run.reserved or ()):
+    now, outcome = _ended_at(books, ending), _PLAIN[ending.outcome]
+    run.ended, run.outcome = now if now > run.started else run.started, outcome
+    run.reason, run.reply = ending.reason, ending.reply
+    if record.rules.spends or ending.called or any(run.reserved or ()):
         _close_accounts(books, record, run, ending)
 
     finished = record.status == ARCHIVED or record.status == DESTROYED
-    delay = (
-        None if outcome is Outcome.OK or finished else firing.retry_delay(record, run, ending, books.settings)
-    )
+    delay = None if outcome == OK or finished else firing.retry_delay(record, run, ending, books.settings)
     if delay is None and not ending.called and run.tries == 1:
         run.usd = run.usd or 0  # no agent was called, so the cost is known
     if delay is not None:
         _retry(books, record, run, ending, now + delay)
-    elif outcome is Outcome.SILENT and not ending.called and run.ordinal == record.rows:
+    elif outcome == SILENT and not ending.called and run.ordinal == record.rows:
         run.session = None
         record.rows -= history.put_folded(books, record, run, after=run.ordinal - 1)
     else:
@@ -133,18 +127,18 @@ def close(books: Books, record: Record, run: Occurrence, ending: Ending) -> None
     if books.events is not None:
         books.tell("ended", record, run)
 
-    if outcome is not Outcome.CRASHED and record.fire_at is not None and record.fire_at < now:
+    if outcome != CRASHED and record.fire_at is not None and record.fire_at < now:
         history.defer(books, record, now - 1)  # it fell due while every slot was taken
     turn = record.turn
     if ending.resisting or (
-        books.settings.has_sessions and (ending.child or (run.child and outcome is Outcome.CRASHED))
+        books.settings.has_sessions and (ending.child or (run.child and outcome == CRASHED))
     ):
         run.stale_at = run.started + max(3 * firing.gap_after(record, run), record.rules.timeout)
         if not ending.resisting:
             run.session, record.node, record.turn = ending.child or run.session, "", ""
     else:
         history.release(record)
-        if ending.keeps_turn and delay is not None and (record.status == "active" or run.manual):
+        if ending.keeps_turn and delay is not None and (record.status == ACTIVE or run.manual):
             record.turn = turn
     if record.due is None:
         lifecycle.finish_if_spent(record, now)
@@ -157,22 +151,27 @@ def _close_accounts(books: Books, record: Record, run: Occurrence, ending: Endin
     ledger.reserve(accounts, reserved, -1)
     if not ending.called:
         return
-    owed: tuple[int, ...] = _ONE_RUN
-    crashed = ending.outcome is Outcome.CRASHED
+    ledger.count_run(accounts)
+    crashed = ending.outcome == CRASHED
     if crashed or not run.priced:  # its cost is unknown, so it is taken to have used what it reserved
-        usd = reserved[0]
-        tokens, steps = reserved[1:3] if crashed or not run.steps else (0, 0)
+        usd, tokens, steps, _ = reserved
+        if run.steps and not crashed:
+            tokens = steps = 0
         if usd or tokens or steps:
-            owed, run.estimated = (usd, tokens, steps, 1), True
+            ledger.charge(accounts, usd, tokens, steps)
+            run.estimated = True
             run.usd = (run.usd or 0) + usd if usd else run.usd
             run.tokens = (run.tokens or 0) + tokens if tokens else run.tokens
             run.steps += steps
         if not usd and not run.priced:
             accounts[0].book[ledger.UNMETERED] += 1
-    ledger.charge(accounts, owed)
     if run.priced or (run.steps and not run.estimated):
         record.estimate = [run.usd, run.tokens, run.steps]
-    if ending.outcome is Outcome.OVER_BUDGET and (ceiling := firing.run_ceiling(record, run, books.settings)):
+    if (
+        run.steps
+        and ending.outcome is Outcome.OVER_BUDGET
+        and (ceiling := firing.run_ceiling(record, run, books.settings))
+    ):
         if ledger.first_today(accounts[0], ledger.DATE):
             books.alert(
                 record, "ceiling", f"{record.label()} was interrupted at {ceiling}.", key=record.key(run)
@@ -196,7 +195,7 @@ def _follow_up(books: Books, record: Record, run: Occurrence, ending: Ending) ->
     if outcome in SUCCESSES:
         if ending.baseline is not None:
             record.baseline = ending.baseline
-        if run.reply and outcome is Outcome.OK:
+        if run.reply and outcome == OK:
             record.last_reply = run.reply if rules.carry_reply else None
             in_session = rules.target is Target.RESUME and rules.calls_agent
             if ending.reported or rules.heartbeat or not in_session:
@@ -209,7 +208,7 @@ def _follow_up(books: Books, record: Record, run: Occurrence, ending: Ending) ->
             record.alarm = ""
         if ending.completes and record.status != ARCHIVED:
             record.due = record.fire_at = None
-    elif outcome is Outcome.CRASHED:
+    elif outcome == CRASHED:
         if record.alarm != "crashed":
             record.alarm = record.alarm if record.alarm == "failing" else "crashed"
             books.alert(record, "crashed", f"{record.label()} crashed: {run.reason}.", key=record.key(run))

@@ -7,6 +7,7 @@ from attrs import define
 
 from ...kernel.ledger import STORE
 from ...kernel.showing import DAMAGE
+from ...kernel.wake import Wake
 from .books import Books, Poisoned
 from .claiming import Claim, Probe, Round, claim
 
@@ -22,7 +23,7 @@ Letter = tuple[Callable[[Books, Any, Any], Any], Claim | Probe, Any]
 class Ticked:
     now: int
     answers: list[Any]  # one for each letter
-    claims: Sequence[Claim]
+    claims: Sequence[tuple[Claim, Wake]]
     probes: Sequence[Probe]
     stops: list[str]  # keys of runs that someone has cancelled
     rewind: bool

@@ -68,6 +68,10 @@ _FROM_PROGRESS = "FROM progress p CROSS JOIN schedules s WHERE s.n = p.n"  # CRO
 _FROM_SCHEDULES = "FROM schedules s CROSS JOIN progress p WHERE s.n = p.n"
 _TIMED = "wake_at IS NOT NULL AND gate = ''"
 _PRIORITIES = (0, 1, 2)
+_FIRST_WAKES = "SELECT " + ", ".join(  # not min(), for which PostgreSQL may read the whole index
+    f"(SELECT wake_at FROM progress WHERE priority = {p} AND {_TIMED} ORDER BY wake_at LIMIT 1)"
+    for p in _PRIORITIES
+)
 _KEY = itemgetter(0)
 _LAST = "\U0010ffff"
 _INBOX = ", ".join(COLUMNS["inbox"])
@@ -255,10 +259,7 @@ class SqlTransaction(ABC):
         return sorted(rows, key=lambda row: row[14])[:limit]
 
     def next_wake(self) -> int | None:
-        firsts = (
-            f"(SELECT min(wake_at) FROM progress WHERE priority = {p} AND {_TIMED})" for p in _PRIORITIES
-        )
-        times = self.query(f"SELECT {', '.join(firsts)}")[0]
+        times = self.query(_FIRST_WAKES)[0]
         return min((time for time in times if isinstance(time, int)), default=None)
 
     def count_due(self, start: int, end: int, limit: int) -> int:
@@ -267,10 +268,11 @@ class SqlTransaction(ABC):
 
     def gates(self) -> Sequence[str]:
         """Hops from each gate to the next in the index, however many series wait at one."""
+        first = "SELECT p.gate FROM progress p WHERE p.gate <> '' {} ORDER BY p.gate LIMIT 1"
         rows = self.query(
-            "WITH RECURSIVE hop(gate) AS (SELECT min(gate) FROM progress WHERE gate <> '' UNION ALL "
-            "SELECT (SELECT min(p.gate) FROM progress p WHERE p.gate <> '' AND p.gate > hop.gate) "
-            "FROM hop WHERE hop.gate IS NOT NULL) SELECT gate FROM hop WHERE gate IS NOT NULL"
+            f"WITH RECURSIVE hop(gate) AS (SELECT ({first.format('')}) UNION ALL "
+            f"SELECT ({first.format('AND p.gate > hop.gate')}) FROM hop WHERE hop.gate IS NOT NULL) "
+            "SELECT gate FROM hop WHERE gate IS NOT NULL"
         )
         return [row[0] for row in rows]
 
