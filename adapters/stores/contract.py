@@ -332,11 +332,10 @@ class StoreContract(TransactionContract):
                 assert _contents(other) == before
 
     def test_a_read_is_one_snapshot(self, new_store: NewStore) -> None:
-        with _opened(new_store) as one, _opened(new_store) as other:
-            with one.transaction(NOW, write=False) as tx:
-                assert not tx.notes(["k"])
-                _put_note(other, "k")
-                assert not tx.notes(["k"])
+        with _opened(new_store) as one, _opened(new_store) as other, one.transaction(NOW, write=False) as tx:
+            assert not tx.notes(["k"])
+            _put_note(other, "k")
+            assert not tx.notes(["k"])
 
     def test_a_write_by_another_handle_is_a_disturbance(self, new_store: NewStore) -> None:
         with _opened(new_store) as one, _opened(new_store) as other:

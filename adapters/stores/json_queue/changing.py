@@ -20,13 +20,20 @@ from ....kernel.fields import FIELDS, TRIGGERS, parse_schedule
 from ....kernel.firing import Ending
 from ....kernel.ports import Row
 from ....kernel.record import ACTIVE, ARCHIVED, BROKEN, COMPLETED, DESTROYED, PAUSED, Occurrence, Record
-from ....kernel.rules import definition_of
+from ....kernel.rules import definition_of, schedule_of
 from ....kernel.schedule import Schedule, choice, label
 from ....kernel.showing import DAMAGE
-from ....kernel.times import to_datetime, to_micros
+from ....kernel.times import maybe_datetime, to_datetime, to_micros
 from ....kernel.values import Outcome, Status
 from .items import count_in, fields_in, repeat_of
-from .stamps import Aspects, aspects_of
+from .stamps import TIME_KEYS, Aspects, aspects_of
+
+_ALL = Aspects(True, True, True, True)
+_JCODE_KEYS = {
+    *("id", "context", "created_at", "task_description", "working_dir", "git_branch"),
+    *("additional_context", "relevant_files", "repeat", "target"),
+}
+_MEANINGFUL = (*FIELDS, *_JCODE_KEYS, "status", "scheduled_for")
 
 
 def _time(books: Books, holder: dict[str, Any], key: str, tz: object = None) -> int | None:
@@ -35,32 +42,32 @@ def _time(books: Books, holder: dict[str, Any], key: str, tz: object = None) -> 
     return to_micros(times.instant(value, key, times.zone(tz or "UTC").key, to_datetime(books.now)))
 
 
+def _next_time(books: Books, item: dict[str, Any]) -> int | None:
+    key = next((key for key in TIME_KEYS if item.get(key) is not None), TIME_KEYS[-1])
+    return _time(books, item, key, item.get("tz") or item.get("timezone"))
+
+
 def _schedule(books: Books, item: Any, old: Record | None, edited: Aspects) -> Schedule:
-    """What was not edited of the item's time and count is taken from `old`, where they may have moved on."""
+    """A time or count that was not edited is taken from `old`, where it may have moved on."""
     given = fields_in(item)
-    at = _time(books, item, "scheduled_for", given.get("tz"))
-    if not given.keys() & set(TRIGGERS):
+    at, repeat = _next_time(books, item), repeat_of(item)
+    if item.get("at") is not None or not given.keys() & set(TRIGGERS):
         if at is None:
             raise InvalidInput("scheduled_for", 'it is missing. Give a time such as "2031-07-05T08:00:00Z".')
         unmoved = old.anchor if old is not None and old.rules.once and not edited.time else None
         given["at"] = to_datetime(unmoved or at)
     elif "interval" in given:
-        if at is not None and edited.time and (old is None or at > (old.last_run_at or 0)):
-            given["start"] = to_datetime(at)
-        elif old is not None and old.rules.period and old.anchor is not None:
-            given.setdefault("start", to_datetime(old.anchor))
-    if (repeat := repeat_of(item)) is not None and repeat.get("remaining") is not None:
-        if old is not None and not edited.remaining:
-            given["max_iterations"] = old.rules.max_iterations
-        else:
-            done = old.iterations if old is not None and old.due is not None and not old.rules.once else 0
-            if old is not None and old.due is None and not old.rules.once and not edited.time:
-                done = old.iterations
-            given["max_iterations"] = done + count_in(repeat, "remaining")
+        if old is not None and old.rules.period and (not edited.time or (at or 0) <= (old.last_run_at or 0)):
+            at = old.anchor
+        given["start"] = maybe_datetime(at)
+    if repeat is not None and old is not None and not edited.remaining:
+        given.setdefault("max_iterations", old.rules.max_iterations)
+    elif repeat is not None and repeat.get("remaining") is not None:
+        done = (
+            0 if old is None or (old.due is None and edited.time) else old.iterations
+        )  # a revival counts anew
+        given["max_iterations"] = done + count_in(repeat, "remaining")
     return parse_schedule(given, now=to_datetime(books.now), trusted=True)
-
-
-_ALL = Aspects(True, True, True, True)
 
 
 def readable(books: Books, item: Any) -> bool:
@@ -89,7 +96,7 @@ def add(books: Books, n: int, series_id: str, item: Any, stored_status: str = ""
     schedule = _schedule(books, item, None, _ALL)
     definition, status = definition_of(schedule), _status(item)
     _check_name(books, schedule, n)
-    queued = definition.anchor if definition.rules.once or item.get("scheduled_for") else None
+    queued = None if item.get("start") else definition.anchor  # a past `start` only sets the grid
     record = lifecycle.create(n, series_id, definition, min(books.now, queued or books.now))
     record.created_at, record.stored_status = books.now, stored_status
     with suppress(InvalidInput):  # it is only for show
@@ -127,7 +134,7 @@ def revivable(books: Books, row: Row, item: Any, base: Aspects | None) -> bool:
     if row[2] != COMPLETED or base is None or aspects_of(item).time == base.time:
         return False
     try:
-        return (_time(books, item, "scheduled_for", item.get("tz")) or 0) > books.now
+        return (_next_time(books, item) or 0) > books.now
     except InvalidInput:
         return True  # to be shown as broken
 
@@ -161,9 +168,10 @@ def edit(books: Books, row: Row, item: Any, edited: Aspects) -> None:
             raise InvalidInput("created_by_session", "it cannot be changed. Add a new item for that session.")
         _check_name(books, schedule, old.n)
         definition = definition_of(schedule)
-        overdue = definition.anchor if definition.rules.once and old.due is not None else None
-        now = min(books.now, overdue or books.now)
-        lifecycle.redefine(copy(old), definition, now)
+        now, at = books.now, definition.anchor or 0
+        if definition.rules.once and old.due is not None and at > (old.last_run_at or 0):
+            now = min(now, at)  # overdue, and not what has fired already
+        lifecycle.redefine(copy(old), definition, now)  # a rehearsal, since it may raise half way
         lifecycle.redefine(old, definition, now)
         if old.book is None:
             account = books.own_account(old)
@@ -175,8 +183,6 @@ def edit(books: Books, row: Row, item: Any, edited: Aspects) -> None:
 
 def _retimed(old: Record, schedule: Schedule, edited: Aspects) -> Schedule:
     """The series as it is now, with only the item's time and count."""
-    from ....kernel.rules import schedule_of
-
     present = schedule_of(old.definition())
     if edited.time and type(schedule.trigger) is type(present.trigger):
         for name in ("at", "start"):
@@ -188,22 +194,18 @@ def _retimed(old: Record, schedule: Schedule, edited: Aspects) -> Schedule:
 
 def set_aside(books: Books, n: int, series_id: str, row: Row | None, item: Any, problem: str) -> None:
     """The series' state is kept beside the problem, so that correcting the item brings it all back."""
-    books.flush()
+    aside: dict[str, Any] = {}
     if row is None:
-        books.save(stand_in := _stand_in(books, n, series_id, item))
-        stand_in.status = PAUSED
-        aside: dict[str, Any] = {}
+        books.save(_stand_in(books, n, series_id, item))
     elif row[2] == BROKEN:
-        aside = {}
         with suppress(*DAMAGE):
             aside = {key: codec.loads(row[18])[key] for key in ("status", "state")}
-    else:
-        if (record := books.adopt(row)) and record.node:
-            _interrupt(books, record)
-        books.flush()
-        aside = {"status": (row := books.tx.series([n])[0])[2], "state": row[18]}
+    elif (record := books.adopt(row)) and record.node:
+        _interrupt(books, record)
     books.flush()
     stored = books.tx.series([n])[0]
+    if row is not None and row[2] != BROKEN:
+        aside = {"status": stored[2], "state": stored[18]}
     books.set_aside((*stored[:18], codec.dumps(aside | {"problem": problem[:500]})))
     books.flush()
 
@@ -244,10 +246,3 @@ def misspelt(keys: Iterable[str]) -> str | None:
         if near := difflib.get_close_matches(key[:40].lower(), _MEANINGFUL, n=1, cutoff=0.8):
             return f"{shown(key)}, which may be meant as {near[0]!r}"
     return None
-
-
-_JCODE_KEYS = {
-    *("id", "context", "created_at", "task_description", "working_dir", "git_branch"),
-    *("additional_context", "relevant_files", "repeat", "target"),
-}
-_MEANINGFUL = (*FIELDS, *_JCODE_KEYS, "status", "scheduled_for")

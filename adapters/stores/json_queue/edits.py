@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ....actors.books.books import Books
-from ....kernel.errors import Conflict, InvalidInput, StoreError, shown
+from ....kernel.errors import Conflict, InvalidInput, shown
 from ....kernel.ports import Row, Transaction
 from ....kernel.record import BROKEN
 from ....kernel.settings import Settings
@@ -21,6 +21,8 @@ from .listing import Lister, kept_for
 from .stamps import Aspects, Stamp, aspects_of, stamp_on
 
 CAUSE = "queue_file"  # of the alerts raised here
+
+_COPIES = 4  # edited copies of one item that are remembered, besides the one with no stamp
 
 
 class Entry(NamedTuple):
@@ -53,18 +55,12 @@ class Reading:
 
     def apply(self) -> None:
         books, ids = self.books, [entry.id for entry in self._entries]
-        if self._revision > self._index.seq:
-            raise StoreError(
-                f"{self._name} is newer than its journal, which was cut short or restored alone. Both were "
-                "left as they are. Restore them from the same backup."
-            )
         rows, kept = {row[1]: row for row in books.tx.by_id(ids)}, kept_for(books.tx, ids)
         missing = self._index.listed.keys() - {row[0] for row in rows.values()}
-        self._nameless = any(
-            entry.id not in rows and not (isinstance(entry.item, dict) and entry.item.get("context"))
-            and not changing.readable(books, entry.item)
+        self._nameless = bool(missing) and any(
+            id_in(entry.item) is None and entry.id not in rows and not changing.readable(books, entry.item)
             for entry in self._entries
-        )  # fmt: skip
+        )
         self._remove(books.tx.series(sorted(missing)))  # first, since it frees names
         numbers = iter(books.tx.allocate(len(ids) - len(rows)))
         for entry in self._entries:
@@ -86,7 +82,7 @@ class Reading:
 
     def _finished(self, entry: Entry, base: Aspects | None, *, removed: bool = False) -> None:
         self.outdated = True
-        if removed or base != aspects_of(entry.item):
+        if removed or entry.stamp is None or base != aspects_of(entry.item):
             self._ignored.append(entry.id)
 
     def _known(self, entry: Entry, row: Row, kept: dict[str, Any]) -> None:
@@ -107,7 +103,8 @@ class Reading:
         self, entry: Entry, n: int, row: Row | None, kept: dict[str, Any], base: Aspects | None
     ) -> None:
         books, aspects = self.books, aspects_of(entry.item)
-        seen = {key: sums for key, sums in kept.get("seen", {}).items() if not key}
+        seen = kept.get("seen", {})
+        seen = {key: seen[key] for key in ("", *list(seen)[-_COPIES:]) if key in seen}
         note: dict[str, Any] = {"seen": seen | {entry.stamp.text if entry.stamp else "": list(aspects)}}
         if row is None or kept.get("copy") == self._copy or row[2] not in LISTED:
             note["copy"] = self._copy
@@ -167,10 +164,10 @@ def _identify(items: Sequence[Any], store_id: str) -> list[Entry]:
     entries: dict[str, Entry] = {}
     repeats: Counter[str] = Counter()
     for item in items:
-        series_id, problem = id_in(item), None
-        if series_id is None or series_id in entries:
-            if series_id is not None:
-                problem = f"an earlier item has the id {shown(series_id)} too. Give this one its own."
+        series_id, problem = id_in(item) or "", None
+        if series_id in entries:
+            problem = f"an earlier item has the id {shown(series_id)} too. Give this one its own."
+        if problem or not series_id:
             first = made_up_id(item, 0)
             while (series_id := made_up_id(item, repeats[first])) in entries:
                 repeats[first] += 1

@@ -1,5 +1,6 @@
 """Replacing a file atomically, and noticing that someone else has."""
 
+import fcntl
 import hashlib
 import os
 import time
@@ -8,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+REBUILD = '{"rebuild": true}'  # as the content of either file, asks for it to be made from the other
+
 _CLOCK_GRAIN = 50_000_000  # nanoseconds within which two writes may get the same time
 
 
 def sync(descriptor: int) -> None:
     """On macOS a plain sync stops at the drive's cache."""
-    import fcntl
-
     if full := getattr(fcntl, "F_FULLFSYNC", None):
         fcntl.fcntl(descriptor, full)
     else:
@@ -44,6 +45,10 @@ def draft_of(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
 def finish(file: BinaryIO) -> None:
     file.flush()
     sync(file.fileno())
+
+
+def asks_for_rebuild(data: bytes) -> bool:
+    return len(data) < 100 and b"".join(data.split()) == REBUILD.replace(" ", "").encode()
 
 
 def digest_of(data: bytes) -> str:

@@ -9,11 +9,10 @@ from ....kernel.budget import whole
 from ....kernel.errors import InvalidInput, StoreError, shown
 from ....kernel.fields import ALIASES, FIELDS, TRIGGERS, parse_number
 from ....kernel.schedule import label
-from .files import digest_of
-from .stamps import STAMP
+from .files import REBUILD, asks_for_rebuild, digest_of
+from .stamps import STAMP, TIME_KEYS
 
 KEPT = "item:"  # note of what a series' item held besides its schedule, by the series' id
-REBUILD = '{"rebuild": true}'
 OWN_KEYS = frozenset((*FIELDS, *ALIASES))
 SESSION_KEYS = {"session": "session_id", "spawn": "parent_session_id", "ambient": "session_id"}
 
@@ -35,7 +34,7 @@ def read_queue(data: bytes, path: Path) -> Queue:
         raise _unreadable(path, str(error)) from None
     if isinstance(top, list):
         return Queue(top, None)
-    if top == codec.loads(REBUILD):
+    if asks_for_rebuild(data):
         return Queue(None, None)
     if isinstance(top, dict) and isinstance(top.get("items"), list):
         return Queue(top["items"], top | {"items": []})
@@ -101,7 +100,7 @@ def count_in(repeat: dict[str, Any], key: str) -> int:
 
 
 def fields_in(item: Any) -> dict[str, Any]:
-    """An item's fields for `parse_schedule`, less `scheduled_for` and `repeat.remaining`."""
+    """An item's fields for `parse_schedule`, less its time and `repeat.remaining`."""
     if not isinstance(item, dict):
         raise InvalidInput("item", f"{shown(item)} is not a JSON object. Correct it, or remove it.")
     given: dict[str, Any] = {}
@@ -111,8 +110,8 @@ def fields_in(item: Any) -> dict[str, Any]:
             raise InvalidInput(key, f"it disagrees with another key that gives the {name}. Keep one.")
 
     for key, value in item.items():
-        if key in OWN_KEYS and key != "target":
-            put(ALIASES.get(key, key), value, key)
+        if key in OWN_KEYS and key not in ("target", *TIME_KEYS):
+            put(ALIASES.get(key) or key, value, key)
     put("prompt", task_of(item) or None, "context")
     if isinstance(given.get("prompt"), str) and given["prompt"].strip():
         given["prompt"] += details_of(item)
@@ -127,7 +126,7 @@ def fields_in(item: Any) -> dict[str, Any]:
             )
         put("session", _text(target, SESSION_KEYS[kind]) or None, "target")
         target = _TARGETS[kind]
-    elif target is None and not given.keys() & {*TRIGGERS, "session", "mode"}:
+    elif target is None and not item.keys() & {*TRIGGERS, "every", "session", "mode"}:
         target = "ambient"
     put("target", target, "target")
 

@@ -8,6 +8,7 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from io import BufferedRandom, RawIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ from .index import Index
 
 FORMAT = 1
 LEAST_TAIL = 1 << 20  # bytes of commits below which compacting is not worth its syncs
+AFRESH = f"give it the content {files.REBUILD} to start afresh from the items in the queue file."
 
 _BODY = len('{"crc":"00000000",')
 
@@ -39,7 +41,7 @@ class Journal:
         self.path = path
         self.index = Index()
         self.doubtful = False  # a sync failed, so the disk may not hold what the file seems to
-        self._file: BinaryIO | None = None
+        self._file: RawIOBase | None = None
         self._inode = 0
         self._snapshot_size = 0
         self._size = 0  # up to the end of the last whole line
@@ -54,7 +56,10 @@ class Journal:
 
     def behind(self) -> bool:
         if self._file is None:
-            return self.path.exists() and self.path.stat().st_size > 0
+            if not self.path.exists():
+                return False
+            with self.path.open("rb") as file:
+                return not files.asks_for_rebuild(file.read(100))
         status = self.path.stat()
         return (status.st_ino, status.st_size) != (self._inode, self._size)
 
@@ -116,7 +121,7 @@ class Journal:
             raise self._damaged("its header fails its checksum")
         return header
 
-    def _read_commits(self, file: BinaryIO) -> None:
+    def _read_commits(self, file: RawIOBase) -> None:
         end = os.fstat(file.fileno()).st_size
         if end < self._size:
             raise self._damaged("it was cut short while it was open")
@@ -130,7 +135,7 @@ class Journal:
                 self.index.replay(commit)
             self._size += len(line)
 
-    def _lines_from(self, file: BinaryIO, offset: int) -> Iterator[bytes]:
+    def _lines_from(self, file: RawIOBase, offset: int) -> Iterator[bytes]:
         """Through a new buffer, since an old one may hold a torn line that has been cut off since."""
         with open(file.fileno(), "rb", closefd=False) as reader:
             reader.seek(offset)
@@ -143,17 +148,17 @@ class Journal:
         entry: dict[str, Any] = codec.loads(line)
         return entry
 
-    def _use(self, file: BinaryIO) -> None:
+    def _use(self, file: BufferedRandom) -> None:
         """Takes over a file that is positioned at the end of its snapshot."""
         if self._file is not None:
             self._file.close()
-        self._file, self._inode = file, os.fstat(file.fileno()).st_ino
-        self._snapshot_size = self._size = file.tell()
+        self._inode, self._size = os.fstat(file.fileno()).st_ino, file.tell()
+        self._file, self._snapshot_size = file.detach(), self._size
 
     def _damaged(self, why: str) -> StoreError:
         return StoreError(
             f"{self.path} is damaged or is not a wakeful journal ({why}). It was left as it is. "
-            "Restore it from a backup."
+            f"Restore it from a backup, or {AFRESH}"
         )
 
     # Writing

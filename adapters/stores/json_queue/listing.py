@@ -44,14 +44,14 @@ def kept_for(tx: Transaction, ids: list[str]) -> dict[str, dict[str, Any]]:
 
 
 def _listed(tx: Transaction) -> Iterator[tuple[Row, dict[str, Any]]]:
-    any_kept, found = bool(tx.notes_under(KEPT, limit=1)), []
+    found: list[Row] = []
     for status in LISTED:
         after = 0
         while rows := tx.find(Filter(statuses=[status]), after, _PAGE):
             found += rows
             after = rows[-1][0]
     found.sort(key=lambda row: row[0])
-    kept = kept_for(tx, [row[1] for row in found]) if any_kept else {}
+    kept = kept_for(tx, [row[1] for row in found]) if tx.notes_under(KEPT, limit=1) else {}
     return ((row, kept.get(row[1], {})) for row in found)
 
 
@@ -96,8 +96,6 @@ class Lister:
             item["status"] = PAUSED
         if _repeats(record):
             item["repeat"] = _repeat(record) | extras.get("repeat", {})
-        if rules.period and record.anchor is not None:
-            item["start"] = _time(record.anchor)
         if (options := self._options.get(rules.text)) is None:
             options = self._options[rules.text] = _options(record)
         item |= options

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from ....kernel import codec
 
 STAMP = "wakeful"
+TIME_KEYS = ("at", "start", "scheduled_for")  # only the last is written, so the others outrank it
 
-_APART = (STAMP, "scheduled_for", "status", "repeat")
+_APART = (STAMP, *TIME_KEYS, "status", "repeat")
 _PROGRESS = ("remaining", "active_run", "skipped")
 _FORM = re.compile(r"([0-9]{1,18})((?:-[0-9a-f]{8}){5})")
 
@@ -45,9 +46,8 @@ def aspects_of(item: Any) -> Aspects:
     if isinstance(repeat, dict):
         remaining = repeat.get("remaining")
         repeat = {key: value for key, value in repeat.items() if key not in _PROGRESS}
-    return Aspects(
-        _sum(item.get("scheduled_for")), _sum(remaining), _sum(item.get("status")), _sum((rest, repeat))
-    )
+    time = [item.get(key) for key in TIME_KEYS]
+    return Aspects(_sum(time), _sum(remaining), _sum(item.get("status")), _sum((rest, repeat)))
 
 
 def _seal(store_id: str, series_id: str, revision: int) -> int:

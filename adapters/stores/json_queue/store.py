@@ -6,7 +6,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,8 @@ from ....kernel.errors import StoreError, StoreUnavailable
 from ..tick_lock import TickLock
 from . import edits, files
 from .index import Recording
-from .items import REBUILD, Queue, read_queue
-from .journal import Journal
+from .items import Queue, id_in, read_queue
+from .journal import AFRESH, Journal
 from .listing import next_envelope, queue_text
 from .stamps import stamp_on
 
@@ -74,7 +74,7 @@ class JsonQueueStore:
                 if journal.behind():
                     with suppress(StoreError):  # the bulk of it needs no lock; errors are met again under it
                         journal.catch_up()
-                with self._locked() if self.journal_path.exists() else nullcontext():
+                with self._still():
                     self._catch_up()
                     if self._file.digest != journal.index.standing.digest:
                         self._check_paired(self._read_queue())
@@ -90,7 +90,7 @@ class JsonQueueStore:
                 return
             if self.journal_path.exists():
                 raise StoreError(
-                    f"{self.name} is missing, but its journal is there. Create it with the content {REBUILD} "
+                    f"{self.name} is missing, but its journal is there. Create it with the content {files.REBUILD} "
                     f"to have it written again, or delete {self.journal_path} too to start afresh."
                 )
             with files.draft_of(self.path) as (draft, file):
@@ -100,14 +100,18 @@ class JsonQueueStore:
 
     def _read_queue(self) -> Queue:
         data = self._file.read()
-        return read_queue(data if data or self._journal.started() else b"[]", self.path)
+        return read_queue(data if data or self._journal.index.seq else b"[]", self.path)
 
     def _check_paired(self, queue: Queue) -> None:
-        if not self.journal_path.exists() and any(stamp_on(item, "", "") for item in queue.items or ()):
-            raise StoreError(
-                f"{self.name} has lost its journal, which holds what has fired and been spent. Restore "
-                f"{self.journal_path}, or create it as an empty file to start afresh from the items."
-            )
+        index, lost = self._journal.index, not self.journal_path.exists()
+        for item in queue.items or ():
+            stamp = stamp_on(item, index.store_id, id_in(item) or "")
+            if stamp and (lost or (stamp.ours and stamp.revision > index.seq)):
+                raise StoreError(
+                    f"{self.journal_path}, which holds what has fired and been spent, is "
+                    f"{'missing' if lost else 'cut short, or older than its queue file'}. Nothing was changed. "
+                    f"Restore it, or {AFRESH}"
+                )
 
     def close(self) -> None:
         with self._mutex:
@@ -129,8 +133,11 @@ class JsonQueueStore:
 
     @contextmanager
     def _reading(self, now: int) -> Iterator[Recording]:
-        self._look()
-        self._read_edits(now)
+        self._notice(self._file.differs())
+        if self._journal.behind() or self._unread():
+            with self._still():
+                self._catch_up()
+                self._read_edits(now)
         index = self._journal.index
         index.connection.execute("SAVEPOINT reading")
         try:
@@ -158,7 +165,10 @@ class JsonQueueStore:
 
     def changed(self) -> bool:
         with self._mutex, self._translated():
-            self._look()
+            self._notice(self._file.differs())
+            if self._journal.behind():
+                with self._still():
+                    self._catch_up()
             if self._wrote and not self._news and self._due_for_listing():
                 with self._kept_behind(), self._locked():
                     self._catch_up()
@@ -174,13 +184,9 @@ class JsonQueueStore:
 
     # Catching up
 
-    def _look(self) -> None:
-        """Takes the lock only if a writer may be between its two files."""
-        journal = self._journal
-        self._notice(self._file.differs())
-        if journal.behind() or (journal.started() and self._unread()):
-            with self._locked():
-                self._catch_up()
+    def _still(self) -> AbstractContextManager[None]:
+        """Keeps writers out while both files are read. A queue that was never written to gets no lock file."""
+        return self._locked() if self.journal_path.exists() else nullcontext()
 
     def _catch_up(self) -> None:
         journal = self._journal
@@ -219,7 +225,7 @@ class JsonQueueStore:
             try:
                 items, envelope = self._read_queue()
             except StoreError as error:
-                if not self._journal.started():
+                if not index.seq:
                     raise
                 self._alerts = [f"{error} Its series go on as they were."]
                 edits.alert(tx, self._alerts[0])
