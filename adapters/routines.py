@@ -4,6 +4,7 @@
 [routines.NAME]       one routine; or [[routines]] with a `name`
 """
 
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
@@ -47,9 +48,11 @@ def _document(text: str) -> dict[str, Any]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        place = re.search(r"at line ([0-9]+)", str(error))
+        line = ", in " + shown(text.split("\n")[int(place[1]) - 1].rstrip("\r")) if place else ""
         raise InvalidInput(
             "routines",
-            f"the file is not valid TOML: {str(error)[:200]}. "
+            f"the file is not valid TOML: {str(error)[:200]}{line}. "
             'Text goes in straight quotes, as in interval = "15m", and a name or field appears once.',
         ) from None
     for key in document:

@@ -37,6 +37,7 @@ from .terminal import Table, counted, say, say_json, say_pairs
 @pass_invocation
 def budget(
     invocation: Invocation,
+    /,
     scope: str | None,
     daily: str | None,
     total: str | None,

@@ -1,15 +1,19 @@
 """An open store as its caller may use it: all of it for the operator, one owner's part inside a run."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from attrs import evolve, frozen
 
 from ...actors.scheduler import Scheduler
 from ...kernel.budget import Budget
-from ...kernel.errors import InvalidInput, NotFound, shown
+from ...kernel.errors import InvalidInput, shown
+from ...kernel.fields import FIELDS, TRIGGERS, fields_of
 from ...kernel.schedule import Schedule
-from ...kernel.values import Event, Series, Status
+from ...kernel.values import Event, Series
+from ..tool.limits import BUDGETS, check_edit, check_floor, is_open
+
+_INHERITED = ("mission", "shape")
+_OPEN_ON_HOSTS = (*TRIGGERS, *BUDGETS, "tz", "prompt", "priority", "max_iterations", "until")
 
 
 @frozen
@@ -34,7 +38,7 @@ class Caller:
         if self.key:
             schedules = [evolve(each, owner=self.whose(each.owner)) for each in schedules]
             for each in schedules:
-                self.check(each, await self._holder(each.name))
+                self.check(each, await self._replaced_by(each))
         changes: dict[str | None, str] = {}
 
         def note(event: Event) -> None:
@@ -52,19 +56,27 @@ class Caller:
         """Holds an agent to what the `schedule` tool would allow it."""
         if not self.key:
             return
-        from ..tool import check_edit, check_floor
-
         if replaced is None:
             check_floor(new)
         else:
             check_edit(replaced, new)
-        steps, before = new.run_budget and new.run_budget.steps, replaced and replaced.schedule.run_budget
-        most = max(self.scheduler.settings.max_steps or 0, (before or Budget()).steps or 0)
-        if steps and steps > most:
-            raise InvalidInput("run_budget", f"only the host can allow more than {most:,} steps. Lower it.")
+        if new.run_budget not in (None, replaced and replaced.schedule.run_budget):
+            steps, most = new.run_budget and new.run_budget.steps, self.scheduler.settings.max_steps
+            if new.run_budget == Budget() or (steps and most and steps > most):
+                raise InvalidInput("run_budget", f"only the host can allow more than {most} steps. Lower it.")
 
-    async def _holder(self, name: str | None) -> Series | None:
-        with suppress(NotFound):
-            if name and (series := await self.get(name)).status is not Status.ARCHIVED:
-                return series
-        return None
+    def check_edit(self, series: Series, new: Schedule) -> None:
+        """An agent cannot shed what a series inherited, and on the host's own it can change little."""
+        if not self.key:
+            return
+        before, after = fields_of(series.schedule), fields_of(new)
+        for name in (name for name in FIELDS if before.get(name) != after.get(name)):
+            lifted = name not in after and name not in TRIGGERS
+            if name in _INHERITED or (series.lineage is None and (lifted or name not in _OPEN_ON_HOSTS)):
+                raise InvalidInput(name, "only the host can change it. Create a schedule of your own.")
+        self.check(new, series)
+
+    async def _replaced_by(self, new: Schedule) -> Series | None:
+        """The scheduler itself refuses the name of a host's series, and takes a spent one's for a new series."""
+        holder = await self.scheduler.named(new.name, owner=new.owner) if new.name else None
+        return holder if holder and holder.lineage is not None and is_open(holder) else None

@@ -1,11 +1,12 @@
 """`wakeful apply`, `export` and `import`."""
 
 import os
+import stat
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -21,7 +22,7 @@ from .commands import command, json_option, pass_invocation
 from .flags import read_text
 from .invocation import Invocation, default_tz
 from .screens import NOT_RUNNING, status_word
-from .terminal import Table, progress, remark, say, say_json
+from .terminal import Table, counted, progress, remark, say, say_json
 
 
 def read_routines(file: IO[bytes], *, trusted: bool) -> list[Schedule]:
@@ -86,6 +87,7 @@ def export(invocation: Invocation, file: str, force: bool, as_json: bool) -> Non
     invocation.operator_only("export the store")
     invocation.require_store()
     if file == "-":
+        _make_private(sys.stdout.buffer)
         with progress("Exported") as report:
             counts = export_store(invocation.location, sys.stdout.buffer, progress=report)
         sys.stdout.flush()
@@ -99,6 +101,14 @@ def export(invocation: Invocation, file: str, force: bool, as_json: bool) -> Non
     with _whole_or_nothing(path) as out, progress("Exported") as report:
         counts = export_store(invocation.location, out, progress=report)
     say_json(counts) if as_json else say(f"Exported {_counts(counts)} to {file}.")
+
+
+def _make_private(out: BinaryIO) -> None:
+    """`export > FILE` gets the same protection as `export FILE`, if the shell has just made that file."""
+    with suppress(OSError):
+        found = os.fstat(out.fileno())
+        if stat.S_ISREG(found.st_mode) and not found.st_size:
+            os.fchmod(out.fileno(), 0o600)
 
 
 @contextmanager
@@ -121,7 +131,7 @@ def _whole_or_nothing(path: Path) -> Iterator[BinaryIO]:
 @json_option
 @pass_invocation
 def import_(invocation: Invocation, file: BinaryIO, as_json: bool) -> None:
-    """Fill an empty store from an export in FILE, or on stdin."""
+    """Add the export in FILE, or on stdin, to the store."""
     from ..transfer import import_store
 
     invocation.operator_only("import a store")
@@ -133,4 +143,5 @@ def import_(invocation: Invocation, file: BinaryIO, as_json: bool) -> None:
 
 
 def _counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    entries = counted(counts["inbox"], "inbox entry", "inbox entries")
+    return f"{counts['series']:,} series, {counted(counts['runs'], 'run')}, {entries} and the ledger"

@@ -21,8 +21,9 @@ from .flags import flag_of
 from .invocation import Invocation, data_folder
 
 _AGENTS = ("exec", "acp", "agent", "url")
+_JSON_LINES = ("reply_field", "cost_field", "tokens_field", "cumulative")
 _GOES_WITH = {
-    **dict.fromkeys(("output", "reply_field", "cost_field", "tokens_field"), ("exec",)),
+    **dict.fromkeys(("output", *_JSON_LINES), ("exec",)),
     "writable": ("exec", "acp"),
     "allow": ("acp",),
 }
@@ -36,11 +37,16 @@ hosting_options = options(
     click.option(
         "--output",
         type=click.Choice(["auto", "text", "jsonl"]),
-        help="How to read its stdout. jsonl books cost as it streams. Default auto.",
+        help="How to read its stdout. jsonl books cost as it streams. Default auto, or jsonl with the next four.",
     ),
     click.option("--reply-field", metavar="NAME", help="JSON field of the reply. Default result."),
     click.option("--cost-field", metavar="NAME", help="JSON field of the cost. Default total_cost_usd."),
     click.option("--tokens-field", metavar="NAME", help="JSON field of the token count."),
+    click.option(
+        "--cumulative/--per-step",
+        default=None,
+        help="Whether those two are running totals. Default: only total_cost_usd is.",
+    ),
     click.option(
         "--writable",
         type=click.Path(exists=True, resolve_path=True),
@@ -81,7 +87,7 @@ def hosting(invocation: Invocation, flags: dict[str, Any]) -> Hosting:
     """Takes its own flags out of `flags`, and the signing secrets out of the environment."""
     secrets = {name: os.environ.pop(name, "").strip() for name in _SECRETS}
     kind, value = _one_of(flags, *_AGENTS)
-    details = {name: given for name in _GOES_WITH if (given := flags.pop(name))}
+    details = {name: given for name in _GOES_WITH if (given := flags.pop(name)) not in (None, ())}
     for name in details:
         if kind not in _GOES_WITH[name]:
             raise click.UsageError(
@@ -125,6 +131,8 @@ def _agent(
     if kind == "exec":
         from ..agents.command import CommandAgent
 
+        if details.keys() & _JSON_LINES:
+            details.setdefault("output", "jsonl")
         return CommandAgent(_program(value, "exec"), store=invocation.location, **details)
     if kind == "acp":
         from ..agents.acp import AcpAgent

@@ -48,7 +48,7 @@ def inbox(context: click.Context, /, **flags: Any) -> None:
 @_filters
 @pass_invocation
 def ls(
-    invocation: Invocation, kinds: tuple[str, ...], session: str | None, newest_first: bool, **paging: Any
+    invocation: Invocation, /, kinds: tuple[str, ...], session: str | None, newest_first: bool, **paging: Any
 ) -> None:
     """List entries that nobody has acknowledged."""
 

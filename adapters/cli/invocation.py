@@ -49,6 +49,11 @@ class Invocation:
         return os.environ.get("WAKEFUL_STORE") or str(data_folder() / "schedules.db")
 
     @property
+    def name(self) -> str:
+        """The location as it may be shown: with no password."""
+        return store_at(self.location).name
+
+    @property
     def path(self) -> Path | None:
         """The store's file, if it is of a kind that has one."""
         path: Path | None = getattr(store_at(self.location), "path", None)
@@ -56,11 +61,12 @@ class Invocation:
 
     @property
     def missing(self) -> bool:
-        return (path := self.path) is not None and not path.exists()
+        exists = getattr(self.path or store_at(self.location), "exists", None)
+        return exists is not None and not exists()
 
     def require_store(self) -> None:
         if self.missing:
-            raise NotFound(f"There is no store at {self.path}. Check --store or WAKEFUL_STORE.")
+            raise NotFound(f"There is no store at {self.name}. Check --store or WAKEFUL_STORE.")
 
     def operator_only(self, action: str) -> None:
         if self.key:
@@ -77,7 +83,7 @@ class Invocation:
             if if_missing == "refuse" or self.key:
                 self.require_store()
             if if_missing == "empty":
-                remark(f"There is no store at {self.path} yet.")
+                remark(f"There is no store at {self.name} yet.")
                 return anyio.run(self._run, MEMORY, work)
             anyio.run(self._run, MEMORY, work)
         return anyio.run(self._run, self.location, work)

@@ -6,6 +6,7 @@ import click
 from ...kernel.errors import WakefulError
 from ...kernel.fields import parse_budget
 from ..opening import open_scheduler
+from ..tool import ScheduleTool
 from .commands import command, pass_invocation
 from .invocation import Invocation, default_tz
 
@@ -33,6 +34,7 @@ from .invocation import Invocation, default_tz
 @pass_invocation
 def mcp(
     invocation: Invocation,
+    /,
     session: str,
     tz: str | None,
     owner: str | None,
@@ -44,8 +46,6 @@ def mcp(
 
     It only changes the store. Run `wakeful serve` on the same store to fire what it adds.
     """
-    from ..tool import ScheduleTool
-
     try:
         from ..mcp import serve_stdio
     except ImportError as error:

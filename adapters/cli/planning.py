@@ -63,9 +63,9 @@ def next_(after: str | None, count: int, as_json: bool, **flags: Any) -> None:
 def simulate(
     invocation: Invocation, days: int, usd_per_run: str | None, everything: bool, as_json: bool
 ) -> None:
-    """Forecast runs and spend by running the real rules on a virtual clock.
+    """Forecast the store's runs and spend.
 
-    It touches nothing, and calls no agent or monitor.
+    It plays the real rules on a virtual clock, touches nothing, and calls no agent or monitor.
     """
     from .. import simulation
 
@@ -101,13 +101,15 @@ def _say(result: "Simulation", most: int | None) -> None:
         f"{dollars_text(result.known_usd)}, plus {counted(result.unknown_series, 'series', 'series')} with no "
         "metered run yet (see --usd-per-run)"
     )
-    say(f"The next {counted(result.days, 'day')}")
+    say(f"The next {counted(round(result.days), 'day')}")
     say_pairs(
         [
             ("Runs", f"{result.runs:,}" + f", and {result.skips:,} skipped" * bool(result.skips)),
             (
                 "Busiest minute",
-                peak and f"{counted(result.busiest_minute_runs, 'run')} at {local(peak, default_tz())}",
+                f"{counted(result.busiest_minute_runs, 'run')} at {local(peak, default_tz())}"
+                if peak
+                else None,
             ),
             ("Expected", _dollars(result.expected_usd, unknown)),
             ("Worst case", _dollars(result.worst_usd, "no dollar ceiling bounds it")),

@@ -13,6 +13,7 @@ from ...kernel.fields import parse_schedule
 from ...kernel.record import BROKEN
 from ...kernel.schedule import Schedule
 from ...kernel.values import Series, Status
+from ..forecast import forecast_in
 from ..views import next_times, relative, view
 from . import screens
 from .caller import Caller
@@ -49,7 +50,7 @@ def schedule() -> None:
 @schedule_options
 @json_option
 @pass_invocation
-def create(invocation: Invocation, as_json: bool, **flags: Any) -> None:
+def create(invocation: Invocation, /, as_json: bool, **flags: Any) -> None:
     """Add a series, or update the one that has this --name.
 
     Give a prompt and one of --cron, --interval, --at and --heartbeat.
@@ -83,6 +84,7 @@ def create(invocation: Invocation, as_json: bool, **flags: Any) -> None:
 @pass_invocation
 def ls(
     invocation: Invocation,
+    /,
     status: tuple[str, ...],
     mission: str | None,
     owner: str | None,
@@ -135,7 +137,7 @@ def show(invocation: Invocation, series: str, as_json: bool) -> None:
 )
 @json_option
 @pass_invocation
-def edit(invocation: Invocation, series: str, unset: tuple[str, ...], as_json: bool, **flags: Any) -> None:
+def edit(invocation: Invocation, /, series: str, unset: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Change some options, and keep the rest, the history and the spend."""
     fields = fields_from(flags, unset)
     if not fields:
@@ -145,7 +147,7 @@ def edit(invocation: Invocation, series: str, unset: tuple[str, ...], as_json: b
     async def work(caller: Caller) -> _Confirmation:
         def changed(old: Schedule) -> Schedule:
             new = parse(with_mission_mode(fields, old), base=old)
-            caller.check(new, evolve(before, schedule=old))
+            caller.check_edit(evolve(before, schedule=old), new)
             return new
 
         before = await caller.get(series)
@@ -254,7 +256,7 @@ def run(invocation: Invocation, series: str, context: str | None, as_json: bool)
 @_series(required=False)
 @listing_options
 @pass_invocation
-def runs(invocation: Invocation, series: str | None, **paging: Any) -> None:
+def runs(invocation: Invocation, /, series: str | None, **paging: Any) -> None:
     """List the runs of one series or of all, newest first."""
     if invocation.key and series is None:
         raise InvalidInput(
@@ -277,8 +279,6 @@ _Confirmation = tuple[str, Series, str | None, bool]  # what changed, the foreca
 
 
 async def _forecast(caller: Caller, series: Series) -> str | None:
-    from ..forecast import forecast_in
-
     if series.broken or series.next_run_at is None:
         return None
     return (await forecast_in(caller.scheduler, series)).line()

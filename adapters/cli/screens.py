@@ -6,7 +6,7 @@ from ...kernel import codec
 from ...kernel.budget import DIMENSIONS, Budget, dollars_text
 from ...kernel.fields import TRIGGERS, fields_of
 from ...kernel.schedule import Mode, Schedule, Target
-from ...kernel.values import Amounts, Run, Series
+from ...kernel.values import Amounts, Outcome, Run, Series
 from ..views import describe, local, next_times, relative
 from .terminal import Table, counted, one_line, say, say_pairs
 
@@ -116,7 +116,9 @@ def took(run: Run) -> str:
 
 
 def cost(run: Run) -> str:
-    return "unknown" if run.usd is None else "~" * run.estimated + dollars_text(run.usd)
+    if run.usd is None:
+        return "-" if run.outcome in (Outcome.RUNNING, Outcome.SKIPPED) else "unknown"
+    return "~" * run.estimated + dollars_text(run.usd)
 
 
 def detail(run: Run) -> str:

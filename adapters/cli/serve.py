@@ -1,11 +1,12 @@
 """`wakeful serve`: a scheduler as a process of its own."""
 
+import asyncio
 import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import partial
 from typing import IO, Any
 
@@ -97,6 +98,7 @@ class _Web:
 @pass_invocation
 def serve(
     invocation: Invocation,
+    /,
     load: IO[bytes] | None,
     port: int | None,
     host: str | None,
@@ -130,12 +132,18 @@ def serve(
     ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
     limits = {name: _cap(name, value) for name, value in flags.items() if value is not None}
     console, log = Console(), logging.getLogger("wakeful")
+    level, propagates = log.level, log.propagate
     log.addHandler(console)
     log.setLevel(logging.INFO)
-    log.propagate = False
+    log.propagate = False  # or an agent's own logging would print each line again
     try:
-        anyio.run(_Server(invocation, chosen, limits, routines, ceiling, web, quiet, console).run)
+        anyio.run(
+            _Server(invocation, chosen, limits, routines, ceiling, web, default_tz(), quiet, console).run
+        )
     finally:
+        log.removeHandler(console)
+        log.setLevel(level)
+        log.propagate = propagates
         console.drain()
 
 
@@ -163,24 +171,25 @@ class _Server:
     routines: list[Schedule]
     ceiling: Budget | None
     web: _Web | None
+    tz: str
     quiet: bool
     console: Console
 
     async def run(self) -> None:
-        stop = self._stop_on_signal()
         dashboard = self._dashboard()
         location = self.invocation.location
-        if location != MEMORY:  # so that nothing fires under an old definition or an old ceiling
+        if location != MEMORY and (self.routines or self.ceiling):  # first, so nothing fires on the old terms
             async with open_scheduler(location, **self.limits) as manager:
                 await self._prepare(manager)
-        async with self._open() as scheduler:
-            self._announce(scheduler)
-            if location == MEMORY:
-                await self._prepare(scheduler)
-            await self._until(stop, dashboard and partial(dashboard, scheduler))
-            self.console.say(
-                "Stopping. Runs in progress get a moment to finish; signal again to quit at once."
-            )
+        with _stop_on_signal() as stop:
+            async with self._open() as scheduler:
+                self._announce(scheduler)
+                if location == MEMORY:
+                    await self._prepare(scheduler)
+                await self._until(stop, dashboard and partial(dashboard, scheduler))
+                self.console.say(
+                    "Stopping. Runs in progress get a moment to finish; signal again to quit at once."
+                )
         deadline = threading.Timer(EXIT_WITHIN, self._quit)  # for threads and tasks that an agent left behind
         deadline.daemon = True
         deadline.start()
@@ -204,7 +213,7 @@ class _Server:
 
     def _announce(self, scheduler: Scheduler) -> None:
         cap = scheduler.settings.max_unmetered_calls
-        scheduler.observe(RunLog(self.console, default_tz(), cap, quiet=self.quiet))
+        scheduler.observe(RunLog(self.console, self.tz, cap, quiet=self.quiet))
         for line in self.hosting.remarks:
             self.console.say(line)
         if scheduler.role == "standby":
@@ -226,14 +235,21 @@ class _Server:
             server._listen(self.web.host, self.web.port).close()  # fails now, before any run has started
         except WakefulError as error:
             raise WakefulError(f"{error} See --port and --no-web.") from None
+        given = self.web.token is not None  # one that lasts is kept out of logs
+
+        def announce(link: str) -> None:
+            self.console.say(
+                f"Dashboard: {link.partition('#')[0] + ' (sign in with WAKEFUL_TOKEN)' if given else link}"
+            )
+
         return partial(
             server.serve,
             hosts=self.web.names,
-            tz=default_tz(),
+            tz=self.tz,
             host=self.web.host,
             port=self.web.port,
             token=self.web.token,
-            on_ready=lambda link: self.console.say(f"Dashboard: {link}"),
+            on_ready=announce,
         )
 
     async def _until(self, stop: anyio.Event, dashboard: Callable[[], Any] | None) -> None:
@@ -246,22 +262,6 @@ class _Server:
         except* WakefulError as failures:
             raise failures.exceptions[0] from None
 
-    def _stop_on_signal(self) -> anyio.Event:
-        """The first signal asks for a shutdown. The second kills, even if an agent blocks the event loop."""
-        import asyncio
-
-        loop, stop = asyncio.get_running_loop(), anyio.Event()
-        numbers = (signal.SIGINT, signal.SIGTERM)
-
-        def on_signal(*_: object) -> None:
-            for number in numbers:
-                signal.signal(number, signal.SIG_DFL)
-            loop.call_soon_threadsafe(stop.set)
-
-        for number in numbers:
-            signal.signal(number, on_signal)
-        return stop
-
     def _abandon(self, keys: list[str]) -> None:
         self.console.say(f"Exiting without {', '.join(keys)}. The outcome is on record.", STDERR)
         self._quit()
@@ -269,3 +269,23 @@ class _Server:
     def _quit(self) -> None:
         self.console.drain()
         os._exit(0)
+
+
+@contextmanager
+def _stop_on_signal() -> Iterator[anyio.Event]:
+    """The first signal asks for a shutdown. The second kills, even if an agent blocks the event loop."""
+    loop, stop = asyncio.get_running_loop(), anyio.Event()
+
+    def on_signal(*_: object) -> None:
+        for number in before:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop.set)
+
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    for number in before:
+        signal.signal(number, on_signal)
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -8,6 +8,7 @@ import click
 from ...kernel.budget import DIMENSIONS, dollars_text
 from ...kernel.record import BROKEN
 from ...kernel.values import Balance, Health, Outcome, Run, Series, Status
+from ..forecast import scopes_of
 from ..views import relative, spelled, view
 from . import screens
 from .caller import Caller
@@ -39,12 +40,10 @@ _IDLE = {
 @pass_invocation
 def status(invocation: Invocation, series: str | None, as_json: bool) -> None:
     """Say whether a scheduler runs, is behind, or skips something."""
-    name = invocation.path
 
     async def work(caller: Caller) -> None:
-        store = str(name or caller.scheduler.store_name)
         if series is None:
-            await _of_store(caller, store, as_json)
+            await _of_store(caller, invocation.name, as_json)
         else:
             await _of_series(caller, await caller.get(series), as_json)
 
@@ -70,7 +69,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         [
             ("Store", store),
             ("Series", ", ".join(f"{n:,} {word}" for word, n in health.series.items() if n) or "none"),
-            ("Next", health.next_run_at and relative(health.next_run_at, now)),
+            ("Next", relative(health.next_run_at, now) if health.next_run_at else None),
             ("Running", counted(health.runs_in_progress, "run")),
             ("Inbox", ", ".join(_waiting(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
@@ -120,9 +119,7 @@ def _exhausted(balance: Balance) -> str | None:
 async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
     scheduler, schedule = caller.scheduler, series.schedule
     health, runs = await scheduler.status(), await scheduler.runs(series, limit=5)
-    scopes = ["store", *(f"series:{each}" for each in (series.id,) if not series.broken)]
-    scopes += [f"owner:{schedule.owner}"] * bool(schedule.owner)
-    scopes += [f"mission:{schedule.mission}"] * bool(schedule.mission)
+    scopes = [] if series.broken else [f"series:{series.id}", *scopes_of(schedule, None), "store"]
     balances = [await scheduler.budgets.get(scope) for scope in scopes]
     why = list(_reasons(series, health, balances, runs))
     if as_json:

@@ -1,0 +1,92 @@
+"""Inside a run, the command line is an agent's."""
+
+import pytest
+
+from tests.adapters.cli.history import play
+from wakeful import Budget, Every, Schedule
+
+CREATE = "schedule create --message again"
+
+
+@pytest.fixture
+def agent(cli):
+    host_made = {"owner": "alice", "max_iterations": 9, "daily_budget": Budget(usd=1)}
+    parent, _ = play(
+        cli.store,
+        [
+            Schedule(Every("10m"), "x", name="mine", mode="task", mission="m", **host_made),
+            Schedule(Every("10m"), "x", name="theirs", mode="task", mission="m", owner="bob"),
+        ],
+        minutes=15,
+    )
+    return cli.with_env(WAKEFUL_KEY=f"{parent.id}:1")
+
+
+def test_what_it_creates_belongs_to_the_runs_owner(cli, agent):
+    made = agent.json(f"{CREATE} --interval 1m")
+    assert made["schedule"]["owner"] == "alice"
+    assert made["lineage"] == [cli.json("schedule show mine")["id"]]
+
+
+def test_it_sees_and_changes_only_its_owners(cli, agent):
+    assert [each["name"] for each in agent.json("schedule ls")] == ["mine"]
+    assert [each["scope"] for each in agent.json("budget")] == ["owner:alice"]
+    theirs = cli.json("schedule show theirs")
+    for line in ("show", "pause", "cancel", "destroy", "runs", "edit --message x"):
+        assert "No series" in agent.refused(f"schedule {line}", theirs["id"])
+    for line in ("status", "budget"):
+        assert "No series" in agent.refused(line, theirs["id"])
+    assert [each["name"] for each in agent.json("schedule cancel --mission m")] == ["mine"]
+    assert cli.json("schedule show theirs") == theirs
+
+
+def test_it_takes_only_its_owners_tasks(cli, agent):
+    [theirs] = [entry["id"] for entry in cli.json("inbox") if entry["name"] == "theirs"]
+    assert [entry["name"] for entry in agent.json("inbox")] == ["mine"]
+    assert [entry["name"] for entry in agent.json("inbox claim --limit 5")] == ["mine"]
+    for verb in ("show", "claim", "release", "ack"):
+        assert "None of this run's series" in agent.refused(f"inbox {verb}", theirs)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{CREATE} --interval 30s", "the floor here is 1m"),
+        (f"{CREATE} --interval 1h --monitor ls", "a command cannot be given"),
+        (f"{CREATE} --interval 1h --owner bob", "acts for 'alice' only"),
+        (f"{CREATE} --interval 1h --run-budget unlimited", "only the host"),
+        (f"{CREATE} --interval 1h --run-budget steps=1000", "only the host"),
+        (f"{CREATE} --interval 1h --name mine", "The host has a series named"),
+        ("schedule edit mine --daily-budget 2", "only the host"),
+        ("schedule edit mine --unset daily_budget", "only the host"),
+        ("schedule edit mine --unset max_iterations", "only the host"),
+        ("schedule edit mine --unset mission", "only the host"),
+        ("schedule edit mine --retries 100", "only the host"),
+        ("schedule edit mine --interval 1m", "only the host"),
+        ("schedule ls --owner bob", "acts for 'alice' only"),
+        ("schedule runs", "only its own"),
+        ("budget owner:bob", "sees only"),
+        ("budget --daily 100", "A scheduled run cannot"),
+        ("schedule run mine", "A scheduled run cannot"),
+        ("import", "A scheduled run cannot"),
+        ("export", "A scheduled run cannot"),
+        ("simulate", "A scheduled run cannot"),
+        ("serve", "A scheduled run cannot"),
+    ],
+)
+def test_it_cannot_loosen_what_binds_it(cli, agent, line, message):
+    before = cli.json("schedule ls"), cli.json("budget")
+    assert message in agent.refused(line)
+    assert (cli.json("schedule ls"), cli.json("budget")) == before
+
+
+def test_it_can_tighten_its_own_but_not_raise_a_budget_by_declaring_again(agent):
+    agent(f"{CREATE} --interval 1h --name child --daily-budget 1")
+    assert agent.json("schedule edit child --daily-budget 0.5 --interval 5m")["change"] == "updated"
+    assert "only the host" in agent.refused(f"{CREATE} --interval 1h --name child --daily-budget 1")
+
+
+def test_its_routines_file_is_held_to_the_same_rules(agent, tmp_path):
+    for body, message in [("interval = 5", "floor"), ('interval = 60\nmonitor = ["ls"]', "a command cannot")]:
+        (tmp_path / "r.toml").write_text(f'[routines.a]\nprompt = "x"\n{body}')
+        assert message in agent.refused("apply r.toml")

@@ -1,0 +1,34 @@
+import pytest
+
+from tests.adapters.cli.history import play
+from wakeful import Every, Schedule
+
+
+@pytest.fixture(autouse=True)
+def two_tasks_and_a_report(cli):
+    play(
+        cli.store, [Schedule(Every("10m"), "sweep", mode="task"), Schedule(Every("20m"), "look")], minutes=25
+    )
+
+
+def test_the_bare_command_lists(cli):
+    assert sorted(entry["kind"] for entry in cli.json("inbox")) == ["report", "task", "task"]
+    assert [entry["text"] for entry in cli.json("inbox --kind report")] == ["did look"]
+    assert "did look" in cli("inbox").stdout
+
+
+def test_a_task_is_claimed_released_and_finished(cli):
+    [first], [second] = cli.json("inbox claim --by ann"), cli.json("inbox claim --by bob")
+    assert cli.json("inbox claim") == []
+    assert "claimed by 'ann'" in cli.refused("inbox claim --by bob", first["id"])
+    cli("inbox release", first["id"])
+    assert first["id"] in cli("inbox claim --by bob").stdout
+    cli("inbox finish", first["id"])
+    cli("inbox ack", second["id"])
+    assert cli.json("inbox --kind task") == []
+
+
+def test_one_unknown_id_finishes_nothing(cli):
+    entries = cli.json("inbox")
+    assert "No inbox entry" in cli.refused("inbox ack", entries[0]["id"], "nope")
+    assert cli.json("inbox") == entries

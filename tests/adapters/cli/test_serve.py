@@ -1,0 +1,163 @@
+import json
+import re
+import shlex
+import signal
+import socket
+import sys
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "routines.toml"
+NOW = "schedule create --name job --heartbeat 1h --message hello"
+
+
+def script(path, source):
+    Path(path).write_text(source)
+    return shlex.join([sys.executable, path])
+
+
+def test_the_example_fires_with_no_agent_and_a_standby_takes_over(cli, start, tmp_path):
+    first = start("serve --no-web --load", EXAMPLE)
+    first.wait_until(lambda: re.search(r"heartbeat +ok .*\$0\.00", first.output))
+    assert "5 added" in first.output
+    folder = Path(re.search("written to transcripts in (.+)", first.output)[1])
+    assert any("Look over the open work" in each.read_text() for each in folder.rglob("*.jsonl"))
+    assert [node["pid"] for node in cli.json("status")["nodes"]] == [first.child.pid]
+    assert cli("schedule create --interval 1h --message x").stderr == ""
+
+    second = start("serve --no-web --load", EXAMPLE)
+    second.wait_for("Standby")
+    assert first.stop(signal.SIGINT) == 0
+    second.wait_for("Firing the schedules")
+    assert second.stop() == 0
+    assert "5 unchanged" in second.output
+    assert "Traceback" not in first.output + second.output and "no cost" not in first.output
+
+
+def test_children_get_the_store_and_no_secret(cli, start):
+    lists = "import os; print(*sorted(name for name in os.environ if 'WAKEFUL' in name))"
+    agent = script("agent.py", f"import sys; print(sys.stdin.read()); {lists}")
+    cli(NOW + " --monitor-name env")
+    secrets = dict.fromkeys(("WAKEFUL_TOKEN", "WAKEFUL_AGENT_SECRET", "WAKEFUL_WEBHOOK_SECRET"), "s" * 32)
+    server = start(
+        "serve --no-web --max-unmetered-calls 7 --daily-budget 3",
+        *("--exec", agent, "--monitor", f"env={script('monitor.py', lists)}"),
+        *("--notify-exec", script("notify.py", "import sys; open('sent', 'w').write(sys.stdin.read())")),
+        **secrets,
+    )
+    server.wait_for("held to 7 such calls a day")
+    [run] = cli.json("schedule runs")
+    assert "hello" in run["reply"] and run["reply"].count("WAKEFUL_STORE") == 2
+    assert not any(name in run["reply"] for name in secrets)
+    server.wait_until(lambda: Path("sent").exists() and "hello" in Path("sent").read_text())
+    assert cli.json("budget store")["daily"] == {"usd": 3}
+
+    key = cli.json("schedule run job --context 'build 812'")["key"]
+    server.wait_until(lambda: server.output.count(" ok ") == 2)
+    run = cli.json("schedule runs")[0]
+    assert run["key"] == key and "build 812" in run["reply"]
+
+
+def test_a_run_in_progress_finishes_before_it_exits(cli, start):
+    Path("bot.py").write_text(
+        "import anyio, os\n"
+        "async def agent(wake):\n"
+        "    print('started', flush=True)\n"
+        "    while not os.path.exists('go'):\n"
+        "        await anyio.sleep(0.02)\n"
+        "    await wake.spend(usd=0.25)\n"
+        "    return 'done \\x1b[2J'\n"
+    )
+    cli(NOW)
+    server = start("serve --no-web --agent bot:agent --shutdown-grace 1m")
+    server.wait_for("started")
+    server.child.terminate()
+    server.wait_for("Stopping")
+    Path("go").touch()
+    assert server.child.wait(60) == 0
+    assert re.search(r"job +ok .*\$0\.25 +done \\x1b", server.output)
+
+
+@pytest.mark.parametrize(
+    "resists",
+    [
+        "with anyio.CancelScope(shield=True): await anyio.sleep(999)",
+        "await asyncio.to_thread(time.sleep, 999)",
+    ],
+)
+def test_it_exits_regardless_of_a_run_that_resists(cli, start, resists):
+    Path("bot.py").write_text(
+        f"import anyio, asyncio, time\nasync def agent(wake):\n    print('started', flush=True)\n    {resists}\n"
+    )
+    cli(NOW)
+    server = start("serve --no-web --agent bot:agent --shutdown-grace 0 --interrupt-grace 0.1")
+    server.wait_for("started")
+    assert server.stop() == 0
+    assert [run["outcome"] for run in cli.json("schedule runs")] == ["cancelled"]
+
+
+def test_the_dashboard_needs_the_token_in_the_link(cli, start):
+    cli(NOW)
+    server = start("serve --port 0")
+    link = server.wait_until(lambda: re.search(r"http://127.0.0.1:(\d+)/#token=(\S+)\n", server.output))
+
+    def get(**headers):
+        connection = HTTPConnection("127.0.0.1", int(link[1]), timeout=60)
+        connection.request("GET", "/api/schedules", headers=headers)
+        response = connection.getresponse()
+        answer = response.status, response.read()
+        connection.close()
+        return answer
+
+    assert get()[0] == 401
+    status, body = get(Authorization=f"Bearer {link[2]}")
+    assert status == 200 and '"job"' in json.dumps(json.loads(body))
+    assert server.stop() == 0
+
+
+def test_json_lines_are_metered_and_a_lasting_token_is_not_printed(cli, start):
+    cli(NOW)
+    agent = script("agent.py", """print('{"usd": 0.1}'); print('{"usd": 0.3, "text": "hi"}')""")
+    flags = "serve --port 0 --reply-field text --cost-field usd --cumulative --exec"
+    server = start(flags, agent, WAKEFUL_TOKEN="t" * 32)
+    server.wait_until(lambda: re.search(r"job +ok .*\$0\.30 +hi", server.output))
+    server.wait_for("Dashboard: http://127.0.0.1:")
+    assert "t" * 32 not in server.output
+
+
+def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
+    cli(NOW)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        server = start("serve --port", taken.getsockname()[1])
+        assert server.child.wait(90) == 1
+    assert "is in use" in server.output and "Traceback" not in server.output
+    assert cli.json("schedule runs") == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--exec cat --agent a:b", "--exec and --agent are given together"),
+        ("--exec no-such-program", "is not a program"),
+        ("--exec 'cat | wc'", "needs a shell"),
+        ("--allow read", "--allow goes with --acp"),
+        ("--acp cat --allow everything", "is not a kind of tool"),
+        ("--agent no_such_module:agent", "No module named 'no_such_module'"),
+        ("--agent bot.py", "is not MODULE:ATTRIBUTE"),
+        ("--agent json:JSONDecoder", "cannot be woken"),
+        ("--url http://127.0.0.1/wake", "WAKEFUL_AGENT_SECRET"),
+        ("--notify-url http://127.0.0.1/hook", "WAKEFUL_WEBHOOK_SECRET"),
+        ("--monitor date", "has no name"),
+        ("--port 9000", "does not go with"),
+        ("--load named.toml", "'prs' is not registered"),
+        ("--daily-budget lots", "daily_budget"),
+        ("--max-concurrent-runs 0", "max_concurrent_runs"),
+    ],
+)
+def test_a_wrong_flag_is_refused_before_there_is_a_store(cli, monkeypatch, flags, message):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nmonitor = "prs"')
+    assert message in cli.refused(f"serve --no-web {flags}")
+    assert not cli.store.exists()

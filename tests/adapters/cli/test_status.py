@@ -1,0 +1,32 @@
+from datetime import UTC, datetime, timedelta
+
+from tests.adapters.cli.history import play
+from wakeful import AgentFailed, Budget, Every, Schedule
+
+
+def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):
+    cli(
+        "schedule create --name late --message x --at",
+        (datetime.now(UTC) - timedelta(seconds=10)).isoformat(),
+    )
+    assert "No scheduler is running, so nothing fires (1 due" in cli("status").stdout
+    health = cli.json("status")
+    assert (health["running"], health["due"], health["nodes"]) == (False, 1, [])
+    assert health["behind"] >= 10
+
+
+def test_it_names_the_ceiling_that_stopped_a_series(cli):
+    play(cli.store, [Schedule(Every("10m"), "x", name="dear", total_budget=Budget(usd=0.2))], minutes=45)
+    why = " ".join(cli.json("status dear")["why"])
+    assert "has no money left" in why and "Its last record is skipped" in why
+    assert "skipped ×2" in cli("status").stdout
+
+
+def test_it_shows_failures_and_a_pause(cli):
+    async def fails(wake):
+        raise AgentFailed("the model is down")
+
+    play(cli.store, [Schedule(Every("10m"), "x", name="flaky")], minutes=15, agent=fails)
+    cli("schedule pause flaky")
+    assert "the model is down" in cli("status").stdout
+    assert "It is paused" in cli("status flaky").stdout

@@ -1,0 +1,103 @@
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from wakeful import Budget, Cron, Every, InvalidInput, Once, Schedule
+from wakeful.adapters.routines import MAX_ROUTINES_FILE, parse_routines
+
+NOW = datetime(2031, 1, 1, tzinfo=UTC)
+EXAMPLE = Path(__file__).parents[2] / "examples" / "routines.toml"
+POLL = '[routines.poll]\ninterval = "15m"\nprompt = "poll CI"\n'
+
+
+def parse(text, **options):
+    return parse_routines(text, now=NOW, **{"trusted": True} | options)
+
+
+def test_a_routine_is_the_schedule_that_code_would_make():
+    text = """
+        [routines.nightly]
+        cron = "0 2 * * *"
+        tz = "Europe/Berlin"
+        message = "check"
+        run-budget = 0.5
+        daily_budget = { usd = 2, runs = 3 }
+        monitor = ["git", "status"]
+        metadata.team = "ops"
+    """
+    assert parse(text) == [
+        Schedule(
+            Cron("0 2 * * *", "Europe/Berlin"),
+            "check",
+            name="nightly",
+            run_budget=Budget(usd=0.5),
+            daily_budget=Budget(usd=2, runs=3),
+            monitor=["git", "status"],
+            metadata={"team": "ops"},
+        )
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        POLL,
+        POLL.replace("\n", "\r\n"),
+        POLL.replace("routines", "routine"),
+        '[[routines]]\nname = "poll"\ninterval = 900\nprompt = "poll CI"',
+        '[[routine]]\nname = "poll"\nevery = "15 min"\nmessage = "poll CI"',
+    ],
+)
+def test_each_way_of_writing_it_means_the_same(text):
+    assert parse(text) == [Schedule(Every(900), "poll CI", name="poll")]
+
+
+def test_a_routine_overrides_the_defaults_under_any_spelling():
+    text = '[defaults]\ntimezone = "Asia/Tokyo"\nsession = "ops"\n' + POLL + 'tz = "Europe/Oslo"'
+    [schedule] = parse(text)
+    assert (schedule.trigger.tz, schedule.session) == ("Europe/Oslo", "ops")
+
+
+@pytest.mark.parametrize("at", ["2031-07-05T08:00:00", '"2031-07-05 08:00"', "2031-07-05T06:00:00Z"])
+def test_a_time_without_an_offset_is_in_the_given_zone(at):
+    [schedule] = parse(f'[routines.x]\nat = {at}\nprompt = "go"', tz="Europe/Berlin")
+    assert schedule.trigger == Once(datetime(2031, 7, 5, 6, tzinfo=UTC), tz="Europe/Berlin")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (POLL + 'sesion = "ops"', "routine 'poll', sesion: there is no such field. Did you mean 'session'"),
+        (POLL + 'until = "in 2d"', "until: 'in 2d' would be a new time"),
+        (POLL + 'monitor = "gh pr list"', r'as a list: \["gh","pr","list"\]'),
+        (POLL + 'name = "other"', "differs from its heading"),
+        (POLL + POLL, "not valid TOML.*line 4"),
+        (POLL + POLL.replace(".poll", '." poll"'), "two routines have it"),
+        (POLL.replace(' "15m"', '\xa0"15m"'), r"line 2.*interval =\\xa0"),
+        (POLL.replace("routines", "rotines"), "Did you mean 'routines'"),
+        ('tz = "UTC"\n' + POLL, r"'tz' is not a section.*\[defaults\]"),
+        ('[defaults]\ncron = "@daily"\n' + POLL, "defaults, cron: routines cannot share it"),
+        ("[defaults]\nretrys = 1\n" + POLL, "defaults, retrys.*'retries'"),
+        ('[[routines]]\ninterval = 60\nprompt = "x"', "routine 1, name: it has none"),
+        ("[routines]\ninterval = 60", "'interval' is outside any routine"),
+        ("routines = 3", "not a table"),
+        ("# nothing yet", "the file has none"),
+        pytest.param("x = " + "[" * 5000, "not valid TOML", id="deep"),
+        pytest.param("#" * (MAX_ROUTINES_FILE + 1), "over 16 MB", id="large"),
+    ],
+)
+def test_a_wrong_file_is_refused_with_the_place_and_the_fix(text, message):
+    with pytest.raises(InvalidInput, match=message):
+        parse(text)
+
+
+@pytest.mark.parametrize("text", [POLL + 'monitor = ["ls"]', '[defaults]\nmonitor = ["ls"]\n' + POLL])
+def test_an_untrusted_file_cannot_give_a_command(text):
+    with pytest.raises(InvalidInput, match="a command cannot be given here"):
+        parse(text, trusted=False)
+
+
+def test_the_example_means_the_same_at_any_time():
+    text = EXAMPLE.read_text()
+    assert parse(text) == parse_routines(text, now=datetime(2040, 5, 6, tzinfo=UTC), trusted=True)
