@@ -82,7 +82,11 @@ class Membership:
     async def _renew(self) -> None:
         asked_at = anyio.current_time()
         held = await self._journal.write(self._put_lease)
-        if asked_at > self._renewed + 2 * RENEW_EVERY or anyio.current_time() > asked_at + RENEW_EVERY:
+        if (
+            not held
+            or asked_at > self._renewed + 2 * RENEW_EVERY
+            or anyio.current_time() > asked_at + RENEW_EVERY
+        ):
             self._steady_since = anyio.current_time()
         self._renewed = asked_at
         if self._host.store.shared:

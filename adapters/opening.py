@@ -3,14 +3,16 @@
 import inspect
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 
 from ..actors.clock import Clock
-from ..actors.host import Host
+from ..actors.host import Host, log
 from ..actors.root import open_root
 from ..actors.scheduler import Scheduler
 from ..kernel.budget import Budget, whole
 from ..kernel.errors import InvalidInput, shown
 from ..kernel.ports import Monitor, Receiver, SessionStore
+from ..kernel.schedule import label
 from ..kernel.settings import Settings
 from ..kernel.times import MINUTE, Duration, duration
 from ..kernel.wake import Agent, Wake
@@ -68,7 +70,7 @@ async def open_scheduler(
         idempotent=getattr(agent, "idempotent", False) is True if idempotent is None else idempotent,
         has_sessions=sessions is not None,
         collects_reports=notify is not None,
-        mission_session=mission_session,
+        mission_session=partial(_mission_session, mission_session),
     )
     clock = clock or Clock()
     opened = store_at(store, real_time=clock.real)
@@ -96,6 +98,15 @@ async def open_scheduler(
         if agent is not None:
             await root.start()
         yield scheduler
+
+
+def _mission_session(resolve: Callable[[str], str], mission: str) -> str:
+    """This runs inside a tick, so a resolver that fails must not take the other series with it."""
+    try:
+        return label("session", resolve(mission)) or _DEFAULT.mission_session(mission)
+    except Exception:
+        log.exception("mission_session failed for %r, so the default session is woken", mission)
+        return _DEFAULT.mission_session(mission)
 
 
 def _limit(value: int | None, name: str) -> int | None:

@@ -2,5 +2,7 @@
 
 from .actors.scheduler import crash
 from .actors.virtual_clock import VirtualClock
+from .adapters.sessions.contract import SessionContract
+from .adapters.stores.contract import StoreContract
 
-__all__ = ["VirtualClock", "crash"]
+__all__ = ["SessionContract", "StoreContract", "VirtualClock", "crash"]

@@ -138,9 +138,8 @@ class SqliteStore:
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         page_size = connection.execute("PRAGMA page_size").fetchone()[0]
-        if (
-            path.stat().st_size % page_size and not Path(f"{path}-wal").exists()
-        ) or 0 < path.stat().st_size < 512:
+        size, wal = path.stat().st_size, Path(f"{path}-wal")
+        if 0 < size < 512 or (size % page_size and not (wal.exists() and wal.stat().st_size)):
             raise self._damaged("it ends in the middle of a page")
         if application != APPLICATION_ID and (tables or application):
             raise StoreError(f"{self.name} is another program's database. Give wakeful a file of its own.")

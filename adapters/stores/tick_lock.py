@@ -14,11 +14,13 @@ class TickLock:
     def __init__(self, store: Path) -> None:
         self._path = store.with_name(store.name + ".tick.lock")
         self._held: BaseFileLock | None = None
+        self._patience = 0.05  # outlasts a passing `is_held`; a standby that asks again need not wait
         self._mutex = threading.Lock()
 
     def acquire(self) -> bool:
         with self._mutex:
-            self._held = self._held or self._try(patience=0.05)  # long enough for a passing `is_held`
+            self._held = self._held or self._try(self._patience)
+            self._patience = 0.0
             return self._held is not None
 
     def release(self) -> None:
