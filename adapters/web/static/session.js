@@ -21,8 +21,7 @@ export async function signIn(token) {
 
 export async function signOut() {
   localStorage.removeItem(STORED);
-  await fetch("session", { method: "DELETE" });
-  location.reload();
+  if ((await fetch("session", { method: "DELETE" })).ok) location.reload();
 }
 
 const form = document.getElementById("sign-in");

@@ -1,0 +1,105 @@
+// One series: its definition, next times and history, and what can be done to it.
+
+import { get, send, seriesPath } from "../api.js";
+import { h } from "../dom.js";
+import { absolute, count, dollars, fieldText, plural, relative, words } from "../format.js";
+import { ago, ask, badge, card, cost, empty, facts, meter, outlook, pager, repeats, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
+
+export function seriesPage(page) {
+  const path = seriesPath(page.id);
+  return {
+    async load() {
+      const [series, runs, forecast, status] = await Promise.all([
+        get(path),
+        get(`${path}/runs`, { limit: 20, after: page.after }),
+        get(`${path}/forecast`),
+        get("status"),
+      ]);
+      return { series, runs, forecast, status };
+    },
+    render: ({ series, runs, forecast }) => [
+      h(".heading",
+        h("div", h(".titled", h("h1", title(series)), statusBadge(series)), h("p.muted", series.description)),
+        h(".actions", actions(page, series))),
+      h("p.callout.bad", { hidden: !series.broken }, `This series is broken: ${series.broken}. Edit it to start afresh, or destroy it.`),
+      h("p.callout.warn", { hidden: !series.waiting }, `The next run is held: ${series.waiting}.`),
+      h(".stats", stats(series)),
+      h(".columns",
+        h(".stack", card("History", "", history(series, runs.items)), pager(page, runs.next, ["Newer", "Older"])),
+        h(".stack", card("Definition", "", definition(series)), card("Next times", forecast.tz, outlook(forecast)))),
+    ],
+  };
+}
+
+function actions(page, series) {
+  const path = seriesPath(series.id);
+  const post = (verb, done, body) => page.act(send("POST", `${path}/${verb}`, body), done);
+  const button = (name, onclick, kind = "") => h(`button${kind}`, { onclick }, name);
+  const cancel = async () => {
+    const detail = "It stops for good, and a run in progress is interrupted. Its history stays.";
+    if (await ask({ question: `Cancel ${title(series)}?`, detail, action: "Cancel the series", danger: true })) post("cancel", "Cancelled.");
+  };
+  const destroy = async () => {
+    const detail = "It is deleted with all of its history, and a run in progress is interrupted. This cannot be undone.";
+    if (!(await ask({ question: `Destroy ${title(series)}?`, detail, action: "Destroy the series", danger: true }))) return;
+    send("DELETE", path).then(() => {
+      toast("Destroyed.");
+      location.replace("#/schedules");
+    }, (error) => toast(error.message, true));
+  };
+  const usable = !series.broken && series.status !== "archived";
+  return [
+    usable && button("Run now", () => post("run", "A run was asked for."), ".primary"),
+    usable && series.status === "active" && button("Pause", () => post("pause", "Paused.")),
+    usable && series.status === "paused" && button("Resume", () => post("resume", "Resumed.")),
+    series.status !== "archived" && h("a.button", { href: `#/${path}/edit` }, "Edit"),
+    usable && button("Cancel", cancel, ".danger"),
+    button("Destroy", destroy, ".danger"),
+  ];
+}
+
+function stats(series) {
+  const { schedule, next_run_at: next } = series;
+  const spent = (label, usd, ceiling) =>
+    stat(label, [dollars(usd), ceiling !== undefined && h("small", ` of ${dollars(ceiling)}`)],
+      ceiling === undefined ? h("small", "No ceiling of its own") : meter(usd, ceiling));
+  return [
+    stat("Next run", next ? relative(next) : "None", h("small", next ? absolute(next, schedule.tz) : `It is ${series.status}`)),
+    stat("Recent runs", strip(series.recent), h("small", plural(series.iterations, "scheduled run"), series.remaining !== null && `, ${count(series.remaining)} to go`)),
+    spent("Spent today", series.usd_today, schedule.daily_budget?.usd),
+    spent("Spent in all", series.usd_total, schedule.total_budget?.usd),
+  ];
+}
+
+function definition(series) {
+  const { prompt, name, ...fields } = series.schedule;
+  const pairs = Object.entries(fields).map(([key, value]) => [key === "tz" ? "Zone" : words(key), fieldText(key, value)]);
+  return [
+    prompt && h("p.text.prompt", prompt),
+    facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
+  ];
+}
+
+function history(series, runs) {
+  if (!runs.length) return empty("No runs yet", "Wait for the next time, or choose Run now.");
+  const when = (time) => time && absolute(time, series.schedule.tz);
+  return h("ul.history", runs.map((run) => h("li", { "data-key": `${run.key} ${run.cursor}` }, h("details",
+    h("summary",
+      h("span", badge(run.outcome)),
+      h("span.muted", ago(run.started_at)),
+      h("span.clip", repeats(run), " ", (run.reason ?? run.reply)?.slice(0, 200)),
+      h("span.muted.figure", run.outcome !== "skipped" && took(run)),
+      h("span.figure", run.outcome !== "skipped" && cost(run))),
+    run.reply && h("p.text.prompt", run.reply),
+    facts([
+      ["Reason", run.reason],
+      ["Due", run.manual ? "asked for by hand" : when(run.due_at)],
+      ["Stands for", run.count > 1 && `${count(run.count)} occurrences, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
+      ["Started", when(run.started_at)],
+      ["Ended", when(run.ended_at)],
+      ["Attempt", run.attempt > 1 && count(run.attempt)],
+      ["Usage", run.steps > 0 && [plural(run.steps, "step"), run.tokens !== null && `, ${plural(run.tokens, "token")}`]],
+      ["Session", run.session],
+      ["Key", h("code", run.key)],
+    ])))));
+}

@@ -1,0 +1,110 @@
+// The parts that several pages share.
+
+import { seriesPath } from "./api.js";
+import { h } from "./dom.js";
+import { absolute, count, dollars, now, relative, span, words } from "./format.js";
+
+const TONES = {
+  good: ["ok", "active", "recovered"],
+  bad: ["failed", "timed_out", "crashed", "broken", "alert"],
+  warn: ["over_budget", "skipped", "paused"],
+  accent: ["running", "report", "task"],
+};
+
+export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "plain";
+export const badge = (state) => h(`span.badge.${tone(state)}`, state === "ok" ? "OK" : words(state));
+export const statusBadge = (series) => badge(series.broken ? "broken" : series.status);
+export const title = (series) => series.name ?? (series.schedule.prompt.trim().slice(0, 80) || series.id);
+export const seriesLink = (id, text) => h("a.name", { href: `#/${seriesPath(id)}` }, text ?? id);
+export const ago = (time) => h("time", { datetime: time, title: absolute(time) }, relative(time));
+export const empty = (heading, ...advice) => h(".empty", h("strong", heading), h("p", advice));
+export const heading = (text, ...actions) => h(".heading", h("h1", text), h(".actions", actions));
+export const newButton = () => h("a.button.primary", { href: "#/new" }, "New schedule");
+export const stat = (label, value, ...notes) => h(".card.stat", h("h2", label), h(".value", value), notes);
+
+export function card(name, aside, ...body) {
+  return h("section.card", { "aria-label": name }, h("header", h("h2", name), h("span.muted", aside)), body);
+}
+
+export function strip(outcomes, most = 12) {
+  const shown = outcomes.slice(-most);
+  const label = `Recent outcomes, oldest first: ${shown.map(words).join(", ") || "none"}`;
+  const blanks = Array.from({ length: most - shown.length }, () => h("i"));
+  const marks = shown.map((outcome) => h(`i.${tone(outcome)}`, { title: words(outcome) }));
+  return h("span.strip", { role: "img", "aria-label": label }, blanks, marks);
+}
+
+export function meter(spent, ceiling) {
+  const share = ceiling ? Math.min(spent / ceiling, 1) : 1;
+  const level = share >= 1 ? "bad" : share >= 0.8 ? "warn" : "accent";
+  return h(`span.meter.${level}`, h("i", { style: { width: `${share * 100}%` } }));
+}
+
+export function cost(run) {
+  if (run.usd !== null) return dollars(run.usd) + (run.estimated ? " est." : "");
+  return run.outcome === "running" ? "" : "unknown";
+}
+
+export function took(run) {
+  return span(((run.ended_at ? Date.parse(run.ended_at) : now()) - Date.parse(run.started_at)) / 1000);
+}
+
+export function facts(pairs) {
+  return h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+}
+
+export const repeats = (run) => run.count > 1 && h("span.muted", `×${count(run.count)}`);
+
+/** The next times and the cost, as the preview and the forecast give them. */
+export function outlook({ next_times: times, tz, summary }) {
+  return [
+    h("ol.rows.times", times.map((time) => h("li", h("span", absolute(time, tz)), h("span.muted", relative(time))))),
+    h("p.note", summary),
+  ];
+}
+
+/** Links through pages that are reached by cursor. The address keeps the cursors of the pages so far. */
+export function pager(page, next, [back, forward] = ["Previous", "Next"]) {
+  if (!next && !page.trail.length) return null;
+  const link = (text, trail) =>
+    trail ? h("a.button", { href: page.href({ after: trail.join(",") }) }, text) : h("button", { disabled: true }, text);
+  return h("nav.pager", { "aria-label": "Pages" },
+    h("span.muted", `Page ${page.trail.length + 1}`),
+    link(back, page.trail.length > 0 && page.trail.slice(0, -1)),
+    link(forward, next && [...page.trail, next]));
+}
+
+export function tabs(page, name, choices) {
+  const current = page.params.get(name) ?? "";
+  return h("nav.tabs", { "aria-label": words(name) }, choices.map(([value, label, total]) =>
+    h("a", { href: page.href({ [name]: value, after: "" }), "aria-current": value === current && "true" },
+      label, total && h("span.muted", total))));
+}
+
+let toastTimer;
+
+export function toast(text, failed = false) {
+  const box = document.getElementById("toast");
+  box.replaceChildren(h(failed ? "p.failed" : "p", text));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => box.replaceChildren(), failed ? 10_000 : 3500);
+}
+
+/** Resolves to whether the user went ahead. Escape and the first button both decline. */
+export function ask({ question, detail, action, danger = false, control }) {
+  const dialog = h("dialog.card", { "aria-labelledby": "question" },
+    h("h2", { id: "question" }, question),
+    h("p.muted", detail),
+    control,
+    h(".actions",
+      h("button", { onclick: () => dialog.close() }, "Go back"),
+      h(danger ? "button.primary.danger" : "button.primary", { onclick: () => dialog.close("yes") }, action)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
