@@ -34,9 +34,9 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def server_folder():
+def server_folder(parent=None):
     """A private folder, and the arguments that make a subprocess its owner. The servers refuse to be root."""
-    folder = Path(tempfile.mkdtemp(prefix="wakeful-postgres-"))
+    folder = Path(tempfile.mkdtemp(prefix="wakeful-postgres-", dir=parent))
     if os.geteuid():
         return folder, {"cwd": folder}
     shutil.chown(folder, "postgres", "postgres")
@@ -46,12 +46,13 @@ def server_folder():
 class Cluster:
     """`with Cluster() as cluster:` starts one, and deletes it afterwards. Keywords are server settings."""
 
-    def __init__(self, **settings):
+    def __init__(self, parent=None, **settings):
         self.programs = find_programs()
         if self.programs is None:
             raise RuntimeError("PostgreSQL is not installed: there is no initdb.")
         self.port = free_port()
         self.password = secrets.token_hex(12)
+        self.parent = parent  # of its folder
         self.folder = None
         self.running = False
         self._settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
@@ -100,7 +101,7 @@ class Cluster:
         return self.url(name)
 
     def _create(self):
-        self.folder, self._as_owner = server_folder()
+        self.folder, self._as_owner = server_folder(self.parent)
         (self.folder / "password").write_text(self.password)
         (self.folder / "password").chmod(0o644)
         options = "--no-sync --encoding=UTF8 --locale=C --auth=scram-sha-256 --pwfile=password"

@@ -23,8 +23,15 @@ _DEFAULTS = {
     "keepalives_interval": 2,
     "keepalives_count": 3,
 }
+# Stricter than libpq, which takes the tail of a password with a bare @ or / for the host or the database.
 _URL = re.compile(
-    r"(?i:postgres(?:ql)?)://(?P<place>(?:[^@/:?]*(?::[^@/]*)?@)?[^@/?]*(?:/[^@?]*)?)(?:\?(?P<options>.*))?"
+    r"""(?i:postgres(?:ql)?)://
+    (?P<place>
+        (?: [^@/:?]* (?: : (?![^@/]*\?\w+=) [^@/]* )? @ )?   # user and password
+        [^@/?]* (?: / [^@?]* )?                              # hosts and database
+    )
+    (?: \? (?P<options>.*) )?""",
+    re.VERBOSE,
 )
 _FORM = (
     "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with a number for the port and only libpq's "
@@ -51,6 +58,7 @@ def parse_address(url: str, schema: str | None = None) -> Address:
         named = [unquote(pair.removeprefix("schema=")) for pair in pairs if pair.startswith("schema=")]
         schema = next(reversed(named), DEFAULT_SCHEMA) if schema is None else schema
         rest = "&".join(pair for pair in pairs if not pair.startswith("schema="))
+        rest = rest.replace("@", "%40")
         with suppress(psycopg.Error, UnicodeError):  # libpq's message would quote the password
             options = conninfo_to_dict(f"postgresql://{parts['place']}{'?' if rest else ''}{rest}")
     if options is None or schema is None or not re.fullmatch("[0-9,]*", options.get("port", "")):

@@ -34,6 +34,7 @@ class Link:
         self.name = address.name
         connection = _connect(address)
         self.close = weakref.finalize(self, connection.close)  # also if its thread was abandoned
+        self.close.atexit = False  # a thread may still be using it
         self.wire = connection.pgconn
         self._escaping = pq.Escaping(self.wire)
         self._loader = Transformer(connection)

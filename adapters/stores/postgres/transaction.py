@@ -4,27 +4,20 @@ A series' lock is the lock on its `progress` row. Whatever gives no answer (a wr
 `unsent` and travels with the next read or with the commit.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from ....kernel import codec
 from ....kernel.ports import COLUMNS, Changes, Row
-from ..sql import KEYS, SERIES, SqlTransaction
+from ..sql import KEYS, SCHEMA, SERIES, SqlTransaction
 from .link import Link
 
-_NUMBERS = {
-    "n",
-    "created_at",
-    "anchor",
-    "finished_at",
-    "boot",
-    "priority",
-    "wake_at",
-    "ordinal",
-    "at",
-    "ready_at",
-}
+MOST_ROWS = 128  # to a statement, so that the longest prompts and replies still fit in one jsonb
+MOST_UNSENT = 1 << 20  # characters; a long transaction must neither pile up nor look idle
+
+_NUMBERS = set(re.findall(r"(\w+) (?:BIGINT|INTEGER)", SCHEMA))  # columns
 
 
 def _each(table: str, condition: str, columns: str = "*") -> str:
@@ -97,11 +90,14 @@ class PostgresTransaction(SqlTransaction):
 
     def apply(self, changes: Changes) -> None:
         super().apply(changes)
-        self.wrote = self.wrote or bool(changes)
+        self.wrote |= bool(changes)
         self._changed_series |= bool(changes.progress or changes.schedules)
 
     def put(self, table: str, rows: Sequence[Row]) -> None:
-        self._later(_upsert(table), codec.dumps(rows))
+        for start in range(0, len(rows), MOST_ROWS):
+            self._later(_upsert(table), codec.dumps(rows[start : start + MOST_ROWS]))
+            if sum(map(len, self.unsent)) > MOST_UNSENT:
+                self.query("")
         if table == "schedules":  # an import brings its own numbers
             highest = max(row[0] for row in rows)
             self._later(
@@ -109,8 +105,6 @@ class PostgresTransaction(SqlTransaction):
                 highest,
                 highest,
             )
-        if sum(map(len, self.unsent)) > 1 << 20:  # a long transaction must neither pile up nor look idle
-            self.query("")
 
     def _drop_pairs(self, table: str, compare: str, pairs: Sequence[Row], condition: str = "") -> None:
         if pairs:
@@ -155,6 +149,19 @@ class PostgresTransaction(SqlTransaction):
             limit,
             wait=False,
         )
+
+    def waiting(self, gates: Sequence[str], limit: int) -> Sequence[Row]:
+        if not gates:
+            return []
+        heads = (
+            "SELECT head.n FROM jsonb_array_elements_text(?) g CROSS JOIN LATERAL (SELECT n FROM progress "
+            "WHERE gate <> '' AND gate = g ORDER BY priority, wake_at LIMIT ?) head"
+        )
+        tail = f"WHERE n = ANY(ARRAY({heads})) ORDER BY gate, priority, wake_at"
+        return self._chosen(tail, codec.dumps(gates), limit, wait=False)
+
+    def leased(self, node: str, limit: int) -> Sequence[Row]:
+        return self._chosen("WHERE node <> '' AND node = ? LIMIT ?", node, limit, wait=False)
 
     def next_wake(self) -> int | None:
         self._ticked = True  # only a tick asks this and writes

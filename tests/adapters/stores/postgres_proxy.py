@@ -1,0 +1,90 @@
+"""A loopback TCP proxy in front of a test's own PostgreSQL, which fails as networks do."""
+
+import socket
+import threading
+from contextlib import suppress
+
+
+class Proxy:
+    """`with Proxy(cluster, url) as proxy:` and connect to `proxy.url`."""
+
+    def __init__(self, cluster, url):
+        self._target = ("127.0.0.1", cluster.port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = url.replace(f":{cluster.port}/", f":{self._listener.getsockname()[1]}/")
+        self.faults = []  # what has been done to commits
+        self.flowing = threading.Event()  # while it is clear, nothing passes and nobody is told
+        self.flowing.set()
+        self.late_commit = threading.Event()  # lets a delayed commit through
+        self._armed = None
+        self._sockets = []
+        self._threads = []
+
+    def __enter__(self):
+        self._spawn(self._accept)
+        return self
+
+    def __exit__(self, *_):
+        _cut(self._listener)
+        self._threads[0].join()
+        self.drop_all()
+        self.flowing.set()
+        self.late_commit.set()
+        for thread in self._threads:
+            thread.join()
+        for each in (self._listener, *self._sockets):
+            each.close()
+
+    def drop_all(self):
+        _cut(*self._sockets)
+
+    def spoil_commit(self, fault, containing=b""):
+        """The next such transaction's commit is `lost`, `unanswered`, or `delayed` until the client has gone."""
+        self._armed = fault, containing
+
+    def _spawn(self, target, *arguments):
+        self._threads.append(thread := threading.Thread(target=target, args=arguments, daemon=True))
+        thread.start()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                self._sockets += [client, server := socket.create_connection(self._target)]
+                abandoned = threading.Event()
+                self._spawn(self._requests, client, server, abandoned)
+                self._spawn(self._answers, client, server, abandoned)
+
+    def _requests(self, client, server, abandoned):
+        transaction = b""
+        with suppress(OSError):
+            while data := client.recv(1 << 20):
+                self.flowing.wait()
+                transaction = data if b"BEGIN" in data else transaction + data
+                if self._armed and data.endswith(b"COMMIT\0") and self._armed[1] in transaction:
+                    (fault, _), self._armed = self._armed, None
+                    self.faults.append(fault)
+                    if fault == "lost":
+                        break
+                    abandoned.set()
+                    _cut(client)
+                    if fault == "delayed":
+                        self.late_commit.wait()
+                    return server.sendall(data)
+                server.sendall(data)
+        self.flowing.wait()
+        _cut(client, server)
+
+    def _answers(self, client, server, abandoned):
+        with suppress(OSError):
+            while (data := server.recv(1 << 16)) and not abandoned.is_set():
+                self.flowing.wait()
+                client.sendall(data)
+        self.flowing.wait()
+        _cut(client, server)
+
+
+def _cut(*sockets):
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
