@@ -193,7 +193,7 @@ class _Run:
                     await self._end_of_turn(whole=stop == "end_turn")
         if client.denied:
             log.warning("Run %s was denied tools of these kinds: %s", self.wake.key, ", ".join(client.denied))
-        if stop == "end_turn" and (self.reply.strip() or not client.denied):
+        if stop == "end_turn" and (self.reply.strip() or not (client.denied or self._stopping())):
             return self.reply.strip() or None
         denied = f", after it was denied permission to: {', '.join(client.denied)}" if client.denied else ""
         raise AgentFailed(f"{self.name} gave no full reply (stop reason: {stop}){denied}")

@@ -1,0 +1,142 @@
+"""AcpAgent against a real process on the protocol's SDK."""
+
+import json
+import os
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from tests.adapters.agents.waking import time_out, wake
+from wakeful import Budget, InvalidInput, open_scheduler
+from wakeful.adapters.agents.acp import AcpAgent
+from wakeful.testing import VirtualClock
+
+# Each wake starts a Python process, so what does not depend on the loop runs on one.
+one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+
+@pytest.fixture
+def serve(tmp_path):
+    def serve(*traits, max_steps=200, **options):
+        command = [sys.executable, Path(__file__).with_name("acp_peer.py"), tmp_path, *traits]
+        agent = AcpAgent(command, state=tmp_path / "state", **options)
+        store = options.get("store", ":memory:")
+        clock = VirtualClock(datetime.now(UTC), patience=60)  # `wakeful mcp` is on the real clock
+        return open_scheduler(store, agent, clock=clock, max_steps=max_steps)
+
+    return serve
+
+
+@pytest.fixture
+def events(tmp_path):
+    (path := tmp_path / "events").touch()
+    return lambda: path.read_text().splitlines()
+
+
+@one_loop
+@pytest.mark.parametrize("traits", ["load", "resume recounts"])
+async def test_a_session_is_resumed_after_a_restart_and_each_turn_is_charged_once(
+    serve, traits, anyio_backend
+):
+    runs = []
+    for prompt in ("one", "two"):
+        async with serve(*traits.split()) as scheduler:
+            runs.append(await wake(scheduler, prompt))
+    assert [(run.reply, run.usd, run.estimated) for run in runs] == [
+        ("Heard: one", 0.25, False),
+        ("Heard: one, two", 0.25, False),
+    ]
+
+
+@one_loop
+async def test_a_session_that_is_lost_or_full_starts_afresh(serve, tmp_path, anyio_backend):
+    async with serve("resume") as scheduler:
+        await wake(scheduler, "fill")
+        assert (await wake(scheduler, "two")).reply == "Heard: two"
+        for path in tmp_path.glob("*.session"):
+            path.unlink()
+        run = await wake(scheduler, "three")
+    assert (run.reply, run.usd) == ("Heard: three", 0.25)
+
+
+@one_loop
+async def test_a_spawned_run_leaves_no_session_and_euros_are_not_dollars(serve, tmp_path, anyio_backend):
+    async with serve("resume", "delete", "euros") as scheduler:
+        run = await wake(scheduler, "hello", target="spawn")
+    assert (run.reply, run.usd) == ("Heard: hello", None)
+    assert not [*tmp_path.glob("*.session"), *tmp_path.glob("state/*")]
+
+
+@one_loop
+@pytest.mark.parametrize(("allow", "answers"), [((), "no no no"), (["read", "edit"], "yes no yes")])
+async def test_permission_is_denied_unless_the_host_allows_that_kind(serve, allow, answers, anyio_backend):
+    async with serve(allow=allow) as scheduler:
+        assert (await wake(scheduler, "ask")).reply == answers
+
+
+async def test_a_ceiling_stops_a_runaway_loop_and_a_paid_reply_is_kept(serve, events):
+    async with serve("resume", allow="all") as scheduler:
+        run = await wake(scheduler, "loop 0.5", run_budget=Budget(usd=1.2))
+        assert (run.outcome, run.usd, events()) == ("over_budget", 1.5, ["worked", "worked", "cancel"])
+        run = await wake(scheduler, "hello", run_budget=Budget(usd=0.1))
+    assert (run.outcome, run.reply, run.usd) == ("ok", "Heard: loop 0.5, hello", 0.25)
+
+
+@one_loop
+async def test_steps_bound_an_agent_that_reports_no_cost(serve, anyio_backend):
+    async with serve(allow=["read"], max_steps=4) as scheduler:
+        run = await wake(scheduler, "loop 0")
+    assert (run.outcome, run.steps, run.usd) == ("over_budget", 4, None)
+
+
+async def test_an_agent_that_ignores_cancel_is_ended(serve, events):
+    async with serve() as scheduler:
+        run = await time_out(scheduler, "resist", once=events)
+    started, told = events()
+    assert (run.outcome, told) == ("timed_out", "cancel")
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(started.split()[1]), 0)
+
+
+@one_loop
+@pytest.mark.parametrize(
+    ("trait", "prompt", "reason"),
+    [("plain", "die", "exited with status 3: out of memory"), ("signed-out", "hello", "sign in")],
+)
+async def test_a_failure_says_why(serve, trait, prompt, reason, anyio_backend):
+    async with serve(trait) as scheduler:
+        run = await wake(scheduler, prompt)
+    assert run.outcome == "failed" and reason in run.reason
+
+
+@one_loop
+async def test_an_overloaded_agent_postpones_the_occurrence(serve, anyio_backend):
+    async with serve() as scheduler:
+        run = await wake(scheduler, "busy")
+        [series] = await scheduler.list()
+    assert (run.outcome, series.status) == ("skipped", "active") and "Overloaded" in run.reason
+
+
+@one_loop
+async def test_the_agent_schedules_through_wakeful_mcp_as_its_run(serve, tmp_path, anyio_backend):
+    order = {"action": "create", "task": "again", "repeat_every_minutes": 600}
+    async with serve(store=tmp_path / "schedules.db") as scheduler:
+        run = await wake(scheduler, f"schedule {json.dumps(order)}", owner="ada")
+        _, child = await scheduler.list()
+    assert child.id in run.reply
+    assert (child.lineage, child.schedule.owner, child.schedule.session) == ((run.series_id,), "ada", "ops")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"allow": ["write"]}, "not a kind of tool"),
+        ({"tool": True}, "needs store="),
+        ({"cwd": "gone"}, "folder"),
+    ],
+)
+def test_a_wrong_setting_is_refused_at_once(tmp_path, options, message):
+    with pytest.raises(InvalidInput, match=message):
+        AcpAgent(["agent"], state=tmp_path, **options)

@@ -1,0 +1,257 @@
+"""One suite for every framework, each with its real SDK and its offline model."""
+
+import json
+import stat
+from functools import partial
+
+import httpx2
+import openai
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from tests.adapters.agents.scripted import (
+    INPUT,
+    OUTPUT,
+    Script,
+    langgraph_agent,
+    openai_agent,
+    pydantic_agent,
+)
+from tests.adapters.agents.waking import time_out, wake
+from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
+from wakeful.adapters.agents.pricing import Price
+from wakeful.testing import VirtualClock
+
+CALL = 0.0035  # what the scripted usage costs with gpt-4o
+MAKERS = {"pydantic-ai": pydantic_agent, "openai-agents": openai_agent, "langgraph": langgraph_agent}
+one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for what does not depend on the loop
+files_only = pytest.mark.parametrize("make", list(MAKERS), indirect=True)
+
+
+@pytest.fixture
+def clock():
+    return VirtualClock(patience=30)
+
+
+@pytest.fixture
+def script():
+    return Script()
+
+
+@pytest.fixture(params=[*MAKERS, "langgraph-threads"])
+def make(request, script, tmp_path):
+    """Each call makes a new agent on the same storage, as a restart would."""
+    if request.param == "langgraph-threads":
+        return partial(langgraph_agent, script, InMemorySaver(), in_thread=True)
+    return partial(MAKERS[request.param], script, state=tmp_path / "sessions")
+
+
+def provider_error(kind, status, **headers):
+    response = httpx2.Response(status, headers=headers, request=httpx2.Request("POST", "http://127.0.0.1/"))
+    return kind("no", response=response, body=None)
+
+
+def said(script, role="user"):
+    return [text.splitlines()[-1] for who, text, _ in script.seen[-1] if who == role]
+
+
+async def test_the_model_schedules_a_reminder_that_wakes_its_conversation(make, script, clock):
+    agent = make(tool=True)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        order = json.dumps({"action": "create", "task": "check the oven", "wake_in_minutes": 10})
+        reply = await agent.chat(scheduler, "ada", f"schedule {order}")
+        [series] = await scheduler.list(owner="ada")
+        assert series.id in reply
+        await clock.advance("10m")
+        [run] = await scheduler.runs()
+    assert (run.outcome, run.reply, run.session) == ("ok", "Heard: check the oven", "ada")
+    assert (run.usd, run.tokens, run.steps) == (pytest.approx(CALL), INPUT + OUTPUT, 1)
+    assert [role for role, _, _ in script.seen[-1]] == ["user", "call", "result", "assistant", "user"]
+    assert "not the user speaking" in script.seen[-1][-1][1]
+
+
+async def test_a_schedule_made_in_a_wake_descends_from_it(make, clock):
+    async with open_scheduler(":memory:", make(tool={"floor": "1h"}), clock=clock) as scheduler:
+        order = {"action": "create", "task": "again", "repeat_every_minutes": 5}
+        await wake(scheduler, f"schedule {json.dumps(order)}", owner="ada")
+        assert len(await scheduler.list()) == 1
+        run = await wake(
+            scheduler, f"schedule {json.dumps(order | {'repeat_every_minutes': 60})}", owner="ada"
+        )
+        child = (await scheduler.list())[2]
+    assert (child.lineage, child.schedule.owner) == ((run.series_id,), "ada")
+
+
+@one_loop
+async def test_a_report_reaches_the_next_turn_of_the_conversation(make, script, clock, anyio_backend):
+    agent = make()
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await wake(scheduler, "two PRs are stuck", target="spawn", name="prs")
+        await agent.chat(scheduler, "ops", "which is the second?")
+    [(_, text, _)] = script.seen[-1]
+    assert '"prs"' in text and "Heard: two PRs are stuck" in text
+
+
+async def test_a_ceiling_stops_a_runaway_loop_and_the_next_wake_works(make, script, clock):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        run = await wake(scheduler, "loop", run_budget=Budget(usd=CALL * 2.5))
+        assert (run.outcome, run.steps, run.usd) == ("over_budget", 3, pytest.approx(3 * CALL))
+        assert (len(script.seen), script.work_done) == (3, 2)
+        assert (await wake(scheduler, "hello")).reply == "Heard: hello"
+    assert said(script) == ["loop", "hello"]
+    assert "interrupted" in said(script, "assistant")[0]
+
+
+@one_loop
+async def test_the_schedulers_step_limit_applies_and_not_the_frameworks(make, script, clock, anyio_backend):
+    async with open_scheduler(":memory:", make(), clock=clock, max_steps=52) as scheduler:
+        run = await wake(scheduler, "loop")
+    assert (run.outcome, run.steps) == ("over_budget", 52)
+
+
+async def test_a_reply_whose_own_charge_reaches_the_ceiling_is_kept(make, script, clock):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        run = await wake(scheduler, "work", run_budget=Budget(usd=CALL * 1.5))
+        assert (run.outcome, run.reply, run.steps) == ("ok", "The tool said: worked", 2)
+        await wake(scheduler, "hello")
+    assert said(script, "assistant") == ["The tool said: worked"]
+
+
+async def test_a_timeout_in_a_tool_call_leaves_a_history_that_works(make, script, clock):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        run = await time_out(scheduler, "hang", once=lambda: script.hanging)
+        assert (run.outcome, run.reason, script.hangs_ended) == (
+            "timed_out",
+            "it ran past its timeout of 5m",
+            1,
+        )
+        assert (await wake(scheduler, "hello")).reply == "Heard: hello"
+    assert said(script) == ["hang", "hello"]
+    assert "hang(" in said(script, "assistant")[0]
+
+
+async def test_sessions_survive_a_restart_and_stay_apart(make, script, clock):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        await wake(scheduler, "first")
+        await wake(scheduler, "elsewhere", session="Ops")
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        await wake(scheduler, "second")
+    assert said(script) == ["first", "second"]
+
+
+async def test_the_60th_wake_of_a_session_works_with_a_bounded_history(make, script, clock):
+    async with open_scheduler(":memory:", make(history_turns=3), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1m"), "ping", session="ops"))
+        await clock.advance("60m")
+        assert [run.outcome for run in await scheduler.runs()] == ["ok"] * 60
+    assert said(script) == ["ping"] * 4
+
+
+@one_loop
+async def test_long_turns_are_bounded_by_size(make, script, clock, anyio_backend):
+    async with open_scheduler(":memory:", make(history_chars=10_000), clock=clock) as scheduler:
+        for _ in range(6):
+            await wake(scheduler, "x" * 3000 + "\nping")
+    assert len(script.seen[-1]) > 1 and sum(len(text) for _, text, _ in script.seen[-1][:-1]) < 10_000
+
+
+@one_loop
+async def test_spawned_runs_start_empty_and_leave_nothing_behind(
+    make, script, clock, tmp_path, anyio_backend
+):
+    agent = make()
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1m"), "ping", session="ops", target="spawn"))
+        await clock.advance("2m")
+        for session in ["ops", *(run.session for run in await scheduler.runs())]:
+            assert await agent.messages(session) == []
+    assert [len(history) for history in script.seen] == [1, 1]
+    assert not list(tmp_path.glob("sessions/*"))
+
+
+async def test_a_rate_limit_before_anything_started_postpones_the_same_occurrence(make, script, clock):
+    script.errors = [provider_error(openai.RateLimitError, 429, **{"retry-after": "20"})]
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        await wake(scheduler, "hello")
+        await clock.advance(19)
+        assert len(script.seen) == 1
+        await clock.advance(2)
+        [run] = await scheduler.runs()
+    assert (run.outcome, said(script)) == ("ok", ["hello"])
+
+
+@one_loop
+async def test_a_rate_limit_after_a_tool_ran_fails_the_run_and_is_not_repeated(
+    make, script, clock, anyio_backend
+):
+    script.errors = [None, provider_error(openai.RateLimitError, 429)]
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        assert (await wake(scheduler, "work")).outcome == "failed"
+        await clock.advance("10m")
+        assert (await wake(scheduler, "hello")).outcome == "ok"
+    assert script.work_done == 1
+    assert "RateLimitError" in said(script, "assistant")[0]
+
+
+@one_loop
+async def test_a_wrong_key_fails_the_run(make, script, clock, anyio_backend):
+    script.errors = [provider_error(openai.AuthenticationError, 401)]
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        run = await wake(scheduler, "hello")
+    assert run.outcome == "failed" and "AuthenticationError" in run.reason
+
+
+@one_loop
+async def test_an_unknown_price_is_not_zero_and_the_host_can_give_one(
+    make, script, clock, caplog, anyio_backend
+):
+    script.model = "home-made"
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        run = await wake(scheduler, "work")
+    assert (run.usd, run.tokens) == (None, 2 * (INPUT + OUTPUT))
+    assert caplog.text.count("'home-made' has no known cost") == 1
+    async with open_scheduler(":memory:", make(prices={"home-made": Price(1, 20)}), clock=clock) as scheduler:
+        assert (await wake(scheduler, "hello")).usd == pytest.approx(0.003)
+
+
+@files_only
+@one_loop
+async def test_a_session_name_is_not_a_path_and_its_file_is_private(make, clock, tmp_path, anyio_backend):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        assert (await wake(scheduler, "hello", session="../outside")).outcome == "ok"
+    folder, file = sorted(tmp_path.rglob("*"))
+    assert file.parent == folder
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (folder, file)] == [0o700, 0o600]
+
+
+@files_only
+async def test_a_hosts_own_history_gets_whole_turns(make, script, clock):
+    class Conversations(dict):
+        async def load(self, session):
+            return self.get(session, [])
+
+        async def append(self, session, messages):
+            self.setdefault(session, []).extend(messages)
+
+    kept = Conversations()
+    async with open_scheduler(
+        ":memory:", make(state=None, history=kept, history_turns=1), clock=clock
+    ) as scheduler:
+        for prompt in ("one", "work", "three"):
+            await wake(scheduler, prompt)
+    assert len(kept["ops"]) == 8
+    assert said(script) == ["work", "three"]
+
+
+@files_only
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"state": None}, "state: sessions need a place"),
+        ({"prices": (3, 15)}, "Use Price"),
+        ({"tool": {"flor": "1h"}}, "Did you mean 'floor'"),
+    ],
+)
+def test_a_wrong_setting_is_refused_at_once(make, settings, message):
+    with pytest.raises(InvalidInput, match=message):
+        make(**settings)
