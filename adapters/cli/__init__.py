@@ -1,5 +1,7 @@
 """The `wakeful` command. Whatever is slow to import is imported by the command that needs it."""
 
+import atexit
+import gc
 import logging
 
 import click
@@ -27,6 +29,7 @@ def main(context: click.Context) -> None:
 
     Every command works on the store, whether or not `serve` is running. WAKEFUL_TZ sets the default zone.
     """
+    atexit.register(gc.freeze)  # the interpreter's last collection is a tenth of a short command's time
     log, silence = logging.getLogger("wakeful"), logging.NullHandler()  # a command reports its own errors
     log.addHandler(silence)
     context.call_on_close(lambda: log.removeHandler(silence))

@@ -14,8 +14,8 @@ from .caller import Caller
 from .commands import command, pass_invocation
 from .invocation import Invocation
 from .listing import Listing, listing_options
-from .screens import amounts
-from .terminal import Table, counted, say, say_json, say_pairs
+from .screens import amounts, unmetered
+from .terminal import Table, say, say_json, say_pairs
 
 
 @command(
@@ -109,10 +109,10 @@ async def _scope(caller: Caller, typed: str) -> str:
 
 
 def _row(balance: Balance) -> list[str]:
-    unmetered = f" + {balance.unmetered_today:,} unmetered" * bool(balance.unmetered_today)
+    unknown = f" + {balance.unmetered_today:,} unmetered" * bool(balance.unmetered_today)
     return [
         balance.scope,
-        amounts(balance.spent_today, balance.daily) + unmetered,
+        amounts(balance.spent_today, balance.daily) + unknown,
         dollars_text(balance.reserved.usd),
         str(balance.left),
         str(balance.daily),
@@ -122,12 +122,11 @@ def _row(balance: Balance) -> list[str]:
 
 
 def _say(balance: Balance) -> None:
-    unmetered = balance.unmetered_today
     say(balance.scope)
     say_pairs(
         [
             ("Spent today", amounts(balance.spent_today, balance.daily)),
-            ("Unmetered", f"{counted(unmetered, 'call')} today, at an unknown cost" if unmetered else None),
+            ("Unmetered", unmetered(balance)),
             ("Daily limit", str(balance.daily)),
             ("Spent in all", amounts(balance.spent_total, balance.total)),
             ("Total limit", str(balance.total)),

@@ -88,7 +88,7 @@ def export(invocation: Invocation, file: str, force: bool, as_json: bool) -> Non
     invocation.require_store()
     if file == "-":
         _make_private(sys.stdout.buffer)
-        with progress("Exported") as report:
+        with progress("Rows exported") as report:
             counts = export_store(invocation.location, sys.stdout.buffer, progress=report)
         sys.stdout.flush()
         remark(f"Exported {_counts(counts)}.")
@@ -98,7 +98,7 @@ def export(invocation: Invocation, file: str, force: bool, as_json: bool) -> Non
         raise InvalidInput("file", f"{file} is the store itself, or not a plain file. Name another.")
     if path.exists() and not force:
         raise InvalidInput("file", f"{file} exists. Name another, or add --force to replace it.")
-    with _whole_or_nothing(path) as out, progress("Exported") as report:
+    with _whole_or_nothing(path) as out, progress("Rows exported") as report:
         counts = export_store(invocation.location, out, progress=report)
     say_json(counts) if as_json else say(f"Exported {_counts(counts)} to {file}.")
 
@@ -137,7 +137,7 @@ def import_(invocation: Invocation, file: BinaryIO, as_json: bool) -> None:
     invocation.operator_only("import a store")
     if file.isatty():
         raise click.UsageError("Name the file that `wakeful export` wrote, or pipe it in.")
-    with progress("Imported") as report:
+    with progress("Rows imported") as report:
         counts = import_store(invocation.location, file, progress=report)
     say_json(counts) if as_json else say(f"Imported {_counts(counts)}.")
 

@@ -72,7 +72,7 @@ def simulate(
     invocation.operator_only("simulate the store")
     invocation.require_store()
     assumed = parse_number(usd_per_run, "usd")
-    with progress("Simulated", "days") as report:
+    with progress("Days simulated") as report:
         work = partial(simulation.simulate, days=days, usd_per_run=assumed, progress=report)
         result = anyio.run(work, invocation.location)
     say_json(result) if as_json else _say(result, None if everything else FIRST_SCREEN)
@@ -101,7 +101,7 @@ def _say(result: "Simulation", most: int | None) -> None:
         f"{dollars_text(result.known_usd)}, plus {counted(result.unknown_series, 'series', 'series')} with no "
         "metered run yet (see --usd-per-run)"
     )
-    say(f"The next {counted(round(result.days), 'day')}")
+    say(f"Over {counted(round(result.days), 'day')} from now")
     say_pairs(
         [
             ("Runs", f"{result.runs:,}" + f", and {result.skips:,} skipped" * bool(result.skips)),

@@ -119,7 +119,8 @@ def show(invocation: Invocation, series: str, as_json: bool) -> None:
         if as_json:
             say_json(found)
         else:
-            screens.say_series(found, caller.scheduler.clock.now(), await _forecast(caller, found))
+            balance = None if found.broken else await caller.scheduler.budgets.get(f"series:{found.id}")
+            screens.say_series(found, caller.scheduler.clock.now(), await _forecast(caller, found), balance)
 
     invocation.run(work)
 

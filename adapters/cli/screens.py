@@ -6,7 +6,7 @@ from ...kernel import codec
 from ...kernel.budget import DIMENSIONS, Budget, dollars_text
 from ...kernel.fields import TRIGGERS, fields_of
 from ...kernel.schedule import Mode, Schedule, Target
-from ...kernel.values import Amounts, Outcome, Run, Series
+from ...kernel.values import Amounts, Balance, Outcome, Run, Series
 from ..views import describe, local, next_times, relative
 from .terminal import Table, counted, one_line, say, say_pairs
 
@@ -68,7 +68,7 @@ def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
     ]
 
 
-def say_series(series: Series, now: datetime, forecast: str | None) -> None:
+def say_series(series: Series, now: datetime, forecast: str | None, balance: Balance | None) -> None:
     say(title(series))
     if series.broken:
         say_pairs([("Status", "broken"), ("Why", series.broken), ("Prompt", series.schedule.prompt)])
@@ -90,6 +90,7 @@ def say_series(series: Series, now: datetime, forecast: str | None) -> None:
             ("Recent", " ".join(series.recent[-10:])),
             ("Runs", f"{series.iterations:,} started{left}"),
             ("Spent", f"{dollars_text(series.usd_today)} today, {dollars_text(series.usd_total)} in all"),
+            ("Unmetered", unmetered(balance) if balance else None),
             ("Forecast", forecast),
             ("Created", moment(series.created_at, tz, now)),
             ("Options", "\n".join(settings)),
@@ -123,6 +124,11 @@ def cost(run: Run) -> str:
 
 def detail(run: Run) -> str:
     return run.reason or run.reply or ""
+
+
+def unmetered(balance: Balance) -> str | None:
+    calls = balance.unmetered_today
+    return f"{counted(calls, 'call')} today, at an unknown cost" if calls else None
 
 
 def amounts(values: Amounts, limits: Budget) -> str:

@@ -73,6 +73,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ("Running", counted(health.runs_in_progress, "run")),
             ("Inbox", ", ".join(_waiting(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
+            ("Unmetered", screens.unmetered(balance)),
             ("Stopped", _exhausted(balance)),
         ]
     )

@@ -98,7 +98,7 @@ def _width(text: str) -> int:
 
 
 @contextmanager
-def progress(verb: str, unit: str = "rows") -> Iterator[Callable[[int], None]]:
+def progress(what: str) -> Iterator[Callable[[int], None]]:
     """Counts a long job's work on stderr: in place on a terminal, otherwise a line every few seconds."""
     live = sys.stderr.isatty()
     pause = 0.25 if live else 2.0
@@ -108,7 +108,7 @@ def progress(verb: str, unit: str = "rows") -> Iterator[Callable[[int], None]]:
         nonlocal last
         if time.monotonic() - last >= pause:
             last = time.monotonic()
-            click.echo(("\r" if live else "") + f"{verb} {done:,} {unit}…", err=True, nl=not live)
+            click.echo(("\r" if live else "") + f"{what}: {done:,}", err=True, nl=not live)
 
     try:
         yield report

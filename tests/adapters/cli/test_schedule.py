@@ -189,6 +189,15 @@ def test_runs_show_outcome_cost_and_reply(cli):
     assert "$0.30 in all" in cli("schedule show a").stdout
 
 
+def test_an_unknown_cost_is_not_shown_as_zero(cli):
+    async def says_nothing(wake):
+        return None
+
+    play(cli.store, [Schedule(Every("10m"), "x", name="a")], minutes=10.5, agent=says_nothing)
+    assert "unknown" in cli("schedule runs").stdout
+    assert cli.json("schedule runs")[0]["usd"] is None
+
+
 def test_text_cannot_steer_the_terminal(cli):
     trick = "\x1b]0;title\x07\x9b2J\u202e\rfake"
     play(cli.store, [Schedule(Every("10m"), trick)], minutes=15)

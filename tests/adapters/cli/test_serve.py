@@ -5,9 +5,11 @@ import signal
 import socket
 import sys
 from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+from standardwebhooks import Webhook
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "routines.toml"
 NOW = "schedule create --name job --heartbeat 1h --message hello"
@@ -96,6 +98,47 @@ def test_it_exits_regardless_of_a_run_that_resists(cli, start, resists):
     server.wait_for("started")
     assert server.stop() == 0
     assert [run["outcome"] for run in cli.json("schedule runs")] == ["cancelled"]
+
+
+def test_a_second_signal_kills_even_with_the_event_loop_blocked(cli, start):
+    Path("bot.py").write_text(
+        "import time\nasync def agent(wake):\n    print('started', flush=True); time.sleep(999)"
+    )
+    cli(NOW)
+    server = start("serve --no-web --agent bot:agent")
+    server.wait_for("started")
+    server.wait_until(lambda: server.child.terminate() or server.child.poll())
+    assert server.child.returncode == -signal.SIGTERM
+
+
+def test_an_http_agent_and_a_webhook_are_signed_with_their_own_secrets(cli, start):
+    secrets = {"/wake": "whsec_" + "A" * 32, "/hook": "whsec_" + "B" * 32}
+    received = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            received[self.path] = Webhook(secrets[self.path]).verify(body, dict(self.headers))
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Type: text/plain\r\n\r\nall green")
+
+    cli(NOW)
+    with HTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.timeout, base = 0.05, f"http://127.0.0.1:{http.server_port}"
+        server = start(
+            f"serve --no-web --url {base}/wake --notify-url {base}/hook",
+            WAKEFUL_AGENT_SECRET=secrets["/wake"],
+            WAKEFUL_WEBHOOK_SECRET=secrets["/hook"],
+        )
+        server.wait_until(lambda: http.handle_request() or "/hook" in received)
+    assert "hello" in received["/wake"]["prompt"] and received["/hook"]["text"] == "all green"
+
+
+def test_without_the_web_extra_it_says_so_and_fires(cli, start, tmp_path):
+    Path("sitecustomize.py").write_text("import sys; sys.modules['starlette'] = None")
+    cli(NOW)
+    server = start("serve --port 0", PYTHONPATH=str(tmp_path))
+    server.wait_until(lambda: re.search("job +ok", server.output))
+    assert 'No dashboard: it needs the extra "web"' in server.output
 
 
 def test_the_dashboard_needs_the_token_in_the_link(cli, start):

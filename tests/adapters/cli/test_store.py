@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -80,3 +81,14 @@ def test_completion_offers_series_names(cli):
         _WAKEFUL_COMPLETE="bash_complete", COMP_WORDS="wakeful schedule show ni", COMP_CWORD="3"
     )
     assert shell("").stdout == "plain,nightly\n"
+
+
+def test_postgresql_is_not_created_by_reading_and_its_password_is_not_shown(cli, postgres_url):
+    cli = cli.with_env(WAKEFUL_STORE=postgres_url)
+    for _ in range(2):
+        assert "There is no store at postgresql://" in cli("schedule ls").stderr
+    cli("schedule create --name a --interval 1h --message x")
+    assert [each["name"] for each in cli.json("schedule ls")] == ["a"]
+    assert (
+        "postgresql://" in (status := cli("status").output) and urlsplit(postgres_url).password not in status
+    )
