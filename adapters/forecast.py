@@ -151,11 +151,11 @@ def daily_runs(rules: Rules) -> tuple[float, int]:
 def _share_of_days(days: str) -> float:
     """The part of all days that a cron's last three fields match."""
     weekly = days.startswith(("* * ", "? * ")) and not {"#", "l"} & set(days)
-    span = 7 if weekly else 1461
+    span = 7 if weekly else 365
     matches, day = 0, cron.next_after(f"0 0 {days}", "UTC", -1)
     while day is not None and day < span * DAY:
         matches, day = matches + 1, cron.next_after(f"0 0 {days}", "UTC", day)
-    return max(matches, 1) / span
+    return (matches or 0.25) / span  # a date that misses a whole year is a 29 February, or as rare
 
 
 def _runs_left(schedule: Schedule, series: Series | None, now: datetime, busiest: int) -> int | None:

@@ -54,9 +54,11 @@ def read_arguments(sent: object) -> Arguments:
         raise InvalidInput(
             "repeat_max_iterations", "0 would mean no runs at all. Give 1 or more, or null for no end."
         )
-    return {"action": action} | {
-        name: _READERS.get(name, _text)(name, value) for name, value in given.items()
-    }
+    return {"action": action} | {name: _read(name, value) for name, value in given.items()}
+
+
+def _read(name: str, value: object) -> Any:
+    return _READERS[name](name, value) if name in _READERS else _text(name, value)
 
 
 def _as_mapping(sent: object) -> Mapping[Any, Any]:
@@ -65,7 +67,7 @@ def _as_mapping(sent: object) -> Mapping[Any, Any]:
             if len(sent) > MAX_CALL:
                 raise InvalidInput("arguments", f"they are over {MAX_CALL:,} characters. Shorten the task.")
             try:
-                sent = codec.loads(sent) if sent.strip() else {}
+                sent = codec.loads(sent or "{}")
             except ValueError as error:
                 raise InvalidInput(
                     "arguments", f"they are not JSON ({error}). Send, say, {_EXAMPLE}."

@@ -1,7 +1,7 @@
 """A call's arguments as a `Schedule`.
 
 The tool keeps a note in the schedule's metadata: a digest of the call that made it, by which a repeat of
-that call is known, and the budgets that the tool gave it, by which a budget that the host set since is known.
+that call is known, and the budgets that the agent chose, by which any other is known to be the host's.
 """
 
 import hashlib
@@ -12,12 +12,13 @@ from typing import Any
 from attrs import evolve, frozen
 
 from ...kernel import codec, times
+from ...kernel.budget import Budget
 from ...kernel.errors import InvalidInput
 from ...kernel.fields import fields_of, parse_schedule
-from ...kernel.schedule import Schedule, Shape
+from ...kernel.schedule import Schedule
 from ...kernel.triggers import Cron, Every, Once
 from .arguments import Arguments
-from .limits import BUDGETS, Limits
+from .limits import BUDGETS, Limits, check_within
 
 NOTE = "schedule_tool"
 
@@ -36,19 +37,19 @@ _SECTIONS = {
     "relevant_files": "\n\nRelevant files:\n",
     "success_criteria": "\n\nSuccess criteria:\n",
 }
+_HOSTS_OPTIONS = ("mission", "shape", "timeout", "retries", "stagger", "max_lateness", "monitor_timeout")
 _WHEN = ("wake_in_minutes", "wake_at", "repeat_every_minutes", "cron")
 
 
 @frozen
 class Caller:
-    """Whose call it is, and what a series made by it inherits."""
+    """Whose call it is."""
 
     owner: str
     session: str | None  # the conversation; a spawned run of a series with no session has none
     tz: str
     in_run: bool = False
-    mission: str | None = None
-    shape: Shape = Shape.SHIP
+    scout: bool = False
 
 
 def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Schedule:
@@ -63,13 +64,9 @@ def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Sc
         )
     fields = _fields(given, None, now)
     fields.setdefault("target", "resume" if "at" in fields and caller.session else "spawn")
-    fields |= {
-        "session": caller.session,
-        "owner": caller.owner,
-        "mission": caller.mission,
-        "shape": caller.shape,
-    }
-    schedule = _with_budgets(parse_schedule(fields, now=now, tz=caller.tz), given, limits, None)
+    fields |= {"session": caller.session, "owner": caller.owner}
+    budgets, note = _budgets(given, limits, None)
+    schedule = parse_schedule(fields | budgets, now=now, tz=caller.tz)
     limits.check(schedule)
 
     meant = fields_of(schedule) | _delays(given, fields)
@@ -78,7 +75,7 @@ def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Sc
     return evolve(
         schedule,
         name=schedule.name or f"{words or 'task'}-{digest[:10]}",
-        metadata={NOTE: _note(schedule) | {"call": digest}},
+        metadata={NOTE: note | {"call": digest}},
     )
 
 
@@ -86,50 +83,41 @@ def revise(old: Schedule, given: Arguments, limits: Limits, now: datetime) -> Sc
     """`old` with the changes that are given."""
     fields = _fields(given, old, now)
     fields.setdefault("target", old.target)
-    new = _with_budgets(parse_schedule(fields, now=now, base=old), given, limits, old)
+    budgets, note = _budgets(given, limits, old)
+    new = parse_schedule(fields | budgets, now=now, base=old)
     limits.check(new, old)
     if new == old or NOTE not in old.metadata:
         return new
-    return evolve(new, metadata=new.metadata | {NOTE: _note(new) | {"call": None}})
+    return evolve(new, metadata=new.metadata | {NOTE: note | {"call": None}})
 
 
 def replace(old: Schedule, new: Schedule, given: Arguments, limits: Limits) -> Schedule:
-    """A drafted schedule in the place of `old`, still under whatever the host has set on that."""
-    kept = ("timeout", "retries", "stagger", "max_lateness", "active_hours", "mission", "monitor_timeout")
-    new = evolve(
-        new,
-        **{
-            name: getattr(old, name)
-            for name in kept
-            if name != "active_hours" or not isinstance(new.trigger, Once)
-        },
-        shape=Shape.SCOUT if Shape.SCOUT in (old.shape, new.shape) else Shape.SHIP,
-        monitor=old.monitor if isinstance(old.monitor, tuple) else new.monitor,
-    )
-    call = call_of(new)
-    new = _with_budgets(evolve(new, metadata=old.metadata), given, limits, old, afresh=True)
-    return evolve(new, metadata=new.metadata | {NOTE: _note(new) | {"call": call}})
+    """A drafted schedule in the place of `old`, which passes on its budgets and what only the host can set."""
+    kept = {name: getattr(old, name) for name in _HOSTS_OPTIONS}
+    kept["active_hours"] = None if isinstance(new.trigger, Once) else old.active_hours
+    if isinstance(old.monitor, tuple):
+        kept["monitor"] = old.monitor
+    budgets, note = _budgets(given, limits, old)
+    metadata = old.metadata | {NOTE: note | {"call": call_of(new)}}
+    return evolve(new, **kept, **budgets, metadata=metadata)
 
 
 def call_of(schedule: Schedule) -> object:
     return _note(schedule).get("call")
 
 
-def _with_budgets(
-    schedule: Schedule, given: Arguments, limits: Limits, old: Schedule | None, *, afresh: bool = False
-) -> Schedule:
-    """Applies the budgets that are asked for. The others keep their value, or `afresh` take the host's."""
-    note, budgets = _note(old) if old else {}, {}
-    for name in BUDGETS:
-        current, asked = getattr(old, name, None), given.get(f"{name}_usd")
-        fixed = None if current is None or note.get(name) == str(current) else current
-        if old is None or afresh or asked is not None:
-            budgets[name] = limits.budget(name, asked, fixed)
-            if budgets[name] is not None and fixed is None:
-                note = note | {name: str(budgets[name])}
-    if old is not None and NOTE not in old.metadata and not afresh:
-        return evolve(schedule, **budgets)  # type: ignore[arg-type]
-    return evolve(schedule, metadata=schedule.metadata | {NOTE: note}, **budgets)  # type: ignore[arg-type]
+def _budgets(given: Arguments, limits: Limits, old: Schedule | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The three budgets, and the note that says which of them are the agent's own and so may be raised."""
+    note = dict(_note(old)) if old else {}
+    budgets = {name: getattr(old, name) if old else limits.budgets.get(name) for name in BUDGETS}
+    for name, current in budgets.items():
+        if (asked := given.get(f"{name}_usd")) is not None:
+            own = old is None or current is None or note.get(name) == str(current)
+            for ceiling in (limits.budgets.get(name), None if own else current):
+                check_within(name, asked, ceiling, "the host's limit")
+            budgets[name] = evolve(current or Budget(), usd=asked)
+            note[name] = str(budgets[name]) if own else None
+    return budgets, note
 
 
 def _note(schedule: Schedule) -> dict[str, Any]:

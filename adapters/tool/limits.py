@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import pairwise
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from ...kernel import cron, times
 from ...kernel.budget import Budget, dollars_text, limits_of
@@ -72,14 +72,6 @@ class Limits:
             raise InvalidInput(
                 "monitor", f"{shown(monitor)} is not one that the host registered.{hint} {known}"
             )
-
-    def budget(self, name: str, asked: float | None, fixed: Budget | None) -> Budget | None:
-        """The host's budget, lowered to what was `asked`. `fixed` is one that it set on this very series."""
-        host = fixed or self.budgets.get(name)
-        if asked is None:
-            return host
-        check_within(name, asked, host, "the host's limit")
-        return evolve(host or Budget(), usd=asked)
 
 
 def check_within(name: str, asked: float, ceiling: Budget | None, whose: str) -> None:

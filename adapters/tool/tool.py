@@ -1,6 +1,7 @@
 """The tool's actions."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
@@ -10,11 +11,11 @@ from ...actors.host import log
 from ...actors.scheduler import Scheduler
 from ...kernel import times
 from ...kernel.budget import Budget
-from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, NotFound, StoreError, WakefulError, shown
-from ...kernel.schedule import Mode, Schedule, label
+from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, StoreError, WakefulError, shown
+from ...kernel.schedule import Mode, Schedule, Shape, label
 from ...kernel.times import Duration
 from ...kernel.triggers import Once
-from ...kernel.values import Series, Status
+from ...kernel.values import Series
 from ...kernel.wake import Wake
 from ..forecast import forecast_in
 from ..views import local, next_times
@@ -140,29 +141,33 @@ class ScheduleTool:
     async def _caller(self) -> Caller:
         """A spawned session ends with its run, so what it makes goes to the conversation behind it."""
         scheduler = self.scheduler
-        if (owner := await scheduler.run_owner(self.parent)) is None:
+        owner = await scheduler.run_owner(self.parent)
+        if owner is None or (series := await scheduler.run_series(self.parent)) is None:
             return Caller(self.owner, self.session, self.tz)
-        parent = (await scheduler.get(scheduler._parent(self.parent) or "")).schedule
+        parent = series.schedule
         session = parent.session
         if session is None and parent.mode is Mode.MISSION and parent.mission:
             session = scheduler.settings.mission_session(parent.mission)
-        return Caller(owner, session, self.tz, in_run=True, mission=parent.mission, shape=parent.shape)
+        return Caller(owner, session, self.tz, in_run=True, scout=parent.shape is Shape.SCOUT)
 
     async def _create(self, given: Arguments, caller: Caller) -> ToolResult:
         schedule = drafting.draft(given, caller, self._limits, self.scheduler.clock.now())
         await self._check_daily_budget(given, caller)
-        holder = await self._holder(schedule.name or "", caller)
+        holder = await self.scheduler.named(schedule.name or "", owner=caller.owner)
         if holder is None:
             return await self._confirm("Created", await self._add(schedule))
         if holder.lineage is None:
             raise Conflict(
                 f"The host made a schedule named {shown(schedule.name)}. Choose another name, or use update."
             )
-        if is_open(holder) and drafting.call_of(holder.schedule) == drafting.call_of(schedule):
+        same_moment = isinstance(schedule.trigger, Once) and schedule.trigger == holder.schedule.trigger
+        if drafting.call_of(holder.schedule) == drafting.call_of(schedule) and (
+            is_open(holder) or same_moment
+        ):
             note = "No second one was made. Use update to change it, or give a name to make another."
             return await self._confirm("Already scheduled as", holder, note)
         if is_open(holder) and "name" in given:
-            self._check_rest(holder, schedule, caller)
+            self._check_from_run(holder, schedule, caller)
             series = await self.scheduler.update(
                 holder, lambda old: drafting.replace(old, schedule, given, self._limits)
             )
@@ -173,20 +178,13 @@ class ScheduleTool:
         return await self.scheduler.add(schedule, by_agent=True, parent=self.parent)
 
     async def _succeed(self, holder: Series, schedule: Schedule) -> Series:
-        """Moves a name to a new series. Reviving the old one would let a chain of one-shots dodge the depth."""
+        """Moves a name to a new series. The old one is spent, or was edited into something else."""
         await self.scheduler.update(holder, name=None)
         try:
             return await self._add(schedule)
         except (InvalidInput, Conflict):
             await self.scheduler.update(holder, name=schedule.name)
             raise
-
-    async def _holder(self, name: str, caller: Caller) -> Series | None:
-        try:
-            series = await self.scheduler.get(name, owner=caller.owner)
-        except NotFound:
-            return None
-        return None if series.status is Status.ARCHIVED else series
 
     async def _chosen(self, action: str, given: Arguments, caller: Caller) -> Series:
         reference = given.pop("schedule_id", None) or given.pop("name", None)
@@ -205,7 +203,7 @@ class ScheduleTool:
             new = drafting.revise(old, given, self._limits, now)
             if series.lineage is None:
                 check_no_looser(new, old)
-            self._check_rest(series, new, caller)
+            self._check_from_run(series, new, caller)
             return new
 
         return await self._confirm("Updated", await self.scheduler.update(series, change))
@@ -215,11 +213,9 @@ class ScheduleTool:
             return await self._confirm("Resumed", await self.scheduler.resume(series))
         if action == "pause":
             series = await self.scheduler.pause(series)
-            return ToolResult(
-                True, f"Paused {replies.title(series)}. It does not run until it is resumed.", series
-            )
+            return await self._success(f"Paused {replies.title(series)} until it is resumed.", series)
         series = await self.scheduler.cancel(series)
-        return ToolResult(True, f"Cancelled {replies.title(series)}. It will not run again.", series)
+        return await self._success(f"Cancelled {replies.title(series)}. It will not run again.", series)
 
     async def _list(self, given: Arguments, caller: Caller) -> ToolResult:
         scheduler, now = self.scheduler, self.scheduler.clock.now()
@@ -241,8 +237,12 @@ class ScheduleTool:
                 ceiling = (await self.scheduler.budgets.get(scope)).daily
                 check_within("daily_budget", asked, ceiling, f"{whose} daily ceiling")
 
-    def _check_rest(self, series: Series, new: Schedule, caller: Caller) -> None:
-        """Runs that keep moving a series' next time must not get under the floor that way."""
+    def _check_from_run(self, series: Series, new: Schedule, caller: Caller) -> None:
+        """A run must not leave its fence by editing another series, or beat the floor by moving a next time."""
+        if caller.scout and series.schedule.shape is not Shape.SCOUT:
+            raise Conflict(
+                f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one."
+            )
         if caller.in_run and series.last_run_at is not None and new.trigger != series.schedule.trigger:
             earliest = series.last_run_at + times.to_timedelta(self._limits.floor)
             if any(moment < earliest for moment in next_times(new, self.scheduler.clock.now(), 1)):
@@ -253,14 +253,14 @@ class ScheduleTool:
                 )
 
     async def _confirm(self, verb: str, series: Series, *notes: str) -> ToolResult:
-        try:
+        text = f"{verb} {replies.title(series)}. Use list to see its times."
+        with suppress(WakefulError):  # the change is made, and the model must not be told otherwise
             cost = await forecast_in(self.scheduler, series)
             text = replies.confirmation(verb, series, cost, self.scheduler.clock.now(), self.tz)
-            return await self._success("\n".join([text, *notes]), series)
-        except WakefulError:  # the change is made, and the model must not be told otherwise
-            return ToolResult(True, f"{verb} {replies.title(series)}. Use list to see its times.", series)
+        return await self._success("\n".join([text, *notes]), series)
 
     async def _success(self, text: str, series: Series | None) -> ToolResult:
-        if self.scheduler.role == "manager" and not (await self.scheduler.status()).running:
-            text += f"\n{replies.NOT_RUNNING}"
+        with suppress(WakefulError):
+            if self.scheduler.role == "manager" and not (await self.scheduler.status()).running:
+                text += f"\n{replies.NOT_RUNNING}"
         return ToolResult(True, text, series)

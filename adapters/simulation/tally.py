@@ -1,0 +1,99 @@
+"""What is counted for each series, and the worst case that follows from it. Money is in nanodollars."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from attrs import define, frozen
+
+from ...kernel import ledger
+from ...kernel.budget import RUNS, USD
+from ...kernel.ledger import Account
+from ...kernel.record import Record
+from ...kernel.times import DAY, MINUTE
+
+
+@define(eq=False)
+class Peak:
+    """The minute with the most runs. They are counted in time order."""
+
+    minute: int | None = None
+    runs: int = 0
+    _current: int | None = None
+    _count: int = 0
+
+    def count(self, now: int) -> None:
+        minute = now - now % MINUTE
+        self._current, self._count = minute, self._count + 1 if minute == self._current else 1
+        if self._count > self.runs:
+            self.minute, self.runs = minute, self._count
+
+
+@frozen
+class Cap:
+    """One account's ceilings in one dimension, as they stood at the start."""
+
+    daily: float = math.inf
+    today: float = math.inf  # what is left of `daily`
+    total: float = math.inf
+
+    def over(self, days: int) -> float:
+        """The most that fits in these days, which are bits counted from the first."""
+        later = (days >> 1).bit_count()
+        return min((self.today if days & 1 else 0) + (later and later * self.daily), self.total)
+
+
+@define(eq=False)
+class Tally:
+    record: Record
+    cost: list[int | None] | None  # dollars, tokens and steps of each run; None if its agent reports nothing
+    known: bool
+    left: int | None  # runs, if they are limited
+    first: int | None
+    caps: dict[str, tuple[Cap, Cap]]  # on dollars and on runs, by scope
+    peak: Peak
+    runs: int = 0
+    skips: int = 0
+    skip_reason: str | None = None
+    spent: int = 0
+    days: int = 0  # a bit for each UTC day on which it could spend
+    worst: float = 0
+
+
+def bound(tally: Tally, start: int, end: int) -> None:
+    """The most that a series could spend if it had the shared ceilings to itself."""
+    rules, runs = tally.record.rules, float(tally.runs + tally.skips)
+    if not rules.calls_agent:
+        tally.days = 0
+        return
+    if tally.left is not None and tally.first is not None and tally.first <= end:
+        # Dearer runs would hold its later ones back, to any day up to the end.
+        first, last = (max(at, start) // DAY - start // DAY for at in (tally.first, end))
+        tally.days, runs = (2 << last) - (1 << first), max(min(runs, tally.left), tally.runs, 1)
+    own = rules.run_budget[USD] if rules.run_budget else None
+    each = min([own or math.inf, *(usd.daily for usd, _ in tally.caps.values())])
+    runs = min([runs, *(count.over(tally.days) for _, count in tally.caps.values())])
+    tally.worst = min([runs and runs * each, *(usd.over(tally.days) for usd, _ in tally.caps.values())])
+
+
+def caps_of(account: Account) -> tuple[Cap, Cap]:
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for dimension, slot, limit in account.ceilings:
+        left = max(limit - account.book[slot], 0)
+        found[dimension] |= {"daily": limit, "today": left} if slot < ledger.TOTAL else {"total": left}
+    return Cap(**found[USD]), Cap(**found[RUNS])
+
+
+def together(tallies: Iterable[Tally], kind: str) -> float:
+    """The series' worst cases added up, with those that share a ceiling of this kind held to it."""
+    groups: dict[tuple[str, Cap], list[Tally]] = defaultdict(list)
+    for tally in tallies:
+        shared = [(scope, usd) for scope, (usd, _) in tally.caps.items() if scope.startswith(kind)]
+        groups[shared[min(len(shared) - 1, 1)] if shared else ("", Cap())].append(tally)  # its first ancestor
+    total = 0.0
+    for (_, cap), members in groups.items():
+        days = 0
+        for tally in members:
+            days |= tally.days
+        total += min(sum(tally.worst for tally in members), cap.over(days))
+    return total

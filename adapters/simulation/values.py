@@ -1,0 +1,34 @@
+"""What a simulation found."""
+
+from datetime import datetime
+
+from attrs import frozen
+
+
+@frozen
+class SeriesSimulation:
+    id: str
+    name: str | None
+    description: str
+    runs: int
+    skips: int
+    skip_reason: str | None  # of the first skip
+    busiest_minute_runs: int
+    expected_usd: float | None  # None if it runs and no run of it has been metered
+    worst_usd: float | None  # None if no ceiling bounds it
+
+
+@frozen
+class Simulation:
+    days: float
+    start: datetime
+    end: datetime
+    runs: int
+    skips: int
+    busiest_minute: datetime | None
+    busiest_minute_runs: int
+    expected_usd: float | None  # None if that of any series is
+    known_usd: float  # the part of it that is known
+    unknown_series: int
+    worst_usd: float | None  # less than the series' sum where they share a ceiling
+    series: tuple[SeriesSimulation, ...]

@@ -1,0 +1,184 @@
+import json
+from collections import Counter
+from datetime import timedelta
+
+import anyio
+import pytest
+
+from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+from wakeful.adapters.simulation import simulate
+from wakeful.adapters.views import view
+
+
+async def priced(wake):
+    await wake.spend(usd=wake.metadata.get("usd", 0.25))
+
+
+async def fill(store, clock, *schedules, agent=None, run_for=0, **options):
+    async with open_scheduler(store, agent, clock=clock, **options) as scheduler:
+        await scheduler.add_many(schedules)
+        await clock.advance(run_for)
+
+
+def by_name(result):
+    return {series.name: series for series in result.series}
+
+
+async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
+    schedules = [
+        Schedule(Every("30m"), "x", name="capped", daily_budget=Budget(usd=2)),
+        Schedule(Cron("0 */3 * * *", "Europe/Berlin"), "x", name="turn-1", session="ops", mission="m"),
+        Schedule(Cron("0 */3 * * *", "Europe/Berlin"), "x", name="turn-2", session="ops", mission="m"),
+        Schedule(Every("2h"), "x", name="finite", max_iterations=9, stagger="10m"),
+        Schedule(Every("1h"), "x", name="office", active_hours="09:00-12:00", metadata={"usd": 0.5}),
+        Schedule(Heartbeat("5h"), "x", name="beat", total_budget=Budget(runs=7)),
+        Schedule(Every("6h"), "x", name="board", mode="task"),
+    ]
+    async with open_scheduler(store, priced, clock=clock) as scheduler:
+        await scheduler.add_many(schedules)
+        await scheduler.budgets.set("mission:m", daily=Budget(usd=3))
+        await clock.advance("10h")
+        result = await simulate(store, days=2, now=clock.now())
+
+        runs, skips, spent = Counter(), Counter(), Counter()
+
+        def count(event):
+            if event.kind == "ended":
+                (skips if event.run.outcome == "skipped" else runs)[event.run.name] += 1
+                spent[event.run.name] += event.run.usd or 0
+
+        scheduler.observe(count)
+        await clock.advance("2d")
+    assert {name: (s.runs, s.skips, s.expected_usd) for name, s in by_name(result).items()} == {
+        s.name: (runs[s.name], skips[s.name], spent[s.name]) for s in schedules
+    }
+    assert (result.runs, result.skips, result.expected_usd) == (runs.total(), skips.total(), spent.total())
+    assert (
+        skips["capped"]
+        and skips["turn-2"]
+        and "daily ceiling of $2.00" in by_name(result)["capped"].skip_reason
+    )
+
+
+async def test_no_agent_however_dear_spends_more_than_the_worst_case(tmp_path, clock):
+    async def greedy(wake):
+        while True:
+            await clock.sleep(1)  # the model call, which is where an interrupt lands
+            await wake.spend(usd=0.5)
+
+    store = tmp_path / "s.db"
+    soon = clock.now() + timedelta(hours=1)
+    async with open_scheduler(store, greedy, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("6h"), "x", name="bounded", run_budget=Budget(usd=1)))
+        await scheduler.add(
+            Schedule(Every("1h"), "x", name="finite", max_iterations=3, daily_budget=Budget(usd=2))
+        )
+        for n in range(5):
+            await scheduler.add(
+                Schedule(Once(soon), "x", name=f"once-{n}", owner="u", session="s"), by_agent=True
+            )
+        result = await simulate(store, days=2.5, now=clock.now())
+        await clock.advance("60h1m")
+        spent = {series.schedule.name: series.usd_total for series in await scheduler.list()}
+    assert all(spent[series.name] <= series.worst_usd for series in result.series)
+    assert result.worst_usd == sum(spent.values()) == 10 + 6 + 15
+
+
+async def test_it_touches_nothing(store, clock, tmp_path):
+    marker = tmp_path / "ran"
+    await fill(store, clock, Schedule(Every("1h"), "x", monitor=["touch", str(marker)]))
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert (await simulate(store, days=3, now=clock.now())).runs == 72
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+async def test_a_store_that_is_not_there_is_not_created(store, tmp_path):
+    result = await simulate(store)
+    assert (result.series, result.busiest_minute, result.worst_usd) == ((), None, 0)
+    assert list(tmp_path.iterdir()) == []
+
+
+async def test_unknown_cost_stays_unknown_unless_one_is_assumed(store, clock):
+    schedules = Schedule(Every("1h"), "x", name="known"), Schedule(Every("1d"), "x", name="new")
+    await fill(store, clock, *schedules, agent=priced, run_for="1h")
+    result = await simulate(store, days=2, now=clock.now())
+    assert (result.expected_usd, result.known_usd, result.unknown_series) == (None, 12, 1)
+    assert json.loads(json.dumps(view(result)))["series"][1]["expected_usd"] is None
+    assert (await simulate(store, days=2, now=clock.now(), usd_per_run=2)).expected_usd == 16
+
+
+async def test_an_agent_that_names_no_price_meets_the_cap_on_unmetered_calls(tmp_path, clock):
+    async def mute(wake):
+        return "done"
+
+    await fill(tmp_path / "s.db", clock, Schedule(Every("1m"), "x"), agent=mute, run_for="1m")
+    (series,) = (await simulate(tmp_path / "s.db", days=0.5, now=clock.now())).series
+    assert (series.runs, series.skips, series.expected_usd) == (299, 421, None)
+
+
+async def test_the_busiest_minute_is_found_and_paused_series_are_left_out(tmp_path, clock):
+    store, days = tmp_path / "s.db", []
+    async with open_scheduler(store, clock=clock, daily_budget=Budget()) as scheduler:
+        await scheduler.add_many([Schedule(Cron("30 9 2 * *"), "x")] * 300 + [Schedule(Every("20s"), "x")])
+        await scheduler.pause(await scheduler.add(Schedule(Every("1s"), "x")))
+    result = await simulate(store, days=2, now=clock.now(), progress=days.append)
+    assert (f"{result.busiest_minute:%d %H:%M}", result.busiest_minute_runs) == ("02 09:30", 303)
+    assert (len(result.series), result.series[-1].busiest_minute_runs, result.worst_usd) == (301, 3, None)
+    assert sorted(set(days)) == [1, 2]
+
+
+async def test_a_run_in_progress_does_not_hold_its_series_or_the_budget(store, clock):
+    async def slow(wake):
+        await wake.spend(usd=0.25)
+        await clock.sleep("20m")
+
+    async with open_scheduler(store, slow, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x", session="ops", run_budget=Budget(usd=12)))
+        await clock.advance("125m")
+        result = await simulate(store, days=0.5, now=clock.now())
+    assert (result.runs, result.skips, result.expected_usd) == (12, 0, 3)
+
+
+async def test_too_much_work_is_refused_with_the_days_that_would_fit(tmp_path, clock):
+    await fill(tmp_path / "s.db", clock, *[Schedule(Every("1s"), "x")] * 10)
+    with pytest.raises(InvalidInput, match="fewer days: 5 would fit"):
+        await simulate(tmp_path / "s.db", now=clock.now())
+
+
+async def test_a_long_simulation_can_be_cancelled(tmp_path, clock):
+    await fill(tmp_path / "s.db", clock, Schedule(Every("5m"), "x"))
+    days = []
+
+    def stop(done):
+        days.append(done)
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        await simulate(tmp_path / "s.db", days=3000, now=clock.now(), progress=stop)
+    assert days == [1]
+
+
+@pytest.mark.parametrize("days", [0, -1, float("nan"), 10**6, "30"])
+async def test_days_must_be_a_sensible_number(days):
+    with pytest.raises(InvalidInput, match="days"):
+        await simulate(":memory:", days=days)
+
+
+async def test_ceilings_on_tokens_and_steps_count_too(tmp_path, clock):
+    async def three_steps(wake):
+        for _ in range(3):
+            await wake.spend(usd=0, tokens=100)
+
+    limits = {"tokens": Budget(tokens=1500), "steps": Budget(steps=9)}
+    schedules = [Schedule(Every("1h"), "x", name=name, total_budget=limit) for name, limit in limits.items()]
+    await fill(tmp_path / "s.db", clock, *schedules, agent=three_steps, run_for="1h")
+    assert [
+        series.runs for series in (await simulate(tmp_path / "s.db", days=1, now=clock.now())).series
+    ] == [4, 2]
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_it_reads_postgresql_too(postgres_url, clock, anyio_backend):
+    await fill(postgres_url, clock, Schedule(Every("1h"), "x", owner="u"), agent=priced, run_for="1h")
+    result = await simulate(postgres_url, days=1, now=clock.now())
+    assert (result.runs, result.expected_usd) == (24, 6)
