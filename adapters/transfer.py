@@ -8,8 +8,8 @@ import hashlib
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from operator import itemgetter
 from typing import Any, BinaryIO
@@ -52,9 +52,9 @@ def export_store(store: StoreLike, out: BinaryIO, *, progress: Progress | None =
     if (path := getattr(source, "path", None)) is not None and not path.exists():
         raise StoreError(f"{source.name} does not exist, so there is nothing to export. Check the path.")
     counts, checksum = dict.fromkeys(_COUNTED_AS.values(), 0), hashlib.sha256()
-    with _transaction(source, write=False) as tx:
+    with closing(_snapshot(source)) as lines:
         out.write(codec.dumps({"wakeful_export": FORMAT}).encode() + b"\n")
-        for page in _pages(_exported(tx), counts, progress):
+        for page in _pages(lines, counts, progress):
             data = "".join(codec.dumps({kind: values}) + "\n" for kind, values in page).encode()
             checksum.update(data)
             out.write(data)
@@ -135,6 +135,12 @@ def _line(kind: str, row: Row) -> Line:
         column: value if _fits(column, value) else 0 if column in _NUMBERS else repr(value)
         for column, value in zip(_LINES[kind], row, strict=True)
     }
+
+
+def _snapshot(store: Store) -> Generator[Line, None, None]:
+    """A generator, so that an error in writing the lines out is not taken for the store's."""
+    with _transaction(store, write=False) as tx:
+        yield from _exported(tx)
 
 
 def _exported(tx: Transaction) -> Iterator[Line]:

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 from datetime import timedelta
 from pathlib import Path
 
@@ -231,3 +232,11 @@ def test_a_mistyped_path_is_not_exported_as_an_empty_store(store):
     with pytest.raises(StoreError, match="does not exist"):
         exported(store)
     assert not store.exists()
+
+
+async def test_a_failing_destination_is_not_blamed_on_the_store(store, clock):
+    await fill(store, clock)
+    reader, writer = os.pipe()
+    with open(writer, "wb", buffering=0) as pipe, pytest.raises(BrokenPipeError):
+        os.close(reader)
+        export_store(store, pipe)

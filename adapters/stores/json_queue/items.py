@@ -115,6 +115,8 @@ def fields_in(item: Any) -> dict[str, Any]:
     put("prompt", task_of(item) or None, "context")
     if isinstance(given.get("prompt"), str) and given["prompt"].strip():
         given["prompt"] += details_of(item)
+    elif "prompt" not in given and "monitor" not in given:
+        raise InvalidInput("context", "it is missing or empty. Say what the agent should do.")
     put("owner", _text(item, "created_by_session") or None, "created_by_session")
 
     target = item.get("target")

@@ -63,9 +63,9 @@ class Journal:
         status = self.path.stat()
         return (status.st_ino, status.st_size) != (self._inode, self._size)
 
-    def overgrown(self) -> bool:
+    def overgrown(self, factor: int) -> bool:
         """Compacting only when the commits outweigh the snapshot makes its cost constant for each."""
-        return self._size - self._snapshot_size > max(self._snapshot_size, LEAST_TAIL)
+        return self._size - self._snapshot_size > max(factor * self._snapshot_size, LEAST_TAIL)
 
     # Reading
 

@@ -121,6 +121,8 @@ class JsonQueueStore:
                         with self._kept_behind(), self._locked():
                             self._prepare_to_write(self._now)
                             self._list(closing=True)
+                            if self._opened.overgrown(1):  # sooner than while firing, for a quick opening
+                                self._opened.compact(self._opened.index.snapshot())
                 finally:
                     self._opened.close()
                     self._reset(None)
@@ -273,7 +275,7 @@ class JsonQueueStore:
 
     def _tidy(self) -> None:
         journal = self._journal
-        if journal.overgrown() and time.monotonic() >= self._compact_after:
+        if journal.overgrown(2) and time.monotonic() >= self._compact_after:
             self._compact_after = time.monotonic() + LOCK_TIMEOUT  # if it fails
             with self._kept_behind():
                 journal.compact(journal.index.snapshot())

@@ -289,6 +289,7 @@ async def test_a_misspelt_key_is_pointed_out(path, clock):
     ("bad", "why"),
     [
         (item("bad", "soon"), "scheduled_for"),
+        (item("bad", context=None), "context"),
         (item("bad", repeat={"every_minutes": 0}), "repeat.every_minutes"),
         (item("bad", repeat={"every_minutes": 5}, target={"kind": "ambient"}), "one-shots only"),
         (item("bad", target={"kind": "session"}), "session"),
