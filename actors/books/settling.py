@@ -165,6 +165,9 @@ def _close_accounts(books: Books, record: Record, run: Occurrence, ending: Endin
             run.steps += steps
         if not usd and not run.priced:
             accounts[0].book[ledger.UNMETERED] += 1
+            for account in accounts[1:]:
+                if not account.scope.startswith("series:"):  # a parent's cap is for its own calls
+                    account.book[ledger.UNMETERED] += 1
     if run.priced or (run.steps and not run.estimated):
         record.estimate = [run.usd, run.tokens, run.steps]
     if (
