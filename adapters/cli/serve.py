@@ -232,7 +232,7 @@ class _Server:
             )
             return None
         try:
-            server._listen(self.web.host, self.web.port).close()  # fails now, before any run has started
+            server.listen(self.web.host, self.web.port).close()  # fails now, before any run has started
         except WakefulError as error:
             raise WakefulError(f"{error} See --port and --no-web.") from None
         given = self.web.token is not None  # one that lasts is kept out of logs

@@ -45,7 +45,7 @@ async def serve(
         app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
     )
     server = _Server(config)
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"[{reachable}]" if ":" in reachable else reachable
         on_ready(f"http://{address}:{listener.getsockname()[1]}/#token={quote(token, safe='')}")
@@ -64,7 +64,8 @@ async def serve(
                         request.cancel()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
+    """A listening socket, or a `WakefulError` that says why there is none."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, whole(port, "port", most=65535)), family=family)
