@@ -4,13 +4,13 @@ import base64
 import hmac
 import time
 from collections.abc import Mapping
-from contextlib import aclosing
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+import anyio
 from attrs import frozen
 
 from ..kernel import codec
@@ -110,15 +110,12 @@ class Endpoint:
         )
         headers = self._headers(quote(message_id, safe=":"), body)
         try:
-            async with (
-                client,
-                client.stream("POST", self._url, content=body, headers=headers) as response,
-                aclosing(response.aiter_bytes()) as chunks,
-            ):
-                async for chunk in chunks:
-                    received += chunk
-                    if len(received) > limit:
-                        break
+            async with client, client.stream("POST", self._url, content=body, headers=headers) as response:
+                with anyio.CancelScope() as reading:
+                    async for chunk in response.aiter_bytes():
+                        received += chunk[: limit + 1 - len(received)]
+                        if len(received) > limit:
+                            reading.cancel()  # unlike a break, this unwinds the client's nested generators
         except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
             raise RetryLater(DEFAULT_RETRY, f"{self.name} cannot be reached ({self._cause(error)})") from None
         except httpx2.HTTPError as error:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import get_args
 
 import anyio
+import anyio.lowlevel
 
 from ...actors.host import log
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
@@ -80,6 +81,7 @@ class CommandAgent:
                         await _book(wake, reading.feed(chunk))
                     await _book(wake, reading.close())
                     await child.wait()
+                await anyio.lowlevel.checkpoint_if_cancelled()
         except anyio.get_cancelled_exc_class():
             interrupted = anyio.current_effective_deadline() == -math.inf
             if child is None or not interrupted or not _has_answered(child, reading):

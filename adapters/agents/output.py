@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
 
-from ...kernel.errors import AgentFailed
+from ...kernel.errors import AgentFailed, shown
 from .answers import cost_of, count_of, field_at, json_value, text_of
 
 MAX_OUTPUT = 8 << 20  # bytes, of plain output and of one line
@@ -100,13 +100,19 @@ class Reading:
         self._overlong = False
         if not line:
             return
-        event = json_value(line) if line.startswith(b"{") else None
+        event = self._event(line.decode(errors="replace")) if line.startswith(b"{") else None
         if event is not None and (
             self.structured or _begins_stream(event) or (_is_claude(event, "result") and not self._prose)
         ):
             yield from self._take(event)
         else:
             self._prose, self._last = True, event
+
+    def _event(self, line: str) -> Event | None:
+        event: Event | None = json_value(line)
+        if event is None and self.structured and f'"{self._format.cost_field.rpartition(".")[2]}"' in line:
+            raise AgentFailed(f"it reported a cost that cannot be booked, in invalid JSON: {shown(line)}")
+        return event
 
     def _take(self, event: Event) -> Iterator[Charge]:
         format = self._format
