@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 KINDS = ("sqlite", "json", "postgres")
 FILE_NAMES = {"sqlite": "schedules.db", "json": "queue.json"}
@@ -31,13 +30,8 @@ def open_cluster(folder: Path, **settings: str):
     from tests.postgres import Cluster
 
     folder.chmod(0o755)  # the server may be another user
-    cluster = Cluster(**settings)
-    try:
-        with patch("tempfile.tempdir", str(folder)):
-            cluster.start()
+    with Cluster(parent=folder, **settings) as cluster:
         yield cluster
-    finally:
-        cluster.remove()
 
 
 @contextmanager

@@ -1,0 +1,315 @@
+"""Every row of the benchmark: what is measured, on whom, and what wakeful is meant to reach."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from .entrants import (
+    APS3,
+    APS3_MEMORY,
+    APS3_POSTGRES,
+    APS4,
+    APS4_POSTGRES,
+    DBOS,
+    DBOS_POSTGRES,
+    DOCKET,
+    OURS,
+    OURS_JSON,
+    OURS_POSTGRES,
+    OURS_TRIO,
+    Entrant,
+)
+from .trials import KillTrial, SteadySearch, Trial
+
+
+class Target(NamedTuple):
+    """A bound on one line's figure, or on its ratio to the best of the lines in `against`."""
+
+    line: str
+    figure: str
+    sign: str  # "≥", "≤" or "<"
+    bound: float
+    against: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    method: str
+    figures: list[str]  # the first is plotted; none means whatever the trials give
+    trials: list[Trial]
+    targets: list[Target] = field(default_factory=list)
+    once: bool = False  # its trials take their own medians
+
+    @property
+    def lines(self) -> dict[str, Trial]:
+        return {trial.entrant.label: trial for trial in self.trials}
+
+
+def faster(ours: Entrant, times: float, *peers: Entrant) -> Target:
+    return Target(ours.label, "rate", "≥", times, tuple(peer.label for peer in peers))
+
+
+class Rows:
+    """Each public method gives a row. `scale` shrinks counts and times, to try the harness out."""
+
+    def __init__(self, scale: float) -> None:
+        self._scale = scale
+
+    def all(self) -> dict[str, Row]:
+        return {name.replace("_", "-"): make(self) for name, make in vars(Rows).items() if _is_row(name)}
+
+    def _n(self, count: int) -> int:
+        return max(round(count * self._scale), min(count, 60))
+
+    def _seconds(self, seconds: float) -> float:
+        return max(seconds * self._scale, min(seconds, 0.5))
+
+    def _burst(self, entrant: Entrant, count: int, *, crons: bool = False, **more) -> Trial:
+        work = ("firing.burst", {"count": self._n(count), **more})
+        return Trial(entrant, work, ("seeding.due", {"count": self._n(count), "crons": crons}))
+
+    def _mixed(self, count: int):
+        return "stocking.mixed", {"count": self._n(count)}
+
+    def burst_100k(self) -> Row:
+        whole = [self._burst(entrant, 100_000) for entrant in (OURS, OURS_TRIO, OURS_JSON, APS3, APS3_MEMORY)]
+        slow = [
+            self._burst(entrant, count, box=8)
+            for entrant, count in ((APS4, 1000), (DBOS, 2000), (DOCKET, 5000))
+        ]
+        peers = APS3, APS4, DBOS, DOCKET
+        return Row(
+            f"{self._n(100_000):,} interval series due at once",
+            "The clock runs from starting the scheduler until every job has run and all that the scheduler stores "
+            "about it is stored. Jobs do nothing. The slow peers get a smaller burst and 8 seconds, and their rate "
+            "is taken over that. DBOS is already running when its crons fall due.",
+            ["rate", "fired", "memory"],
+            whole + slow,
+            [faster(OURS, 5, *peers), faster(OURS_TRIO, 4, *peers), faster(OURS_JSON, 4, *peers)],
+        )
+
+    def burst_10k(self) -> Row:
+        trials = [self._burst(entrant, 10_000) for entrant in (OURS, OURS_TRIO, APS3, APS3_MEMORY)]
+        title = f"{self._n(10_000):,} interval series due at once"
+        return Row(title, "Timed as the larger burst is.", ["rate"], trials, [faster(OURS, 3, APS3)])
+
+    def crons(self) -> Row:
+        return Row(
+            f"{self._n(100_000):,} cron series due at once",
+            "1,000 different daily crons, spread over 50 zones, after a day of downtime.",
+            ["rate", "fired"],
+            [self._burst(OURS, 100_000, crons=True), self._burst(APS3, 20_000, crons=True)],
+            [faster(OURS, 4, APS3)],
+        )
+
+    def spend(self) -> Row:
+        spending = OURS.but("wakeful, SQLite, budgets and a spend", spends=True)
+        return Row(
+            f"{self._n(100_000):,} due at once, with budgets and one spend in every run",
+            "Each series has a run budget and a daily one. APScheduler does no such thing, and runs its plain job.",
+            ["rate"],
+            [self._burst(spending, 100_000), self._burst(APS3, 100_000)],
+            [faster(spending, 2, APS3)],
+        )
+
+    def stall(self) -> Row:
+        return Row(
+            f"The host's event loop while {self._n(100_000):,} fire",
+            "How long a request that came each millisecond would wait for the loop, timer slack included. "
+            "APScheduler holds the loop for the whole burst, so its figure grows with the burst.",
+            ["stall_p99", "stall_worst", "fired"],
+            [
+                self._burst(e, n, probe=True)
+                for e, n in ((OURS, 100_000), (OURS_TRIO, 100_000), (APS3, 10_000))
+            ],
+            [Target(entrant.label, "stall_p99", "<", 10) for entrant in (OURS, OURS_TRIO)],
+        )
+
+    def steady(self) -> Row:
+        most = self._n(20_000)
+
+        def search(entrant: Entrant, guess: int, stock=None) -> Trial:
+            work = "firing.paced", {"rate": self._n(guess), "seconds": self._seconds(3), "most": most}
+            return SteadySearch(entrant, work, stock)
+
+        history = "stocking.with_full_history", {"count": most}
+        return Row(
+            "Highest steady rate with p99 lateness under 100 ms",
+            f"Series fall due evenly for {self._seconds(3):g} seconds, and the rate is searched to within 11%, up to "
+            f"{most:,}. Each of wakeful's series has a full history, so every run prunes one. DBOS is left out, as "
+            "its crons fall on whole seconds.",
+            ["rate"],
+            [search(OURS, 9000, history), search(APS3, 3500), search(APS4, 150), search(DOCKET, 1000)],
+            [faster(OURS, 4, APS3, APS4, DOCKET)],
+        )
+
+    def lateness(self) -> Row:
+        work = "firing.paced", {"rate": 100, "seconds": self._seconds(5)}
+        return Row(
+            "Lateness at 100 fires a second",
+            "From the due time to the first line of the job. wakeful syncs a claim to disk in between.",
+            ["late_p99", "late_p50"],
+            [Trial(entrant, work) for entrant in (OURS, APS3, DOCKET)],
+            [Target(OURS.label, "late_p99", "<", 20)],
+        )
+
+    def create(self) -> Row:
+        ours_normal, aps3_normal = (e.but(f"{e.label}, NORMAL", synchronous="NORMAL") for e in (OURS, APS3))
+        ours_full, aps3_full = (e.but(f"{e.label}, FULL", synchronous="FULL") for e in (OURS, APS3))
+        work = "creating.singly", {"seconds": self._seconds(1)}
+        return Row(
+            "Creating one at a time",
+            "Each named series is stored before the next is begun, at both of SQLite's `synchronous` settings.",
+            ["rate"],
+            [Trial(e, work) for e in (ours_normal, aps3_normal, ours_full, aps3_full, APS4, DBOS, DOCKET)],
+            [faster(ours_normal, 2, aps3_normal), faster(ours_full, 2, aps3_full)],
+        )
+
+    def bulk(self) -> Row:
+        sizes = (OURS, 50_000), (DOCKET, 20_000), (DBOS, 2000), (APS3, 4000)
+        return Row(
+            "Creating in bulk",
+            "Named series, in one call where there is one: "
+            + "; ".join(f"{self._n(count):,} for {entrant.label}" for entrant, count in sizes)
+            + ". APScheduler has only a loop.",
+            ["rate"],
+            [Trial(entrant, ("creating.in_bulk", {"count": self._n(count)})) for entrant, count in sizes],
+            [faster(OURS, 4, DOCKET, DBOS, APS3)],
+        )
+
+    def kill(self) -> Row:
+        count, once = self._n(2000), OURS.but("wakeful, agent that ignores repeated keys", idempotent=True)
+
+        def trial(entrant: Entrant, quiet: float) -> Trial:
+            work = {"count": count, "quiet": quiet, "ignores_repeats": entrant is once}
+            return KillTrial(
+                entrant, ("crashing.afterwards", work), ("seeding.due", {"count": count, "crons": False})
+            )
+
+        ours = [trial(entrant, 1) for entrant in (OURS, once, APS3)]
+        return Row(
+            f"{count:,} due at once, `kill -9` halfway, restart",
+            "The peers' leases are cut to a second, so that what they would deliver again is seen.",
+            ["lost", "repeated", "recorded"],
+            [*ours, trial(APS4.but(lease=1), 2), trial(DBOS, 2), trial(DOCKET.but(lease=1), 3)],
+            [
+                *(Target(e.label, figure, "≤", 0) for e in (OURS, once) for figure in ("lost", "repeated")),
+                Target(once.label, "recorded", "≤", 0),
+            ],
+        )
+
+    def million(self) -> Row:
+        due, stored = self._n(10_000), self._n(1_000_000)
+
+        def trial(entrant: Entrant, label: str, stock, stride: int, idle: float = 0) -> Trial:
+            work = "firing.burst", {"count": due, "idle": self._seconds(idle)}
+            setup = "seeding.due", {"count": due, "stride": stride}
+            return Trial(entrant.but(f"{entrant.label}, {label}"), work, stock, setup)
+
+        trials = [
+            trial(OURS, f"{due:,} stored", None, 1),
+            trial(OURS, f"{stored:,} stored, neighbours due", ("seeding.parked", {"count": stored}), 1),
+            trial(
+                OURS, f"{stored:,} stored, scattered", ("seeding.parked", {"count": stored}), stored // due, 5
+            ),
+            trial(
+                APS3, f"{stored:,} stored, scattered", ("seeding.parked", {"count": stored}), stored // due, 2
+            ),
+        ]
+        small, neighbours, scattered, _ = (trial.entrant.label for trial in trials)
+        return Row(
+            f"{stored:,} series stored, of which {due:,} are due",
+            "The due series are either neighbours in the store, or scattered evenly through it, so that each is on "
+            "a page of its own. Memory is the process's peak. Idle CPU is taken after the burst.",
+            ["cost", "memory", "first_fire", "idle_cpu"],
+            trials,
+            [
+                *(Target(line, "cost", "≤", 1.3, (small,)) for line in (neighbours, scattered)),
+                *(
+                    Target(scattered, f, "<", b)
+                    for f, b in (("memory", 150), ("first_fire", 1), ("idle_cpu", 0.2))
+                ),
+            ],
+        )
+
+    def tool(self) -> Row:
+        work = "width.every_operation", {"count": self._n(100_000), "through": ["tool"]}
+        figures = [f"tool: {name}" for name in ("create", "list 50", "edit", "pause", "resume", "cancel")]
+        return Row(
+            f"A tool call, with {self._n(100_000):,} series stored",
+            "Mixed series, while the scheduler fires.",
+            figures,
+            [Trial(OURS, work, self._mixed(100_000))],
+            [Target(OURS.label, figure, "<", 10) for figure in figures],
+        )
+
+    def dashboard(self) -> Row:
+        pace = {"rate": 100, "seconds": self._seconds(5), "stride": 4}
+        shut = Trial(OURS.but("wakeful, no dashboard"), ("firing.paced", pace), self._mixed(1_000_000))
+        watched = replace(shut, entrant=OURS.but("wakeful, dashboard open"), work=("dashboard.watched", pace))
+        bounds = ("list_page", 100), ("overview", 100), ("late_p99", 20)
+        return Row(
+            f"The dashboard, with {self._n(1_000_000):,} series stored and 100 firing a second",
+            "Another process asks for all that the list page and the overview need, twice a second.",
+            ["late_p99", "late_p50", "list_page", "overview"],
+            [shut, watched],
+            [Target(watched.entrant.label, figure, "<", bound) for figure, bound in bounds],
+        )
+
+    def postgres(self) -> Row:
+        slow = (APS4_POSTGRES, 1000), (DBOS_POSTGRES, 2000)
+        return Row(
+            "Interval series due at once, on one PostgreSQL",
+            "Timed as on SQLite. The server is on loopback, and shares the cores.",
+            ["rate", "fired"],
+            [
+                self._burst(OURS_POSTGRES, 50_000),
+                self._burst(APS3_POSTGRES, 10_000),
+                *(self._burst(entrant, count, box=8) for entrant, count in slow),
+            ],
+            [faster(OURS_POSTGRES, 3, APS3_POSTGRES, APS4_POSTGRES, DBOS_POSTGRES)],
+        )
+
+    def nodes(self) -> Row:
+        one, three = OURS_POSTGRES.but("wakeful, one node"), OURS_POSTGRES.but("wakeful, three nodes")
+        work = {"count": max(self._n(1200), 300), "waits": self._seconds(1)}
+        return Row(
+            "Three nodes against one, on PostgreSQL",
+            f"{work['count']:,} runs that each wait {work['waits']:g} s, with 100 at once on each node.",
+            ["rate"],
+            [Trial(entrant, ("nodes.share", work | {"nodes": n})) for entrant, n in ((one, 1), (three, 3))],
+            [faster(three, 2.7, one)],
+        )
+
+    def _width(self, entrant: Entrant, largest: int) -> Row:
+        through = ["library", "cli", "http", "tool"]
+        trials = [
+            Trial(
+                entrant.but(f"{self._n(count):,} series"),
+                ("width.every_operation", {"count": self._n(count), "through": through}),
+                self._mixed(count),
+            )
+            for count in (10, 10_000, largest)
+        ]
+        return Row(
+            f"Every operation: {entrant.label}",
+            "Median milliseconds of 15 calls, or of up to 3 for a command, which includes starting Python. Mixed "
+            "triggers, long prompts and many sessions, while ten agents a second each wait half a second. Export, "
+            "import and simulate run once, and only up to 10,000 series.",
+            [],
+            trials,
+            once=True,
+        )
+
+    def width_sqlite(self) -> Row:
+        return self._width(OURS, 1_000_000)
+
+    def width_json(self) -> Row:
+        return self._width(OURS_JSON, 100_000)
+
+    def width_postgres(self) -> Row:
+        return self._width(OURS_POSTGRES, 1_000_000)
+
+
+def _is_row(name: str) -> bool:
+    return not name.startswith("_") and name != "all"
