@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 
 from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain
 from ....kernel.ports import Row
@@ -72,6 +72,7 @@ class PostgresStore:
         self.name = address.name
         self._real_time = real_time
         self._id = os.urandom(8).hex()
+        self._marker = f'"{address.schema}".wakeful_store'
         self._channel = f"wakeful_{address.key('channel'):x}"
         self._lock_key = address.key("lock")
         self._begin = {write: _begin(address.schema, write=write) for write in (False, True)}
@@ -84,6 +85,12 @@ class PostgresStore:
         # A write waits here for this object's last one, which may live on behind a broken connection. So
         # `last_batch` cannot be overtaken by a commit that is still on its way.
         self._after_last_write = f"SELECT pg_advisory_xact_lock({address.key(self._id)})"
+
+    def exists(self) -> bool:
+        """Whether the store has been created. It may be asked before `open`, and creates nothing."""
+        with closing(Link(self._address)) as link:
+            question = f"SELECT to_regclass('{self._marker}') IS NOT NULL"
+            return bool(link.run([question], ANSWER_WAIT)[0][0])
 
     def open(self) -> None:
         link = Link(self._address)
@@ -131,7 +138,7 @@ class PostgresStore:
             self._commits_seen = commits
 
     def changed(self) -> bool:
-        question = f'SELECT max(commits) FROM "{self._address.schema}".wakeful_store'
+        question = f"SELECT max(commits) FROM {self._marker}"
         with self._started([question], ANSWER_WAIT) as (_, (commits,)):
             before, self._commits_seen = self._commits_seen, commits
             return bool(commits != before)

@@ -5,11 +5,13 @@ A series' lock is the lock on its `progress` row. Whatever gives no answer (a wr
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from ....kernel import codec
+from ....kernel.errors import StoreUnavailable, TryAgain
 from ....kernel.ports import COLUMNS, Changes, Row
 from ..sql import KEYS, SCHEMA, SERIES, SqlTransaction
 from .link import Link
@@ -123,24 +125,57 @@ class PostgresTransaction(SqlTransaction):
 
     # Series
 
-    def _locking(self, rows: str, *, wait: bool) -> str:
-        return "" if self._lock_key is None else f"FOR UPDATE OF {rows}{'' if wait else ' SKIP LOCKED'}"
+    @contextmanager
+    def _locking(self, rows: str, *, wait: bool) -> Iterator[str]:
+        """The locking clause for a read that is made inside the block.
+
+        Whoever holds a series will want `lock` next. So to wait for one while holding `lock` is a deadlock,
+        which would stall every node for the second that the server takes to find it.
+        """
+        if self._lock_key is None:
+            yield ""
+        elif not wait:
+            yield f"FOR UPDATE OF {rows} SKIP LOCKED"
+        elif not self._locked:
+            yield f"FOR UPDATE OF {rows}"
+        else:
+            try:
+                yield f"FOR UPDATE OF {rows} NOWAIT"
+            except StoreUnavailable as error:
+                raise TryAgain(str(error)) from None
 
     def series_rows(self, tail: str, parameters: Sequence[Any], *, wait: bool) -> Sequence[Row]:
         """Locks both rows, because READ COMMITTED refreshes and rechecks only the rows that it locks."""
-        return self.query(f"SELECT {SERIES} {tail} {self._locking('p, s', wait=wait)}", parameters)
+        with self._locking("p, s", wait=wait) as clause:
+            return self.query(f"SELECT {SERIES} {tail} {clause}", parameters)
 
     def _chosen(self, tail: str, *parameters: Any, wait: bool) -> Sequence[Row]:
-        """The way of a tick, which must not dirty the page that holds the prompt by locking it.
+        """Where only `progress` decides. It spares the page that holds the prompt, which a lock would dirty.
 
         One statement locks the `progress` rows. A second, whose snapshot is therefore late enough, reads both.
         """
-        choice = f"SELECT n FROM progress {tail} {self._locking('progress', wait=wait)}"
-        self._later(f"SELECT set_config('wakeful.chosen', ARRAY({choice})::text, true) IS NULL", *parameters)
-        return self.query(_READ_CHOSEN)
+        with self._locking("progress", wait=wait) as clause:
+            choice = f"ARRAY(SELECT n FROM progress {tail} {clause})"
+            self._later(f"SELECT set_config('wakeful.chosen', {choice}::text, true) IS NULL", *parameters)
+            return self.query(_READ_CHOSEN)
 
     def series(self, numbers: Sequence[int]) -> Sequence[Row]:
         return self._chosen(f"WHERE n = ANY({_array(numbers)}) ORDER BY n", wait=True)
+
+    def _matching(self, condition: str, keys: Sequence[Any]) -> Sequence[Row]:
+        """Locks by rising number in whatever order the keys come, so that two callers cannot deadlock."""
+        if not keys:
+            return []
+        numbers = f"SELECT s.n FROM jsonb_array_elements(?) k {_each('schedules', condition, 'n')} s"
+        return self._chosen(f"WHERE n = ANY(ARRAY({numbers})) ORDER BY n", codec.dumps(keys), wait=True)
+
+    def by_id(self, ids: Sequence[str]) -> Sequence[Row]:
+        return self._matching("id = k->>0", [(each,) for each in ids])
+
+    def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[Row]:
+        wanted = set(names)  # a series may be renamed while its lock is waited for
+        rows = self._matching("name <> '' AND name = k->>0 AND owner = k->>1", list(wanted))
+        return [row for row in rows if (row[5], row[6]) in wanted]
 
     def due(self, now: int, limit: int) -> Sequence[Row]:
         return self._chosen(

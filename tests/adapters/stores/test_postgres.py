@@ -109,6 +109,12 @@ def test_a_newer_format_is_refused_untouched_even_by_a_node_that_is_open(opened,
     ) == [(99, 0, 0)]
 
 
+def test_asking_whether_a_store_exists_does_not_create_it(opened, postgres_url):
+    assert [PostgresStore(postgres_url).exists() for _ in range(2)] == [False, False]
+    opened()
+    assert PostgresStore(postgres_url).exists() and not PostgresStore(postgres_url, schema="other").exists()
+
+
 def test_each_store_keeps_to_its_own_schema(opened, postgres_url):
     execute(postgres_url, "CREATE TABLE public.notes (mine int)")
     default, other = opened(), opened(postgres_url + "?schema=user&connect_timeout=9")
@@ -274,6 +280,17 @@ def test_a_read_that_waited_sees_both_rows_of_the_series_as_they_are_now(opened,
     assert [(row[9], row[18]) for row in waiting.result()] == [("new", "1")]
 
 
+def test_a_series_that_is_renamed_during_the_wait_is_not_found_by_its_old_name(opened, threads, postgres_url):
+    one, other = opened(), opened()
+    write(one, changes := series(1))
+    with one.transaction(0, write=True) as tx:
+        tx.series([1])
+        waiting = threads.submit(write, other, lambda tx: tx.by_name([("name1", "")]))
+        until_blocked(postgres_url)
+        tx.apply(Changes(schedules=[(*row[:5], "other", *row[6:]) for row in changes.schedules]))
+    assert waiting.result() == []
+
+
 def test_the_lock_lets_no_update_be_lost(opened, threads):
     def add_one(tx):
         tx.lock()
@@ -302,6 +319,15 @@ def test_a_deadlock_is_to_be_tried_again(opened, threads, postgres_url):
 
     errors = [future.exception() for future in (cross(one, 1, 2), cross(other, 2, 1))]
     assert [type(error) for error in errors if error] == [TryAgain]
+
+
+def test_the_holder_of_the_lock_gives_way_at_once_instead_of_deadlocking(opened):
+    one, other = opened(), opened()
+    write(one, series(1))
+    with one.transaction(0, write=True) as tx:
+        tx.series([1])
+        with pytest.raises(TryAgain, match="could not obtain lock on row"):
+            write(other, lambda inner: (inner.lock(), inner.by_name([("name1", "")])))
 
 
 def test_a_silent_node_loses_its_locks_and_cannot_commit_when_it_returns(opened, monkeypatch):

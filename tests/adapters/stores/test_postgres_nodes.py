@@ -181,10 +181,16 @@ async def test_each_inbox_entry_is_sent_by_one_node(postgres_url):
 
 async def test_nodes_that_declare_the_same_names_at_once_make_each_series_once(postgres_url):
     schedules = [Schedule(Every("1h"), "go", name=f"job{i}") for i in range(300)]
+
+    async def declare(scheduler, step):
+        for schedule in schedules[:20]:
+            await scheduler.add(schedule)
+        await scheduler.add_many(schedules[::step])
+
     async with nodes(postgres_url, *[Holder()] * 6) as schedulers:
         async with anyio.create_task_group() as group:
             for index, scheduler in enumerate(schedulers):
-                group.start_soon(scheduler.add_many, schedules[:: -1 if index % 2 else 1])
+                group.start_soon(declare, scheduler, -1 if index % 2 else 1)
         assert len(await schedulers[0].list()) == (await schedulers[0].status()).series["active"] == 300
 
 

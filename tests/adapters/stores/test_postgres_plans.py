@@ -72,9 +72,9 @@ CALLS = {
     ),
 }
 
-# Statistics that say "many pages, no rows" make every plan look free. Until autovacuum comes round, only
-# the queries of a tick are held to their index.
-NOT_OF_A_TICK = ("by_", "find", "upcoming", "all_runs")
+# Statistics that say "many pages, no rows" make every plan look free. Until autovacuum comes round, the
+# listings may be slow. Firing may not.
+LISTINGS = ("find", "upcoming", "all_runs")
 
 # Rows and index entries that this connection has gone through.
 WORK = (
@@ -107,7 +107,7 @@ def test_each_query_reads_only_a_few_rows_of_a_large_store(postgres_url, analyze
 
     work = {}
     for name, call in CALLS.items():
-        if analyzed == "when emptied" and name.startswith(NOT_OF_A_TICK):
+        if analyzed == "when emptied" and name.startswith(LISTINGS):
             continue
         with store.transaction(0, write=True) as tx:
             before = tx.query(WORK)[0][0]
