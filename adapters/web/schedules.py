@@ -1,6 +1,6 @@
 """Operations on schedules, missions and runs. Nothing that arrives here is trusted."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
@@ -8,7 +8,7 @@ from operator import attrgetter
 import anyio.to_thread
 from attrs import evolve, frozen
 
-from ...kernel.errors import Conflict, NotFound, shown
+from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
 from ...kernel.fields import parse_schedule
 from ...kernel.schedule import Schedule
 from ...kernel.times import instant
@@ -54,10 +54,12 @@ async def list_schedules(call: Call) -> Page[Series]:
     """Lists series, oldest first."""
     filters = {name: call[name] for name in ("status", "owner", "mission", "search")}
     read = partial(call.scheduler.list, **filters)
-    if not call["search"]:
-        return await page(call, read, _CURSOR)
-    async with call.site.searching:
-        return await page(call, read, _CURSOR)
+    try:
+        async with call.site.searching if call["search"] else nullcontext():
+            return await page(call, read, _CURSOR)
+    except NotFound:
+        problem = f"{shown(call['after'])} is not a cursor. Use the `next` of the page before."
+        raise InvalidInput("after", problem) from None
 
 
 async def create_schedule(call: Call) -> Series:

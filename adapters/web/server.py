@@ -57,10 +57,11 @@ async def serve(
             server.should_exit = True
             app.end_streams()
             with anyio.CancelScope(shield=True):
+                await asyncio.wait([serving], timeout=GRACE)
+                for connection in list(server.server_state.connections):
+                    connection.transport.abort()
                 while not (await asyncio.wait([serving], timeout=GRACE))[0]:
-                    for connection in list(server.server_state.connections):
-                        connection.transport.abort()
-                    for request in server.server_state.tasks:
+                    for request in server.server_state.tasks:  # those that wait for a store that hangs
                         request.cancel()
 
 

@@ -6,8 +6,8 @@ import { absolute, count, dollars, now, relative, span, words } from "./format.j
 
 const TONES = {
   good: ["ok", "active", "recovered"],
-  bad: ["failed", "timed_out", "crashed", "broken", "alert"],
-  warn: ["over_budget", "skipped", "paused"],
+  bad: ["failed", "timed_out", "crashed", "broken", "alert", "failing"],
+  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog"],
   accent: ["running", "report", "task"],
 };
 
@@ -53,6 +53,12 @@ export function facts(pairs) {
   return h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
+/** A run's reason or reply in a line. The bare marker of a silent run says nothing that its outcome does not. */
+export function gist(run) {
+  const text = run.reason ?? run.reply ?? "";
+  return text.trim() === "[SILENT]" ? "" : text.slice(0, 200);
+}
+
 export const repeats = (run) => run.count > 1 && h("span.muted", `×${count(run.count)}`);
 
 /** The next times and the cost, as the preview and the forecast give them. */
@@ -91,11 +97,10 @@ export function toast(text, failed = false) {
 }
 
 /** Resolves to whether the user went ahead. Escape and the first button both decline. */
-export function ask({ question, detail, action, danger = false, control }) {
+export function ask({ question, detail, action, danger = false }) {
   const dialog = h("dialog.card", { "aria-labelledby": "question" },
     h("h2", { id: "question" }, question),
     h("p.muted", detail),
-    control,
     h(".actions",
       h("button", { onclick: () => dialog.close() }, "Go back"),
       h(danger ? "button.primary.danger" : "button.primary", { onclick: () => dialog.close("yes") }, action)));

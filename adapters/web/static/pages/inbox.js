@@ -2,7 +2,7 @@
 
 import { get, send } from "../api.js";
 import { h } from "../dom.js";
-import { count, now, relative, words } from "../format.js";
+import { count, now, relative } from "../format.js";
 import { ago, ask, badge, empty, heading, pager, seriesLink, tabs } from "../widgets.js";
 
 const KINDS = { alert: "Alerts", report: "Reports", task: "Tasks", ambient: "Ambient" };
@@ -41,10 +41,9 @@ export function entryRow(page, entry) {
   return h("li.entry", { "data-key": entry.id },
     h("div",
       h("p.meta",
-        badge(entry.cause === "recovered" ? "recovered" : entry.kind),
+        badge(entry.cause ?? entry.kind),
         entry.series_id && seriesLink(entry.series_id, entry.name),
-        entry.cause && entry.cause !== "recovered" && h("span.muted", words(entry.cause)),
-        entry.session && h("span.muted", `for ${entry.session}`),
+        entry.session && h("span.muted", `session ${entry.session}`),
         h("span.muted", ago(entry.created_at)),
         claimed && h("span.muted", `claimed by ${entry.claimed_by}, free ${relative(entry.available_at)}`)),
       h("p.text", entry.text)),

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { absolute, count, dollars, formatted, plural, relative, span } from "../format.js";
-import { ago, badge, card, cost, empty, heading, meter, newButton, repeats, seriesLink, stat, took } from "../widgets.js";
+import { ago, badge, card, cost, empty, gist, heading, meter, newButton, repeats, seriesLink, stat, took } from "../widgets.js";
 import { entryRow } from "./inbox.js";
 
 const HOUR = 3_600_000;
@@ -71,7 +71,7 @@ function timeline({ status, lanes, due_by_hour: due }) {
       h("span.muted", "Next runs of all series"),
       track(`${count(total)} or more series run in the next 24 hours`, due.map((number, index) => number > 0 &&
         h("u", { style: { ...at(start + index * HOUR), height: `${15 + (75 * number) / most}%` }, title: `${count(number, 1000)} next due in this hour` })))),
-    h(".lane.axis", h("span"), h("div", hours.map((time) => h("span", { style: at(time) }, formatted(time, { hour: "2-digit", minute: "2-digit" }))))));
+    h(".lane.axis", h("small", Intl.DateTimeFormat().resolvedOptions().timeZone), h("div", hours.map((time) => h("span", { style: at(time) }, formatted(time, { hour: "2-digit", minute: "2-digit" }))))));
 }
 
 function spendByDay({ status, budget }) {
@@ -99,7 +99,7 @@ function latest(runs) {
   if (!ended.length) return empty("No run has ended yet", "Open a schedule and choose Run now to try it.");
   return h("ul.rows.latest", ended.map((run) => h("li", { "data-key": run.cursor },
     h("span", badge(run.outcome)),
-    h("span.clip", seriesLink(run.series_id, run.name), " ", repeats(run), " ", h("span.muted", (run.reason ?? run.reply)?.slice(0, 200))),
+    h("span.clip", seriesLink(run.series_id, run.name), " ", repeats(run), " ", h("span.muted", gist(run))),
     h("span.muted", ago(run.started_at)))));
 }
 

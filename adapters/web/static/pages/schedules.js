@@ -63,7 +63,7 @@ function row(series, budget) {
   const { schedule, next_run_at: next } = series;
   const cells = [
     [seriesLink(series.id, title(series)), h("small", series.broken ?? series.description)],
-    schedule.session ?? (schedule.mission ? `mission ${schedule.mission}` : h("span.muted", "new each run")),
+    schedule.session ?? h("span.muted", destination(schedule)),
     statusBadge(series),
     next
       ? [relative(next), series.waiting && h("span.warn", { title: series.waiting }, " · held"), h("small", absolute(next, schedule.tz))]
@@ -73,6 +73,11 @@ function row(series, budget) {
     spend(series.usd_today, schedule.daily_budget?.usd, budget.daily.usd),
   ];
   return h("tr", { "data-key": series.id }, cells.map((cell, index) => h("td", { "data-label": COLUMNS[index] }, cell)));
+}
+
+function destination({ mode, target, mission }) {
+  if (target === "ambient") return "inbox";
+  return { task: "task board", monitor: "no agent", mission: `mission ${mission}` }[mode] ?? "new each run";
 }
 
 function spend(usd, own, shared) {

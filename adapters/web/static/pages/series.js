@@ -3,7 +3,7 @@
 import { get, send, seriesPath } from "../api.js";
 import { h } from "../dom.js";
 import { absolute, count, dollars, fieldText, plural, relative, words } from "../format.js";
-import { ago, ask, badge, card, cost, empty, facts, meter, outlook, pager, repeats, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
+import { ago, ask, badge, card, cost, empty, facts, gist, meter, outlook, pager, repeats, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
 
 export function seriesPage(page) {
   const path = seriesPath(page.id);
@@ -71,9 +71,15 @@ function stats(series) {
   ];
 }
 
+function shown(name, value) {
+  if (!name.endsWith("_budget")) return fieldText(name, value);
+  const amounts = Object.entries(value).map(([unit, amount]) => (unit === "usd" ? dollars(amount) : plural(amount, unit.slice(0, -1))));
+  return amounts.join(", ") || "no limit";
+}
+
 function definition(series) {
   const { prompt, name, ...fields } = series.schedule;
-  const pairs = Object.entries(fields).map(([key, value]) => [key === "tz" ? "Zone" : words(key), fieldText(key, value)]);
+  const pairs = Object.entries(fields).map(([key, value]) => [key === "tz" ? "Zone" : words(key), shown(key, value)]);
   return [
     prompt && h("p.text.prompt", prompt),
     facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
@@ -87,7 +93,7 @@ function history(series, runs) {
     h("summary",
       h("span", badge(run.outcome)),
       h("span.muted", ago(run.started_at)),
-      h("span.clip", repeats(run), " ", (run.reason ?? run.reply)?.slice(0, 200)),
+      h("span.clip", repeats(run), " ", gist(run)),
       h("span.muted.figure", run.outcome !== "skipped" && took(run)),
       h("span.figure", run.outcome !== "skipped" && cost(run))),
     run.reply && h("p.text.prompt", run.reply),

@@ -1,0 +1,89 @@
+"""An agent, a client and real servers for the tests of the web adapter."""
+
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from types import SimpleNamespace
+
+import anyio
+import httpx2
+import uvicorn
+from anyio.from_thread import start_blocking_portal
+from fastapi import FastAPI
+
+from wakeful import AgentFailed, open_scheduler
+from wakeful.adapters.web import create_app
+from wakeful.adapters.web.server import listen, serve
+from wakeful.testing import VirtualClock
+
+TOKEN = "a-token+for/tests"
+BEARER = {"authorization": f"Bearer {TOKEN}"}
+
+
+async def echo(wake):
+    await wake.spend(usd=0.25, tokens=10)
+    if wake.text == "fail":
+        raise AgentFailed("it was told to")
+    return wake.context or wake.text
+
+
+def client_of(app, headers=BEARER, base_url="http://localhost"):
+    return httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url=base_url, headers=headers)
+
+
+def scope_of(method, path, query=""):
+    """For calling the app directly, where a test must pace the request or the response."""
+    headers = [(b"host", b"localhost"), (b"authorization", BEARER["authorization"].encode())]
+    return {
+        "type": "http",
+        "method": method,
+        "path": path,
+        "query_string": query.encode(),
+        "headers": headers,
+    }
+
+
+@asynccontextmanager
+async def served(scheduler, **options):
+    """Yields the sign-in link of `serve`."""
+    async with anyio.create_task_group() as group:
+
+        async def run(task_status):
+            await serve(scheduler, **{"port": 0, "token": TOKEN} | options, on_ready=task_status.started)
+
+        yield await group.start(run)
+        group.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def mounted(scheduler):
+    """The same, for a FastAPI app that has the dashboard under a prefix."""
+    host = FastAPI()
+    host.mount("/ops/wake", create_app(scheduler, auth=TOKEN))
+    server = uvicorn.Server(uvicorn.Config(host, log_config=None, ws="none", timeout_graceful_shutdown=2))
+    with listen("127.0.0.1", 0) as listener:
+        async with anyio.create_task_group() as group:
+            group.start_soon(server.serve, [listener])
+            try:
+                yield f"http://127.0.0.1:{listener.getsockname()[1]}/ops/wake#token=a-token%2Bfor%2Ftests"
+            finally:
+                server.should_exit = True
+
+
+@contextmanager
+def in_thread(store, hosting=served):
+    """A scheduler on a virtual clock and its server, for synchronous tests."""
+    clock = VirtualClock()
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(open_scheduler(store, echo, clock=clock)) as scheduler,
+        portal.wrap_async_context_manager(hosting(scheduler)) as link,
+    ):
+        yield SimpleNamespace(
+            link=link,
+            url=link.partition("#")[0].rstrip("/") + "/",
+            store=store,
+            scheduler=scheduler,
+            clock=clock,
+            call=portal.call,
+            advance=partial(portal.call, clock.advance),
+        )

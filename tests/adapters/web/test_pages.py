@@ -1,0 +1,170 @@
+"""The dashboard in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.adapters.web.hosting import TOKEN, in_thread, mounted, served
+from wakeful import Budget, Every, Schedule, open_scheduler
+
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+FLAGS = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+
+expect.set_options(timeout=45_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium")) is None:
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop("The browser tests need `chromium` on PATH. On Debian: apt-get install chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def site(request, tmp_path):
+    with in_thread(tmp_path / "schedules.db", getattr(request, "param", served)) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, site):
+    """Fails the test if a script throws, the policy blocks something, or a request leaves the app."""
+    faults = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda message: "Security Policy" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith(site.url[:-1]) or faults.append(sent.url))
+        yield page
+    assert [fault for fault in faults if not fault.endswith("/favicon.ico")] == []
+
+
+def sign_in(page, site, at=""):
+    page.goto(site.link)
+    expect(page.get_by_role("heading", name="Overview")).to_be_visible()
+    if at:
+        page.goto(f"{site.url}#/{at}")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+@pytest.mark.parametrize("site", [served, mounted], indirect=True)
+def test_sign_in_create_watch_it_fire_pause_and_destroy_with_markup_kept_as_text(page, site):
+    sign_in(page, site)
+    assert page.url == site.url
+    page.evaluate("window.neverReloaded = true")
+    page.get_by_role("link", name="New schedule").click()
+    page.get_by_label("Prompt").fill(MARKUP)
+    page.get_by_label("Name", exact=True).fill(MARKUP)
+    page.get_by_role("radio", name="Interval").check()
+    page.get_by_role("textbox", name="Interval").fill("1h")
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("24 runs a day")
+    press(page, "Create schedule")
+    history = page.get_by_role("region", name="History")
+    expect(history).to_contain_text("No runs yet")
+
+    site.advance("1h")
+    expect(history.locator("summary")).to_contain_text(MARKUP)
+    expect(history.locator("summary")).to_contain_text("$0.25")
+    for section in ("Overview", "Inbox", "Schedules"):
+        assert page.locator("main img, main :text-is('bold')").count() == 0
+        page.get_by_role("navigation", name="Sections").get_by_role("link", name=section).click()
+        expect(page.get_by_role("heading", level=1)).to_have_text(section)
+        expect(page.get_by_role("link", name=MARKUP).first).to_be_visible()
+
+    page.get_by_role("link", name=MARKUP).click()
+    press(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    press(page, "Destroy")
+    page.keyboard.press("Escape")
+    assert [series.status for series in site.call(site.scheduler.list)] == ["paused"]
+    press(page, "Destroy")
+    press(page, "Destroy the series")
+    expect(page.get_by_text("No schedules yet")).to_be_visible()
+    assert site.call(site.scheduler.list) == []
+    assert page.evaluate("window.neverReloaded")
+
+
+def test_the_token_can_be_typed_and_signing_out_closes_the_pages(page, site):
+    page.goto(f"{site.url}#/inbox")
+    page.get_by_label("Token").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("not this server's token")
+    page.get_by_label("Token").fill(f" {TOKEN} ")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Nothing waits here")).to_be_visible()
+    assert TOKEN not in str(page.context.storage_state())
+    press(page, "Sign out")
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.context.cookies() == []
+
+
+def test_an_edit_shows_errors_beside_their_fields_and_saves_only_what_was_changed(page, site):
+    schedule = Schedule(Every("1h"), "old", name="mine", daily_budget=Budget(usd=2, runs=5), monitor=["true"])
+    series = site.call(site.scheduler.add, schedule)
+    sign_in(page, site, f"schedules/{series.id}/edit")
+    page.get_by_role("radio", name="Cron").check()
+    cron = page.get_by_role("textbox", name="Cron")
+    cron.fill("61 * * * *")
+    expect(page.locator("#field-cron-error")).to_contain_text("61")
+    expect(cron).to_have_attribute("aria-invalid", "true")
+    site.call(lambda: site.scheduler.update("mine", prompt="changed meanwhile"))
+    cron.fill("0 9 * * *")
+    cron.press("Enter")
+    expect(page.get_by_role("region", name="Definition")).to_contain_text("0 9 * * *")
+    saved = site.call(site.scheduler.get, "mine").schedule
+    assert (saved.prompt, saved.daily_budget, saved.monitor) == (
+        "changed meanwhile",
+        schedule.daily_budget,
+        ("true",),
+    )
+
+
+def test_the_list_pages_searches_by_keyboard_and_notices_another_schedulers_change(page, site):
+    site.call(site.scheduler.add_many, [Schedule(Every("1h"), "x", name=f"job-{n:02}") for n in range(55)])
+    sign_in(page, site, "schedules")
+    rows = page.locator("tbody tr")
+    expect(rows).to_have_count(50)
+    page.get_by_role("link", name="Next").click()
+    expect(rows).to_have_count(5)
+    page.keyboard.press("/")
+    page.keyboard.type("job-07")
+    expect(rows).to_have_count(1)
+
+    async def pause_elsewhere():
+        async with open_scheduler(site.store, clock=site.clock) as other:
+            await other.pause("job-07")
+
+    site.call(pause_elsewhere)
+    expect(rows).to_contain_text("Paused")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox")).to_have_value("job-07")
+
+
+def test_every_page_holds_on_a_phone_and_the_inbox_acknowledges(page, site):
+    series = site.call(site.scheduler.add, Schedule(Every("1h"), "w" * 300, name="n" * 200, owner="o" * 200))
+    site.advance("1h")
+    page.set_viewport_size({"width": 360, "height": 700})
+    sign_in(page, site)
+    for at, title in {
+        "": "Overview",
+        "schedules": "Schedules",
+        f"schedules/{series.id}": "n" * 200,
+        f"schedules/{series.id}/edit": f"Edit {'n' * 200}",
+        "inbox": "Inbox",
+    }.items():
+        page.goto(f"{site.url}#/{at}")
+        expect(page.get_by_role("heading", level=1)).to_have_text(title)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, at
+    press(page, "Acknowledge")
+    expect(page.get_by_text("Nothing waits here")).to_be_visible()
+    assert site.call(site.scheduler.inbox.list) == []

@@ -1,0 +1,53 @@
+from tests.adapters.web.hosting import scope_of
+from wakeful.adapters.web.routing import MAX_BODY
+
+GOOD = b'{"interval": "1h", "prompt": "x"}'
+
+
+async def test_a_bad_request_gets_a_4xx_that_names_the_field(api, scheduler):
+    for method, path, body, status, field in (
+        ("POST", "/api/schedules", b'{"cron": "61 * * * *", "prompt": "x"}', 422, "cron"),
+        ("POST", "/api/schedules", b'{"interval": "1h", "promt": "x"}', 422, "promt"),
+        ("POST", "/api/schedules", b'{"interval": "1h", "prompt": 5}', 422, "prompt"),
+        ("POST", "/api/schedules", b"", 422, "trigger"),
+        ("POST", "/api/schedules", b"[]", 422, "body"),
+        ("POST", "/api/schedules", b"{", 400, "body"),
+        ("POST", "/api/schedules", b'{"prompt": "\\ud800"}', 400, "body"),
+        ("POST", "/api/schedules", b"\xff", 400, "body"),
+        ("POST", "/api/schedules", b"[" * 100_000, 400, "body"),
+        ("POST", "/api/schedules/x/run", b'{"context": ["a"]}', 422, "context"),
+        ("POST", "/api/schedules/x/run", b'{"contxt": "a"}', 422, "contxt"),
+        ("POST", "/api/apply", b"{}", 422, "text"),
+        ("POST", "/api/inbox/claim", b'{"lease": "soon"}', 422, "lease"),
+        ("GET", "/api/schedules?limit=201", b"", 422, "limit"),
+        ("GET", "/api/schedules?limit=many", b"", 422, "limit"),
+        ("GET", "/api/schedules?status=actve", b"", 422, "status"),
+        ("GET", "/api/schedules?serch=x", b"", 422, "serch"),
+        ("GET", "/api/schedules?after=nonsense", b"", 422, "after"),
+        ("GET", "/api/runs?after=nonsense", b"", 422, "after"),
+        ("GET", "/api/budgets/nonsense", b"", 422, "scope"),
+        ("GET", "/api/nonsense", b"", 404, None),
+        ("DELETE", "/api/status", b"", 405, None),
+    ):
+        response = await api.request(method, path, content=body)
+        assert (response.status_code, response.json()["field"]) == (status, field), (path, body[:50])
+    assert await scheduler.list() == []
+
+
+async def test_a_body_saved_with_a_byte_order_mark_is_read(api):
+    assert (await api.post("/api/schedules", content=b"\xef\xbb\xbf" + GOOD)).status_code == 201
+
+
+async def test_an_endless_body_is_refused_at_the_limit(app):
+    received, sent = 0, []
+
+    async def receive():
+        nonlocal received
+        received += 65536
+        return {"type": "http.request", "body": b" " * 65536, "more_body": True}
+
+    async def send(message):
+        sent.append(message)
+
+    await app(scope_of("POST", "/api/schedules"), receive, send)
+    assert (sent[0]["status"], received) == (413, MAX_BODY + 65536)
