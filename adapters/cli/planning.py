@@ -97,10 +97,9 @@ def _say(result: "Simulation", most: int | None) -> None:
     if len(busiest) < len(result.series):
         remark(f"These are the busiest of {len(result.series):,} series. Add --all for the rest.")
     peak = result.busiest_minute
-    unknown = (
-        f"{dollars_text(result.known_usd)}, plus {counted(result.unknown_series, 'series', 'series')} with no "
-        "metered run yet (see --usd-per-run)"
-    )
+    unknown = f"unknown for {result.unknown_series:,} series with no metered run yet (see --usd-per-run)"
+    if result.known_usd:
+        unknown = f"{dollars_text(result.known_usd)}, and {unknown}"
     say(f"Over {counted(round(result.days), 'day')} from now")
     say_pairs(
         [

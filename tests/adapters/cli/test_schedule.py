@@ -193,9 +193,11 @@ def test_an_unknown_cost_is_not_shown_as_zero(cli):
     async def says_nothing(wake):
         return None
 
-    play(cli.store, [Schedule(Every("10m"), "x", name="a")], minutes=10.5, agent=says_nothing)
+    play(cli.store, [Schedule(Every("10m"), "x", name="a")], minutes=10.001, agent=says_nothing)
     assert "unknown" in cli("schedule runs").stdout
-    assert cli.json("schedule runs")[0]["usd"] is None
+    assert "Expected        unknown" in cli("simulate --days 1").stdout
+    for line in ("status", "budget store", "schedule show a"):
+        assert "1 call today, at an unknown cost" in cli(line).stdout
 
 
 def test_text_cannot_steer_the_terminal(cli):
