@@ -5,13 +5,14 @@ import hashlib
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import anyio
 import anyio.lowlevel
-from anyio.abc import Process, TaskGroup
+from anyio.abc import TaskGroup
 
 from ..actors.series import current_actor
 from ..kernel.errors import AgentFailed, InvalidInput, shown
@@ -19,7 +20,7 @@ from ..kernel.schedule import Shape
 from ..kernel.wake import Wake
 from .fence import StrPath, fence, fenced_environment, is_database
 from .pipes import Input, Output
-from .reaper import Reaper, open_reaper
+from .reaper import Process, Reaper, exit_of, open_reaper
 
 STDERR_KEPT = 1200  # bytes; with its preamble it fits in a run's reason
 MONITOR_OUTPUT_KEPT = 1 << 20
@@ -83,10 +84,10 @@ class Child:
         drained = anyio.Event()
         try:
             self._tasks.start_soon(self._keep_stderr, drained)
-            await process.wait()
+            await exit_of(process)
         finally:
             with anyio.CancelScope(shield=True):
-                self.stopped = process.returncode is None
+                self.stopped = process.poll() is None
                 try:
                     self.returncode = await reaper.end_group()
                 finally:
@@ -98,8 +99,8 @@ class Child:
         for pipe in (self.stdin, self.stdout, self._stderr):
             pipe.finish()
 
-    async def _start(self, arguments: Sequence[str], env: Mapping[str, str], cwd: StrPath | None) -> Process:
-        process = await anyio.open_process(
+    def _start(self, arguments: Sequence[str], env: Mapping[str, str], cwd: StrPath | None) -> Process:
+        process = subprocess.Popen(
             arguments,
             stdin=self.stdin.theirs,
             stdout=self.stdout.theirs,
@@ -148,9 +149,8 @@ async def open_child(
                     raise FileNotFoundError(errno.ENOENT, "", command[0])
             child = Child(os.path.basename(command[0]))
             stack.callback(child._close_pipes)
-            with anyio.CancelScope(shield=True):
-                process = await child._start(arguments, environment, cwd)
-                await reaper.watch(process)
+            process = child._start(arguments, environment, cwd)
+            reaper.watch(process)
         except OSError as error:
             raise _not_started(command[0], error) from None
         try:

@@ -5,7 +5,7 @@ import socket
 import anyio
 import pytest
 
-from tests.adapters.children import a_wake, finished, need_bwrap, run_once, sh
+from tests.adapters.children import a_wake, finished, need_bwrap, run_once, sh, until
 from wakeful import AgentFailed, Every, InvalidInput, Schedule, Shape, open_scheduler
 from wakeful.adapters.agents.command import CommandAgent
 
@@ -88,6 +88,15 @@ async def test_a_scout_gets_no_way_into_a_database_store(bwrap, tmp_path, monkey
         unfenced = await CommandAgent(sh(script), store=url)(a_wake())
     assert "WAKEFUL_KEY" in fenced and "hunter2" not in fenced and "a-socket" not in fenced
     assert f"WAKEFUL_STORE={url}" in unfenced and unfenced.endswith("hunter2a-socket")
+
+
+async def test_even_a_daemon_ends_with_its_scout(bwrap, tmp_path):
+    os.mkfifo(tmp_path / "held")
+    with open(os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as held:
+        script = """mkfifo "$TMPDIR/up"; setsid sh -c 'echo > "$TMPDIR/up"; exec sleep 100' 3> "$1/held" &
+            cat "$TMPDIR/up"; echo started"""
+        assert await scout(script, tmp_path, writable=[tmp_path]) == "started"
+        await until(lambda: held.read(1) == b"")  # None while a writer is alive
 
 
 async def test_a_scouts_monitor_is_fenced_too(bwrap, tmp_path):

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import signal
 import subprocess
@@ -151,6 +152,17 @@ async def test_no_descriptor_is_left_however_early_the_interrupt_comes():
     with pytest.raises(AgentFailed):
         await run_monitor(["no-such-program"], a_wake())
     await until(lambda: len(os.listdir("/proc/self/fd")) <= before)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_asyncios_own_cancellation_ends_the_group_and_is_not_swallowed(tmp_path, anyio_backend):
+    script = """echo '{"result": "Hi"}'; sleep 100 & echo $$ $! > "$1"; wait"""
+    task = asyncio.create_task(CommandAgent(sh(script, tmp_path / "pids"), output="jsonl")(a_wake()))
+    pids = await pids_in(tmp_path / "pids")
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
+    await all_dead(pids)
 
 
 HOST = """
