@@ -62,7 +62,7 @@ async def get_status(call: Call) -> Health:
 
 async def get_openapi(call: Call) -> dict[str, Any]:
     """This document."""
-    return _document()
+    return _document() | {"servers": [{"url": call.prefix or "/"}]}
 
 
 OPERATIONS = (

@@ -1,7 +1,5 @@
 """The schedule's fields as parameters, for the form and the OpenAPI document alike."""
 
-from enum import EnumType
-
 from attrs import fields_dict, frozen
 
 from ...kernel.fields import FIELDS, TRIGGERS
@@ -11,7 +9,7 @@ from .routing import Call, Param
 
 def _choices(name: str) -> list[str]:
     option = fields_dict(Schedule).get(name)
-    return list(map(str, option.type)) if option and isinstance(option.type, EnumType) else []
+    return [str(member) for member in getattr(option and option.type, "__members__", {}).values()]
 
 
 SCHEDULE_FIELDS = [

@@ -64,7 +64,6 @@ def document(operations: Iterable[Operation]) -> Schema:
     return {
         "openapi": "3.1.0",
         "info": {"title": "wakeful", "version": version("wakeful")},
-        "servers": [{"url": ".."}],  # relative to this document, so it holds under any prefix
         "security": [{"token": []}],
         "paths": paths,
         "components": {

@@ -68,6 +68,7 @@ class Call:
     site: Site
     given: Mapping[str, Any]
     fields: Mapping[str, Any]
+    prefix: str  # where the app is mounted
 
     @property
     def scheduler(self) -> Scheduler:
@@ -111,7 +112,7 @@ class Operation:
         given = request.path_params | _read(self.query, query)
         if not self.takes_schedule:
             given |= _read(self.body, body)
-        result = await self.handler(Call(site, given, body))
+        result = await self.handler(Call(site, given, body, request.scope.get("root_path", "")))
         if isinstance(result, Response):
             return result
         return Response(status_code=204) if result is None else json_reply(view(result), self.status)

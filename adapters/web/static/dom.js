@@ -39,6 +39,7 @@ function update(old, node) {
     if (old.data !== node.data) old.data = node.data;
     return;
   }
+  if (old.defaultValue !== node.defaultValue && old !== document.activeElement) old.value = node.defaultValue;
   for (const { name } of [...old.attributes]) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) === value) continue;

@@ -116,6 +116,7 @@ async def test_an_app_mounted_before_its_scheduler_exists_works_once_it_is_attac
         assert (await client.get("/a/b/healthz")).status_code == 503
         dashboard.attach(scheduler)
         assert (await client.get("/a/b/api/status")).json()["role"] == "ticker"
+        assert (await client.get("/a/b/api/openapi.json")).json()["servers"] == [{"url": "/a/b"}]
         client.headers.clear()
         assert (await client.get("/a/b/healthz")).status_code == 200
         assert (await client.get("/a/b/api/schedules/healthz")).status_code == 401

@@ -18,34 +18,34 @@ async def test_the_document_and_the_form_have_every_field_of_a_schedule(api):
     assert choices["monitor"] == ["disk"]
 
 
+CONFIG = """
+seed = 1
+suppress-health-check = ["all"]
+generation = {{ max-examples = 8, no-shrink = true }}
+phases.stateful.enabled = false
+parameters = {{ "path.series" = "{kept}" }}
+
+[[operations]]
+include-operation-id = ["cancel_schedule", "destroy_schedule"]
+parameters = {{ "path.series" = "{doomed}" }}
+
+[[operations]]
+include-path = "/api/events"  # it does not end
+enabled = false
+"""
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
 def test_schemathesis_finds_no_server_error_and_no_answer_that_differs_from_the_document(tmp_path):
     with in_thread(":memory:") as site:
-        site.call(site.scheduler.add, Schedule(Every("1h"), "x", name="nightly", mission="launch"))
+        kept, doomed = site.call(site.scheduler.add_many, [Schedule(Every("1h"), "x")] * 2)
         site.advance("3h")
-        checks = (
-            "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-        )
+        (tmp_path / "schemathesis.toml").write_text(CONFIG.format(kept=kept.id, doomed=doomed.id))
         command = [
-            *(
-                sys.executable,
-                "-m",
-                "schemathesis.cli",
-                "run",
-                f"{site.url}api/openapi.json",
-                "--url",
-                site.url,
-            ),
-            *("--header", f"Authorization: {BEARER['authorization']}", "--checks", checks),
-            *("--seed", "1", "--max-examples", "8", "--phases", "examples,fuzzing", "--no-shrink"),
-            *(
-                "--exclude-path",
-                "/api/events",
-                "--exclude-method",
-                "DELETE",
-                "--suppress-health-check",
-                "all",
-            ),
+            *(sys.executable, "-m", "schemathesis.cli", "run", f"{site.url}api/openapi.json"),
+            *("--header", f"Authorization: {BEARER['authorization']}", "--checks", CHECKS),
         ]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert " passed" in result.stdout
+        assert result.returncode == 0, result.stdout + result.stderr
+        left = {series.id: series for series in site.call(site.scheduler.list)}
+    assert doomed.id not in left and left[kept.id].schedule != kept.schedule, "it never reached the series"

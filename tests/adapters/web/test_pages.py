@@ -148,6 +148,10 @@ def test_the_list_pages_searches_by_keyboard_and_notices_another_schedulers_chan
     expect(rows).to_contain_text("Paused")
     expect(page.get_by_role("searchbox")).to_be_focused()
     expect(page.get_by_role("searchbox")).to_have_value("job-07")
+    page.keyboard.type("x")
+    page.get_by_role("link", name="Clear the search").click()
+    expect(rows).to_have_count(50)
+    expect(page.get_by_role("searchbox")).to_have_value("")
 
 
 def test_every_page_holds_on_a_phone_and_the_inbox_acknowledges(page, site):

@@ -1,5 +1,6 @@
 from tests.adapters.web.hosting import scope_of
 from wakeful.adapters.web.routing import MAX_BODY
+from wakeful.kernel.fields import FIELDS, TRIGGERS
 
 GOOD = b'{"interval": "1h", "prompt": "x"}'
 
@@ -51,3 +52,26 @@ async def test_an_endless_body_is_refused_at_the_limit(app):
 
     await app(scope_of("POST", "/api/schedules"), receive, send)
     assert (sent[0]["status"], received) == (413, MAX_BODY + 65536)
+
+
+async def test_an_odd_value_in_any_one_field_of_a_good_schedule_is_never_a_server_error(api):
+    odd = [
+        True,
+        -1,
+        1e308,
+        2**63,
+        "",
+        "\0",
+        "9999-12-31T23:59",
+        "0001-01-01T00:00Z",
+        "in 5000w",
+        [[]],
+        {"usd": []},
+    ]
+    for name in FIELDS:
+        for value in odd:
+            fields = ({} if name in TRIGGERS else {"interval": "1h"}) | {"prompt": "x", name: value}
+            for path in ("/api/preview", "/api/schedules"):
+                response = await api.post(path, json=fields)
+                assert response.is_success or response.json()["field"], fields
+    assert (await api.get("/api/overview")).status_code == 200

@@ -10,7 +10,8 @@ const WHAT = ["prompt", "name", "session"];
 const LIMITS = ["run_budget", "daily_budget", "total_budget", "timeout"];
 const COMPANIONS = { start: "interval", slowest: "heartbeat" };
 const LABELS = { tz: "Time zone", at: "Once at" };
-const EXAMPLES = { cron: "0 9 * * 1-5", interval: "15m", at: "in 10m", heartbeat: "30m", run_budget: "0.50", daily_budget: "5", timeout: "30m" };
+const HELP = { name: "A name to use in place of the id." }; // the form never updates a series by its name
+const EXAMPLES = { cron: "0 9 * * 1-5", interval: "15m", at: "in 10m", heartbeat: "30m", timeout: "30m" };
 
 export function formPage(page) {
   let built;
@@ -139,7 +140,7 @@ function fieldOf({ name, kind, help, choices }, stored, editing) {
   return {
     control,
     element: h(control.matches("textarea") ? ".field.wide" : ".field",
-      h("label", { for: id }, LABELS[name] ?? words(name)), control, suggestions, error, h("small", { id: `${id}-help` }, help)),
+      h("label", { for: id }, LABELS[name] ?? words(name)), control, suggestions, error, h("small", { id: `${id}-help` }, HELP[name] ?? help)),
     value: () => (control.value.trim() ? control.value : null),
     changed: () => control.value !== initial,
     setError(message) {

@@ -19,7 +19,7 @@ export function overviewPage(page) {
       card("Next 24 hours", "The series that run soonest", timeline(data)),
       h(".columns",
         h(".stack",
-          card("Open alerts", data.alerts.length > 0 && h("a", { href: "#/inbox?kind=alert" }, `All ${count(data.status.inbox.alert, 10_000)}`), alerts(page, data)),
+          card("Open alerts", data.alerts.length > 0 && h("a", { href: "#/inbox?kind=alert" }, `${count(data.status.inbox.alert, 10_000)} in the inbox`), alerts(page, data)),
           card("Latest runs", "", latest(data.recent))),
         h(".stack",
           card("Spend by day", "UTC", spendByDay(data)),
