@@ -4,6 +4,7 @@ Figures that are already in --out are kept, so the same command takes up a run t
 """
 
 import argparse
+import signal
 import sys
 import time
 from importlib.util import find_spec
@@ -121,4 +122,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and stores are cleared away
     sys.exit(main())

@@ -130,6 +130,6 @@ def _redis(folder: str) -> Iterator[str]:
         try:
             if not any("Ready to accept" in line for line in server.stdout):
                 raise RuntimeError("redis-server did not start")
-            yield f"redis://127.0.0.1:{port}/0"
+            yield f"redis://127.0.0.1:{port}/0?max_connections=1000"
         finally:
             server.kill()

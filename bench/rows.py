@@ -80,7 +80,7 @@ class Rows:
         peers = APS3, APS4, DBOS, DOCKET
         return Row(
             f"{self._n(100_000):,} interval series due at once",
-            "The clock runs from starting the scheduler until every job has run and all that the scheduler stores "
+            "The clock runs from when the store is open until every job has run and all that the scheduler stores "
             "about it is stored. Jobs do nothing. The slow peers get a smaller burst and 8 seconds, and their rate "
             "is taken over that. DBOS is already running when its crons fall due.",
             ["rate", "fired", "memory"],

@@ -2,6 +2,7 @@
 
 import signal
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import sqrt
@@ -45,6 +46,7 @@ class KillTrial(Trial):
                 raise RuntimeError(
                     f"it ended with {victim.returncode} before it was killed: {errors[-3000:]}"
                 )
+            time.sleep(self.entrant.options.get("lease", 0))
             return lab.run(self.entrant, where, (self.work[0], self.work[1] | shared))
 
 

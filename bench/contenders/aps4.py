@@ -1,4 +1,4 @@
-"""APScheduler 4, with the local event broker and the quicker of its drivers for each database."""
+"""APScheduler 4, with the local event broker and its async drivers."""
 
 from contextlib import asynccontextmanager
 
@@ -25,23 +25,19 @@ def _trigger(plan: Plan) -> IntervalTrigger:
 
 
 class Entry(Contender):
-    def __init__(
-        self, where: str, *, lease: float = 30, threads: bool = False, slots: int = 100, pool: int = 1
-    ) -> None:
+    def __init__(self, where: str, *, lease: float = 30) -> None:
         super().__init__(where)
         use_wal(where)
-        self._lease, self._threads, self._slots, self._pool, self._released = lease, threads, slots, pool, 0
+        self._lease, self._released = lease, 0
 
     @asynccontextmanager
     async def creating(self):
-        if self._threads:
-            engine = create_engine(url_of(self.where), pool_size=self._pool, max_overflow=100)
-        else:
-            url = url_of(self.where, sqlite="sqlite+aiosqlite", postgres="asyncpg")
-            engine = create_async_engine(url, pool_size=self._pool, max_overflow=0, pool_timeout=300)
+        url = url_of(self.where, sqlite="sqlite+aiosqlite", postgres="asyncpg")
+        pool = 10 if "://" in self.where else 1  # SQLite's writers would only wait for each other
+        engine = create_async_engine(url, pool_size=pool, max_overflow=0, pool_timeout=300)
         self._store = SQLAlchemyDataStore(engine)
         async with AsyncScheduler(
-            self._store, lease_duration=self._lease, max_concurrent_jobs=self._slots, cleanup_interval=None
+            self._store, lease_duration=self._lease, cleanup_interval=None
         ) as self._scheduler:
             yield
 

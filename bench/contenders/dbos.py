@@ -13,6 +13,7 @@ from . import PROMPT, Contender, Job, Plan
 from .engines import url_of, use_wal
 
 QUEUE = "wakes"
+THREADS = 4  # more gain nothing, and coroutine workflows are slower
 
 _jobs: list[Job] = []  # a workflow is a function of a module
 
@@ -22,24 +23,16 @@ def run(scheduled_at: datetime, context: tuple[int, str]) -> None:
     _jobs[0](context[0])
 
 
-@DBOS.workflow()
-async def run_async(scheduled_at: datetime, context: tuple[int, str]) -> None:
-    _jobs[0](context[0])
-
-
 def _cron_at(moment: float) -> str:
     at = datetime.fromtimestamp(moment, UTC)
     return f"{at.second} {at.minute} {at.hour} {at.day} {at.month} *"
 
 
 class Entry(Contender):
-    def __init__(
-        self, where: str, *, slots: int | None = None, threads: int = 4, coroutine: bool = False
-    ) -> None:
+    def __init__(self, where: str) -> None:
         super().__init__(where)
         use_wal(where)
-        self._engine, self._slots, self._threads = create_engine(url_of(where)), slots, threads
-        self._schema, self._workflow = "dbos." * ("://" in where), run_async if coroutine else run
+        self._engine, self._schema = create_engine(url_of(where)), "dbos." if "://" in where else ""
 
     def _execute(self, sql: str, **parameters):
         with self._engine.begin() as connection:
@@ -54,11 +47,11 @@ class Entry(Contender):
                 "system_database_url": url_of(self.where),
                 "log_level": "ERROR",
                 "enable_otlp": False,
-                "max_executor_threads": self._threads,
+                "max_executor_threads": THREADS,
             }
         )
         DBOS.launch()
-        DBOS.register_queue(QUEUE, worker_concurrency=self._slots, polling_interval_sec=0.02)
+        DBOS.register_queue(QUEUE, polling_interval_sec=0.02)
 
     @asynccontextmanager
     async def creating(self):
@@ -68,7 +61,7 @@ class Entry(Contender):
     def _input(self, plan: Plan) -> dict:
         return {
             "schedule_name": plan.name,
-            "workflow_fn": self._workflow,
+            "workflow_fn": run,
             "schedule": _cron_at(plan.start),
             "context": (plan.index, PROMPT),
             "queue_name": QUEUE,
@@ -86,7 +79,7 @@ class Entry(Contender):
         await anyio.to_thread.run_sync(DBOS.destroy)
 
     async def arm(self) -> float:
-        due = int(time.time()) + 3
+        due = int(time.time()) + 4
         self._execute("UPDATE {}workflow_schedules SET schedule = :cron", cron=_cron_at(due))
         return due
 

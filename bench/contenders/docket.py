@@ -9,6 +9,7 @@ from docket import Docket, Perpetual, Worker
 from . import PROMPT, Contender, Job, Plan
 
 POLL = timedelta(milliseconds=10)
+SLOTS = 30  # more gain nothing with a job that does not wait
 
 _jobs: list[Job] = []  # a task is a function of a module
 
@@ -19,9 +20,9 @@ async def run(index: int, prompt: str, period: float, perpetual: Perpetual = Per
 
 
 class Entry(Contender):
-    def __init__(self, where: str, *, lease: float = 300, slots: int = 100) -> None:
+    def __init__(self, where: str, *, lease: float = 300) -> None:
         super().__init__(where)
-        self._lease, self._slots = timedelta(seconds=lease), slots
+        self._lease = timedelta(seconds=lease)
 
     @asynccontextmanager
     async def creating(self):
@@ -52,7 +53,7 @@ class Entry(Contender):
         }
         async with (
             self.creating(),
-            Worker(self._docket, concurrency=self._slots, **options) as worker,
+            Worker(self._docket, concurrency=SLOTS, **options) as worker,
             anyio.create_task_group() as group,
         ):
             group.start_soon(worker.run_forever)

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import pickle
+import signal
 import sys
 import tempfile
 import time
@@ -99,4 +100,5 @@ def main(arguments: list[str] | None = None) -> int:
 
 if __name__ == "__main__":
     logging.getLogger("wakeful").setLevel(logging.CRITICAL)  # the faults are deliberate
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that servers and stores are cleared away
     sys.exit(main())

@@ -23,7 +23,7 @@ async def until_killed(contender: Contender, count: int, effects: str) -> None:
 
     await contender.arm()
     async with contender.firing(job):
-        await anyio.sleep(300)
+        await anyio.sleep(120)
 
 
 async def afterwards(

@@ -28,7 +28,7 @@ def peak_megabytes() -> float:
 async def burst(
     contender: Contender, count: int, *, box: float = 300, probe: bool = False, idle: float = 0
 ) -> None:
-    """From starting the scheduler on `count` due series until all have run and all that it stores is stored.
+    """From when a store of `count` due series is open until all have run and all that it stores is stored.
 
     After `box` seconds, the rate is that of the calls so far.
     """
@@ -47,32 +47,33 @@ async def burst(
 
     stalls: list[float] = []
     due = await contender.arm()
-    async with anyio.create_task_group() as group:
+    async with contender.firing(job), anyio.create_task_group() as group:
+        began = due or min([time.time(), *first])
         if probe:
-            group.start_soon(_probe, stalls)
-            await anyio.sleep(0)
-        began = due or time.time()
-        async with contender.firing(job):
-            if await anyio.to_thread.run_sync(done.wait, began + box - time.time()):
-                await contender.settle(count)
-            seconds = time.time() - began
-            figures = {"rate": len(called) / seconds, "fired": len(called), "memory": peak_megabytes()}
-            figures["cost"] = 1e6 * seconds / len(called)
-            figures["first_fire"] = first[0] - float(os.environ["BENCH_STARTED"])
-            if probe:
-                await anyio.sleep(2 * PROBE_EVERY)
-                figures.update(stall_p99=1000 * percentile(stalls, 99), stall_worst=1000 * max(stalls))
-            if idle:
-                await anyio.sleep(idle / 5)
-                used = time.process_time()
-                await anyio.sleep(idle)
-                figures["idle_cpu"] = 100 * (time.process_time() - used) / idle
-            finish(figures)
+            group.start_soon(_probe, stalls, time.perf_counter())
+        if await anyio.to_thread.run_sync(done.wait, began + box - time.time()):
+            await contender.settle(count)
+        seconds = time.time() - began
+        figures = {
+            "rate": len(called) / seconds,
+            "cost": 1e6 * seconds / len(called),
+            "fired": len(called),
+            "memory": peak_megabytes(),
+            "first_fire": first[0] - float(os.environ["BENCH_STARTED"]),
+        }
+        if probe:
+            await anyio.sleep(2 * PROBE_EVERY)
+            figures.update(stall_p99=1000 * percentile(stalls, 99), stall_worst=1000 * max(stalls))
+        if idle:
+            await anyio.sleep(idle / 5)
+            used = time.process_time()
+            await anyio.sleep(idle)
+            figures["idle_cpu"] = 100 * (time.process_time() - used) / idle
+        finish(figures)
 
 
-async def _probe(stalls: list[float]) -> None:
+async def _probe(stalls: list[float], due: float) -> None:
     """How long a request that came each millisecond would wait, so a long stall counts for all that it delays."""
-    due = time.perf_counter()
     while True:
         await anyio.sleep(max(due - time.perf_counter(), 0))
         now = time.perf_counter()

@@ -17,7 +17,6 @@ class Operation(NamedTuple):
     cli: str = ""
     http: str = ""  # a method, a path, and perhaps a JSON body
     tool: str = ""  # its arguments, as JSON
-    whole_store: bool = False  # it reads every series by its nature, so it is left out at the largest size
 
 
 def _by_name(action: str, more: str = "") -> str:
@@ -138,9 +137,11 @@ OPERATIONS = [
         "apply $folder/routines.toml",
         r'POST /api/apply {"text": "[routines.$name]\ninterval = \"1d\"\nprompt = \"Check.\""}',
     ),
-    Operation("export", None, "export $folder/$name.jsonl", whole_store=True),
-    Operation(
-        "import into SQLite", None, "--store $folder/$name.db import $folder/$name.jsonl", whole_store=True
-    ),
-    Operation("simulate a day", None, "simulate --days 1", whole_store=True),
+]
+
+# These read every series by their nature.
+WHOLE_STORE = [
+    Operation("export", None, "export $folder/all.jsonl"),
+    Operation("import into SQLite", None, "--store $folder/new.db import $folder/all.jsonl"),
+    Operation("simulate 9 days", None, "simulate --days 9"),
 ]

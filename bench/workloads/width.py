@@ -14,12 +14,12 @@ from types import SimpleNamespace
 import anyio
 import anyio.to_thread
 
-from wakeful import Every, Once, Schedule, Scheduler, Wake, open_scheduler
+from wakeful import Every, Once, Schedule, Scheduler, Series, Wake, open_scheduler
 from wakeful.adapters.tool import ScheduleTool
 
 from ..contenders import PROMPT, Contender
 from .dashboard import Client, serving
-from .operations import OPERATIONS, Operation
+from .operations import OPERATIONS, WHOLE_STORE, Operation
 
 CALLS = {"library": 15, "http": 15, "tool": 15, "cli": 3}
 SLOW = 1.0  # seconds
@@ -68,39 +68,43 @@ async def _tasks(scheduler: Scheduler, count: int) -> list[str]:
     return [entry.id for entry in entries]
 
 
+async def _start_busy(scheduler: Scheduler) -> list[Series]:
+    now = datetime.now(UTC)
+    starts = [now + timedelta(seconds=i / BUSY) for i in range(BUSY)]
+    return await scheduler.add_many(Schedule(Every(1, start), PROMPT) for start in starts)
+
+
 async def every_operation(contender: Contender, count: int, through: list[str]) -> dict[str, float]:
     """Median milliseconds, by `interface: operation`. If `create` is slow, all are timed fewer times."""
-    figures, now = {}, datetime.now(UTC)
+    figures = {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "routines.toml").write_text('[routines.applied]\ninterval = "1d"\nprompt = "Check."\n')
         async with open_scheduler(contender.where, _agent) as scheduler, serving(scheduler) as port:
-            starts = [now + timedelta(seconds=i / BUSY) for i in range(BUSY)]
-            busy = await scheduler.add_many(Schedule(Every(1, start), PROMPT) for start in starts)
+            interfaces, busy = Interfaces(scheduler, contender.where, port), await _start_busy(scheduler)
             entries = await _tasks(scheduler, sum(CALLS.values()))
-            common = {
-                "folder": folder,
-                "busy": busy[0].id,
-                "old": (await scheduler.get(f"s{count * 9 // 10}")).cursor,
-            }
-            interfaces = Interfaces(scheduler, contender.where, port)
+            old = await scheduler.get(f"s{count * 9 // 10}")
+            common = {"folder": folder, "busy": busy[0].id, "old": old.cursor}
             for interface in through:
-                abouts = [
-                    {"name": f"{interface}-{i}", "entry": entries.pop(), **common}
-                    for i in range(CALLS[interface])
-                ]
+                names = [f"{interface}-{i}" for i in range(CALLS[interface])]
+                abouts = [{"name": name, "entry": entries.pop(), **common} for name in names]
                 for operation in OPERATIONS:
-                    spelling = getattr(operation, interface)
-                    if spelling and (count <= WHOLE_STORE_UP_TO or not operation.whole_store):
+                    if spelling := getattr(operation, interface):
                         spans = await _time(getattr(interfaces, interface), spelling, abouts, operation)
                         figures[f"{interface}: {operation.title}"] = 1000 * median(spans)
                         if operation.title == "create":
                             del abouts[len(spans) :]
+            if "cli" in through and count <= WHOLE_STORE_UP_TO:
+                for series in busy:  # or they would be nearly all that is simulated
+                    await scheduler.cancel(series)
+                for operation in WHOLE_STORE:
+                    spans = await _time(interfaces.cli, operation.cli, [common], operation)
+                    figures[f"cli: {operation.title}"] = 1000 * spans[0]
     return figures
 
 
 async def _time(do, spelling, abouts: list[dict], operation: Operation) -> list[float]:
     spans: list[float] = []
-    for about in abouts[:1] if operation.whole_store else abouts:
+    for about in abouts:
         began = time.perf_counter()
         await do(spelling, about)
         spans.append(time.perf_counter() - began)
