@@ -10,7 +10,7 @@ from .results import Results, Summary
 from .rows import Row, Target
 
 HEADINGS = {
-    "rate": "a second",
+    "rate": "per second",
     "fired": "series fired",
     "memory": "peak memory (MB)",
     "cost": "µs a fire",

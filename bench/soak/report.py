@@ -94,7 +94,7 @@ def plot(title: str, evidence: Evidence, path: Path) -> None:
     for axes, (measure, label, scale) in zip(middle, measures, strict=True):
         for life in lives.values():
             draw(axes, [(sample.at, getattr(sample, measure) / scale) for sample in life])
-        axes.set(ylabel=label, ylim=(0, None))
+        axes.set(ylabel=label, ylim=(0, 1.1 * axes.get_ylim()[1]))
 
     draw(bottom, [(at, size / MEGABYTE) for at, size in evidence.sizes])
     bottom.set(
