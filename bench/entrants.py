@@ -34,7 +34,7 @@ GUARANTEES = """\
 |---|---|---|---|
 | wakeful | Defaults: SQLite with `synchronous=FULL`, 100 runs at once, history and ledger on | The claim and lease, then the outcome and its cost | Not repeated, and on record as `crashed`; delivered again if the agent ignores repeated keys |
 | APScheduler 3 | SQLite in WAL mode with `synchronous=NORMAL`, autocommit, coroutine jobs | The next time, before the job runs; no history | Lost, with no record |
-| APScheduler 4 | The same SQLite settings, no results kept | The next time and a job, which is then leased and deleted | Run again when its lease lapses |
+| APScheduler 4 | The same SQLite settings, 100 jobs at once, no results kept | The next time and a job, which is then leased and deleted | Run again when its lease lapses |
 | DBOS | The same SQLite settings, a queue that polls every 20 ms; crons only | A workflow with its inputs, status and output | Run again from its last finished step |
 | pydocket | Redis with an append-only file synced each second, polling every 10 ms, no results kept | The message, its acknowledgement and the next time | Run again after the redelivery timeout |
 

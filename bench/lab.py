@@ -71,7 +71,9 @@ class Lab(ExitStack):
             name: value for name, value in entrant.options.items() if name not in ("loop", "idempotent")
         }
         digest = hashlib.sha256(json.dumps([entrant.contender, entrant.store, options, stock]).encode())
-        for name in FORMAT_FILES if entrant.contender == "ours" else ():
+        for name in (
+            FORMAT_FILES if entrant.contender == "ours" else [f"bench/contenders/{entrant.contender}.py"]
+        ):
             digest.update((worker.ROOT / name).read_bytes())
         folder = self.cache / "stores" / digest.hexdigest()[:16]
         if not folder.exists():

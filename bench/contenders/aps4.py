@@ -3,7 +3,7 @@
 from contextlib import asynccontextmanager
 
 import anyio
-from apscheduler import AsyncScheduler, JobReleased
+from apscheduler import AsyncScheduler, JobReleased, TaskDefaults
 from apscheduler.datastores.sqlalchemy import SQLAlchemyDataStore
 from apscheduler.triggers.interval import IntervalTrigger
 from attrs import evolve
@@ -36,8 +36,9 @@ class Entry(Contender):
         pool = 10 if "://" in self.where else 1  # SQLite's writers would only wait for each other
         engine = create_async_engine(url, pool_size=pool, max_overflow=0, pool_timeout=300)
         self._store = SQLAlchemyDataStore(engine)
+        unlimited = TaskDefaults(max_running_jobs=None)  # by default, one function runs one job at a time
         async with AsyncScheduler(
-            self._store, lease_duration=self._lease, cleanup_interval=None
+            self._store, lease_duration=self._lease, cleanup_interval=None, task_defaults=unlimited
         ) as self._scheduler:
             yield
 
