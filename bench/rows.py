@@ -139,7 +139,7 @@ class Rows:
             f"{most:,}. Each of wakeful's series has a full history, so every run prunes one. DBOS is left out, as "
             "its crons fall on whole seconds.",
             ["rate"],
-            [search(OURS, 9000, history), search(APS3, 3500), search(APS4, 150), search(DOCKET, 1000)],
+            [search(OURS, 9000, history), search(APS3, 3500), search(APS4, 230), search(DOCKET, 1000)],
             [faster(OURS, 4, APS3, APS4, DOCKET)],
         )
 
