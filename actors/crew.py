@@ -28,6 +28,7 @@ class Crew:
         self.lease_ends = math.inf  # of this node, on the event loop's clock
         self.scheduler: object = None  # the host's handle, which each wake carries
         self.closing = False  # the grace for shutdown is over
+        self.new_scope = type(anyio.CancelScope())  # finding the backend costs more than making a scope
         self._spawn = spawn
         self._timer = Bell()
         self._timer_at: int | None = None

@@ -56,14 +56,14 @@ class SeriesActor:
         self.crew = crew
         self.claim = claim
         self.wake = wake
-        self.scope = anyio.CancelScope()
+        self.scope = crew.new_scope()
         self.deadline = self.time_up = now + claim.rules.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
         self.called = self.in_session = self.ended = False
 
     async def run(self) -> None:
-        current_actor.set(self)
+        token = current_actor.set(self)
         self.wake.meter, self.wake.scheduler = self._spend, self.crew.scheduler
         ending = None
         with self.crew.host.clock.working():
@@ -87,7 +87,8 @@ class SeriesActor:
             if self.in_session:
                 await self._leave_session(ending)
         self.ended = True
-        del self.wake  # which refers back to us: without the cycle, both are freed at once
+        del self.wake  # it refers back to us, as the task does: without those, all is freed at once
+        current_actor.reset(token)
         self.crew.finish(self, ending)
 
     def interrupt(self, ending: Ending) -> None:

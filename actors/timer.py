@@ -14,7 +14,7 @@ from .crew import Crew
 from .host import log
 from .journal import Journal
 
-POLL = SECOND // 2  # for other processes' changes, and for jumps of the wall clock
+POLL = 4 * SECOND // 5  # for other processes' changes, and for jumps of the wall clock
 STALLED_AFTER = 30.0
 _CONTENDED = SECOND // 50
 

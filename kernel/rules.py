@@ -5,14 +5,15 @@ The rest is one JSON text that many series share, so it is decoded once and cach
 """
 
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from attrs import define, field
 
 from . import codec, cron
-from .budget import Limits, budget_of, limits_of
+from .budget import Budget, Limits, budget_of, limits_of
 from .ledger import Ceiling, ceilings
 from .schedule import (
     DEFAULT_MONITOR_TIMEOUT,
@@ -125,7 +126,18 @@ class Definition(NamedTuple):
     anchor: int | None  # a one-shot's time, or an interval's start
 
 
+_OPTIONS = (*_PLAIN, *_SPANS, *_BUDGETS, "until")
+_option_values = attrgetter(*_OPTIONS)
+_OPTION_DEFAULTS = _option_values(Schedule(Every(1), "-"))
 _DEFAULTS = Rules(text="")
+
+
+def _stored(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value // _TICK
+    if isinstance(value, datetime):
+        return to_micros(value)
+    return limits_of(value) if isinstance(value, Budget) else value
 
 
 def definition_of(schedule: Schedule) -> Definition:
@@ -143,17 +155,10 @@ def definition_of(schedule: Schedule) -> Definition:
             anchor = to_micros(trigger.start)
     if trigger.tz != "UTC":
         stored["tz"] = trigger.tz
-    for name in _PLAIN:
-        if (value := getattr(schedule, name)) != getattr(_DEFAULTS, name):
-            stored[name] = value
-    for name in _SPANS:
-        if (span := getattr(schedule, name)) is not None and span // _TICK != getattr(_DEFAULTS, name):
-            stored[name] = span // _TICK
-    for name in _BUDGETS:
-        if (budget := getattr(schedule, name)) is not None:
-            stored[name] = limits_of(budget)
-    if schedule.until:
-        stored["until"] = to_micros(schedule.until)
+    if (values := _option_values(schedule)) != _OPTION_DEFAULTS:
+        for name, value, default in zip(_OPTIONS, values, _OPTION_DEFAULTS, strict=True):
+            if value != default:
+                stored[name] = _stored(value)
     return Definition(
         schedule.name or "",
         schedule.owner or "",

@@ -8,7 +8,7 @@ from . import codec
 from .budget import NANOS, RUNS, budget_of
 from .ledger import DATE, RESERVED, TODAY, TOTAL, UNMETERED, Account
 from .ports import Row
-from .record import BROKEN, LETTERS, ROOM_GATE, TURN_GATE, Occurrence, Record, read_record
+from .record import ACTIVE, BROKEN, LETTERS, ROOM_GATE, TURN_GATE, Occurrence, Record, read_record
 from .rules import schedule_of
 from .schedule import Schedule
 from .times import DAY, EPOCH, maybe_datetime, to_datetime
@@ -32,7 +32,7 @@ def series_of(record: Record, book: list[int], now: int, schedule: Schedule | No
         record.id,
         schedule or schedule_of(record.definition()),
         _STATUSES[record.status],
-        maybe_datetime(next_run) if record.status == Status.ACTIVE else None,
+        maybe_datetime(next_run) if record.status == ACTIVE else None,
         maybe_datetime(record.last_run_at),
         recent[-1] if recent else None,
         None if most is None else max(most - record.iterations, 0),

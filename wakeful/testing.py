@@ -3,6 +3,6 @@
 from .actors.scheduler import crash
 from .actors.virtual_clock import VirtualClock
 from .adapters.sessions.contract import SessionContract
-from .adapters.stores.contract import StoreContract
+from .adapters.stores.contract import StoreContract, TransactionContract
 
-__all__ = ["SessionContract", "StoreContract", "VirtualClock", "crash"]
+__all__ = ["SessionContract", "StoreContract", "TransactionContract", "VirtualClock", "crash"]

@@ -15,6 +15,7 @@ from ...kernel.rules import Definition, definition_of, schedule_of
 from ...kernel.schedule import Schedule, Shape, check_fit
 from ...kernel.showing import broken_series, damage_in
 from ...kernel.values import Outcome, Series
+from . import history
 from .books import Books
 from .queries import look_up, show
 from .tick import ASK_STOP
@@ -212,6 +213,9 @@ def update(books: Books, reference: str, change: Schedule | Callable[[Schedule],
 
 
 def pause(books: Books, record: Record) -> None:
+    if record.status == ACTIVE:
+        history.defer(books, record, books.now, "the series was paused before it could start")
+        record.status, record.finished_at = ACTIVE, None  # even if that was its last occurrence
     lifecycle.pause(record)
     _changed(books, record, "paused")
 
@@ -226,6 +230,7 @@ def cancel(books: Books, record: Record) -> None:
         run.ordinal, run.started, run.ended = books.next_ordinal(record), books.now, books.now
         run.outcome, run.reason = Outcome.CANCELLED, "the series was cancelled before it started"
         books.put_run(record.n, run)
+    history.defer(books, record, books.now, "the series was cancelled before it could start")
     _end(books, record)
     _changed(books, record, "cancelled")
 

@@ -21,14 +21,14 @@ def absorb(record: Record, run: Occurrence, now: int) -> None:
     timing.set_due(record, timing.after_firing(record, latest, after, now))
 
 
-def defer(books: Books, record: Record, until: int) -> None:
-    """Skips what fell due by `until` under a live lease. A one-shot or a retry waits instead."""
+def defer(books: Books, record: Record, until: int, reason: str = firing.OVERLAP) -> None:
+    """Skips what fell due by `until` and cannot start. A one-shot or a retry waits instead."""
     recurring = record.status == ACTIVE and not record.rules.once and record.retry is None
     if recurring and record.fire_at is not None and record.fire_at <= until:
         run, after = due_occurrence(record, until)
         record.seq = run.seq
         timing.set_due(record, after)
-        skip(books, record, run, firing.OVERLAP)
+        skip(books, record, run, reason)
 
 
 def skip(books: Books, record: Record, run: Occurrence, reason: str) -> None:
@@ -68,7 +68,7 @@ def release(record: Record) -> None:
 def ceiling_alert(books: Books, record: Record, refusal: Refusal) -> str:
     """Raises the day's one alert for a ceiling, and returns the ceiling's name."""
     account, ceiling, _ = refusal
-    name = account.describe(ceiling)
+    name = account.describe(ceiling).replace(f"series {record.id}'s", "its own")
     if ledger.first_today(account, ceiling.slot):
         back = "at 00:00 UTC, or when it is raised" if ceiling.slot < ledger.TOTAL else "when it is raised"
         text = f"{record.label()} is stopped by {name}. Runs that draw on it start again {back}."

@@ -114,6 +114,9 @@ class SqliteStore:
         try:
             if self._is_blank(writer, path):
                 path.chmod(0o600)
+                writer.execute(
+                    "PRAGMA page_size = 2048"
+                )  # a fire changes a few short rows, and writes whole pages
                 self._use_wal(writer)
                 writer.execute("BEGIN IMMEDIATE")
                 if self._is_blank(writer, path):  # still, now that we have the lock
@@ -125,6 +128,7 @@ class SqliteStore:
                 "PRAGMA fullfsync = ON"
             )  # macOS only: without it, a sync stops at the drive's cache
             writer.execute("PRAGMA cache_size = -16000")
+            writer.execute("PRAGMA wal_autocheckpoint = 4000")
             writer.execute("PRAGMA temp_store = MEMORY")
             writer.execute("PRAGMA journal_size_limit = 67108864")
         except BaseException:

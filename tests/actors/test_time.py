@@ -97,6 +97,15 @@ async def test_resuming_does_not_fire_for_the_pause(store, clock):
     assert agent.seconds() == [660]
 
 
+@pytest.mark.parametrize("command", ["pause", "cancel"])
+async def test_what_was_due_when_a_series_was_stopped_is_on_record(store, clock, command):
+    async with open_scheduler(store, clock=clock) as manager:
+        await manager.add(Schedule(Every(60), "x", name="s", until=at(minutes=2)))
+        await clock.advance(130)
+        await getattr(manager, command)("s")
+        assert [(run.outcome, run.count) for run in await manager.runs()] == [("skipped", 2)]
+
+
 async def test_stagger_is_stable_and_never_passes_the_next_occurrence(store, clock):
     agent = Recorder(clock)
     async with open_scheduler(store, clock=clock) as manager:
