@@ -216,7 +216,9 @@ async def test_retry_later_keeps_the_key_and_alerts_once(store, clock):
     assert agent.wakes[0].key == agent.wakes[1].key != agent.wakes[2].key
 
 
-async def test_a_failing_series_backs_off_for_an_hour_at_most_and_recovers(store, clock):
+async def test_a_failing_series_backs_off_for_an_hour_at_most_and_recovers(store, clock, caplog):
+    caplog.set_level("ERROR", "wakeful")  # pytest's workers cannot pass on a captured surrogate
+
     async def behaviour(wake):
         if clock.now() < at(hours=5):
             raise RuntimeError("down \ud800")
