@@ -1,8 +1,9 @@
 """Copies history out of the store, through the public API, before retention drops it."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 
-from wakeful import Run, Scheduler, Series
+from wakeful import NotFound, Run, Scheduler, Series
 
 from .evidence import DAY, Entry, Evidence, Standing
 from .mix import to_micros
@@ -16,10 +17,11 @@ class Archive:
 
     async def keep_up(self, scheduler: Scheduler, now: int) -> None:
         """Copies each series that may be halfway to losing a record."""
-        for name in self.ids:
+        for name, series_id in list(self.ids.items()):  # the editor adds and destroys meanwhile
             spec = self._evidence.specs[name]
             if now - self._copied.get(name, self._evidence.began) > min(40 * spec.gap, 20 * DAY):
-                self._merge(name, await scheduler.runs(self.ids[name]))
+                with suppress(NotFound):
+                    self._merge(name, await scheduler.runs(series_id))
                 self._copied[name] = now
 
     async def copy_one(self, scheduler: Scheduler, name: str) -> None:
