@@ -55,7 +55,8 @@ class Timer:
                     await self._tick(free)
                 elif not await self._clock.wait(self._bell, wait, poll=POLL):
                     if wait is None or self._clock.micros() < now + wait:
-                        self._stirred |= await self._journal.ask(self._journal.host.store.changed)
+                        if await self._journal.ask(self._journal.host.store.changed):
+                            self._stirred = True
                 failures = 0
             except StoreError:
                 self._stirred, failures = True, min(failures + 1, 5)

@@ -94,3 +94,25 @@ async def test_a_damaged_record_is_set_aside_and_shown_while_the_rest_run(tmp_pa
         await scheduler.add(Schedule(Every(60), "x", name="b"))
         await clock.advance(60)
         assert (await outcomes(scheduler, "b"), (await scheduler.status()).series["active"]) == (["ok"], 3)
+
+
+async def test_a_command_that_commits_while_the_timer_polls_is_not_missed(store, clock):
+    class SlowToPoll(Unreliable):
+        def changed(self):
+            if self.lose is None:  # as though a commit had come back during this call
+                self.lose = []
+                scheduler._root.timer.stir()
+                return False
+            return self.store.changed()
+
+    line, agent = SlowToPoll(store_at(store)), Recorder(clock)
+    async with (
+        open_scheduler(line, agent, clock=clock) as scheduler,
+        open_scheduler(store, clock=clock) as manager,
+    ):
+        series = await manager.add(Schedule(Every("1h"), "x"))
+        await clock.advance(1)
+        await manager.run_now(series)
+        line.lose = None
+        await clock.advance()
+        assert len(agent.wakes) == 1
