@@ -59,6 +59,10 @@ class Mailbox:
             self._unsaved, self._open = self._open, Bundle()
         return self._unsaved.letters
 
+    def backed_up(self) -> bool:
+        """Whether letters wait behind those that were taken."""
+        return bool(self._open.letters)
+
     def saved(self, answers: list[Any]) -> None:
         bundle, self._unsaved = self._unsaved, None
         assert bundle is not None

@@ -66,7 +66,10 @@ class Timer:
         crew, poisoned = self._crew, self._poisoned
         stirred, self._stirred, self._next_at = self._stirred, False, None
         self._bell.answer()
-        work = partial(tick, node=self._journal.id, mail=crew.mailbox.take(), free=free, poisoned=poisoned)
+        mail = crew.mailbox.take()
+        if crew.mailbox.backed_up():  # after an outage: runs that ended long ago still look alive
+            free = 0
+        work = partial(tick, node=self._journal.id, mail=mail, free=free, poisoned=poisoned)
         self.ticking_since, asked_at = anyio.current_time(), self._clock.micros()
         try:
             ticked = await self._journal.write(partial(work, stirred=stirred))

@@ -3,7 +3,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from tests.actors.support import Recorder, alerts, outcomes, taking
+from tests.actors.support import Recorder, alerts, at, outcomes, taking
 from wakeful import Conflict, Every, Schedule, StoreUnavailable, open_scheduler
 from wakeful.adapters.stores import store_at
 from wakeful.kernel.errors import CommitUnknown
@@ -35,16 +35,16 @@ async def test_an_outage_is_reported_delivers_nothing_and_loses_no_outcome(store
     line, agent = Unreliable(store_at(store)), taking(clock, 10, "done")
     async with open_scheduler(line, agent, clock=clock) as scheduler:
         events = scheduler.events()
-        await scheduler.add(Schedule(Every(60), "x"))
+        await scheduler.add_many(Schedule(Every(60, at(seconds=first)), "x") for first in (60, 63))
         await clock.advance(65)
         line.down = True
         await clock.advance(130)
-        assert (len(agent.wakes), scheduler.problem) == (1, "The store is away.")
+        assert (len(agent.wakes), scheduler.problem) == (2, "The store is away.")
         with pytest.raises(StoreUnavailable):
             await scheduler.add(Schedule(Every(60), "y"))
         line.down = False
         await clock.advance(15)
-        assert (await outcomes(scheduler), scheduler.problem) == (["ok", "ok"], None)
+        assert (await outcomes(scheduler), scheduler.problem) == (["ok"] * 4, None)
     assert [e.kind async for e in events if "store" in e.kind] == ["store_failed", "store_recovered"]
     assert caplog.text.count("The store is away.") == 1
 
