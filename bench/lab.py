@@ -26,6 +26,7 @@ FORMAT_FILES = (
     "kernel/record.py",
     "kernel/rules.py",
     "adapters/stores/sql.py",
+    "adapters/stores/sqlite.py",
     "adapters/stores/json_queue/journal.py",
 )
 
