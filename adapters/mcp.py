@@ -7,6 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
+from .extras import missing_extra
 from .tool import ScheduleTool
 
 try:
@@ -20,7 +21,7 @@ try:
     from starlette.responses import PlainTextResponse
     from starlette.types import Receive, Scope, Send
 except ImportError as error:
-    raise ImportError('MCP needs the "mcp" extra. From a checkout, run: pip install ".[mcp]"') from error
+    raise missing_extra("MCP", "mcp") from error
 
 ToolFor = Callable[[Request], Awaitable[ScheduleTool | None] | ScheduleTool | None]
 

@@ -4,8 +4,6 @@ import base64
 import hmac
 import time
 from collections.abc import Mapping
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -14,8 +12,10 @@ import anyio
 from attrs import frozen
 
 from ..kernel import codec
-from ..kernel.errors import AgentFailed, InvalidInput, WakefulError
+from ..kernel.errors import AgentFailed, InvalidInput
 from ..kernel.wake import RetryLater
+from .extras import missing_extra
+from .retry_after import seconds_asked
 
 if TYPE_CHECKING:
     import ssl
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 MAX_RESPONSE = 4 << 20
 CONNECT_TIMEOUT = 10.0
 DEFAULT_RETRY = 60
-
-_LONGEST_RETRY = 30 * 86400
 
 
 @frozen
@@ -43,17 +41,8 @@ class Response:
         return 200 <= self.status < 300
 
     def retry_after(self, default: float) -> float:
-        """The Retry-After header, which is seconds or a date."""
-        value = self.headers.get("retry-after", "").strip()
-        try:
-            if value.replace(".", "", 1).isdecimal():
-                seconds = float(value)
-            else:
-                moment = parsedate_to_datetime(value)
-                seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return default
-        return min(max(seconds, 0), _LONGEST_RETRY)
+        asked = seconds_asked(self.headers.get("retry-after", ""))
+        return default if asked is None else asked
 
 
 class Endpoint:
@@ -63,9 +52,7 @@ class Endpoint:
         try:
             import httpx2
         except ImportError:
-            raise WakefulError(
-                "Webhooks and HTTP agents need the 'http' extra. From a checkout: pip install \".[http]\""
-            ) from None
+            raise missing_extra("A webhook or HTTP agent", "http") from None
         try:
             given = httpx2.URL(url.strip())
         except (httpx2.InvalidURL, AttributeError, ValueError):

@@ -17,6 +17,7 @@ from ...actors.series import current_actor
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
 from ...kernel.schedule import Shape, Target
 from ...kernel.wake import MAX_REPLY, RetryLater, Wake
+from ..extras import missing_extra
 from ..fence import StrPath, is_database, writable_paths
 from ..processes import argument_list, open_child
 from .outages import DEFAULT_WAIT
@@ -26,8 +27,8 @@ try:
     from acp import PROTOCOL_VERSION, RequestError, schema
 
     from .acp_client import Client
-except ModuleNotFoundError as error:
-    raise ImportError('AcpAgent needs the acp extra: pip install ".[acp]"') from error
+except ImportError as error:
+    raise missing_extra("AcpAgent", "acp") from error
 
 TOOL_KINDS: tuple[str, ...] = get_args(schema.ToolKind)
 

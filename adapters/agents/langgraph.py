@@ -10,6 +10,7 @@ from uuid import UUID
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
 from ...kernel.wake import RetryLater
+from ..extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
 from .pricing import Usage
@@ -34,8 +35,8 @@ try:
     from langgraph.pregel import Pregel
     from langgraph.types import Overwrite
     from pydantic_core import to_jsonable_python
-except ModuleNotFoundError as error:
-    raise ImportError('LangGraphAgent needs the langgraph extra: pip install ".[langgraph]"') from error
+except ImportError as error:
+    raise missing_extra("LangGraphAgent", "langgraph") from error
 
 Graph = Pregel[Any, Any, Any, Any]
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ..extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
 from .pricing import Usage
@@ -13,8 +14,8 @@ try:
     from agents.items import ModelResponse, TResponseInputItem
     from agents.models import get_default_model
     from pydantic_core import to_jsonable_python
-except ModuleNotFoundError as error:
-    raise ImportError('OpenAIAgent needs the openai-agents extra: pip install ".[openai-agents]"') from error
+except ImportError as error:
+    raise missing_extra("OpenAIAgent", "openai-agents") from error
 
 _LOCAL_CALLS = {
     "apply_patch_call",

@@ -2,6 +2,7 @@
 
 from ...kernel.times import DAY, SECOND
 from ...kernel.wake import RetryLater
+from ..retry_after import seconds_asked
 
 DEFAULT_WAIT = 60.0
 
@@ -41,8 +42,5 @@ def retry_for(error: BaseException) -> RetryLater | None:
 
 def _asked_wait(error: BaseException) -> float | None:
     headers = getattr(getattr(error, "response", error), "headers", None) or {}
-    try:
-        wait = float(getattr(error, "retry_after", None) or headers.get("retry-after") or 0)
-    except (TypeError, ValueError):
-        return None
-    return min(max(wait, 1), DAY / SECOND) if wait > 0 else None
+    wait = seconds_asked(str(getattr(error, "retry_after", None) or headers.get("retry-after")))
+    return min(max(wait, 1), DAY / SECOND) if wait else None

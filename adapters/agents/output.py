@@ -1,6 +1,5 @@
 """Reads a command's stdout as it comes, for its charges and its reply. It does no I/O."""
 
-import codecs
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -95,12 +94,12 @@ class Reading:
             raise AgentFailed(f"it printed a line of over {MAX_OUTPUT >> 20} MiB. Print shorter JSON lines.")
 
     def _end_line(self) -> Iterator[Charge]:
-        line = b"" if self._overlong else bytes(self._line).removeprefix(codecs.BOM_UTF8).strip()
+        line = "" if self._overlong else self._line.decode("utf-8-sig", errors="replace").strip()
         self._line.clear()
         self._overlong = False
         if not line:
             return
-        event = self._event(line.decode(errors="replace")) if line.startswith(b"{") else None
+        event = self._event(line) if line.startswith("{") else None
         if event is not None and (
             self.structured or _begins_stream(event) or (_is_claude(event, "result") and not self._prose)
         ):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ..extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
 from .pricing import Usage
@@ -23,8 +24,8 @@ try:
     )
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.usage import RunUsage, UsageLimits
-except ModuleNotFoundError as error:
-    raise ImportError('PydanticAgent needs the pydantic-ai extra: pip install ".[pydantic-ai]"') from error
+except ImportError as error:
+    raise missing_extra("PydanticAgent", "pydantic-ai") from error
 
 
 def schedule_tool(tool: ScheduleTool) -> Tool[Any]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import anyio.to_thread
 from ...actors.host import log
 from ...kernel.codec import dumps, loads
 from ...kernel.errors import InvalidInput, StoreError, shown
+from ..disk import replacing
 
 VERSION = 1
 
@@ -60,18 +60,5 @@ class SessionFiles:
             return {}
 
     def _write(self, session: str, data: bytes) -> None:
-        descriptor, draft = tempfile.mkstemp(dir=self._folder, suffix=".tmp")  # made with mode 0600
-        try:
-            with open(descriptor, "wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(draft, self._path(session))
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        if os.name == "posix":
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        with replacing(self._path(session)) as file:
+            file.write(data)

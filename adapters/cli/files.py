@@ -3,10 +3,9 @@
 import os
 import stat
 import sys
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -16,6 +15,7 @@ import click
 from ...kernel.errors import InvalidInput
 from ...kernel.schedule import Schedule
 from ...kernel.values import Series
+from ..disk import replacing
 from ..views import describe, view
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
@@ -98,7 +98,9 @@ def export(invocation: Invocation, file: str, force: bool, as_json: bool) -> Non
         raise InvalidInput("file", f"{file} is the store itself, or not a plain file. Name another.")
     if path.exists() and not force:
         raise InvalidInput("file", f"{file} exists. Name another, or add --force to replace it.")
-    with _whole_or_nothing(path) as out, progress("Rows exported") as report:
+    if not path.parent.is_dir():
+        raise InvalidInput("file", f"there is no folder {path.parent}. Make it first.")
+    with replacing(path) as out, progress("Rows exported") as report:
         counts = export_store(invocation.location, out, progress=report)
     say_json(counts) if as_json else say(f"Exported {_counts(counts)} to {file}.")
 
@@ -109,21 +111,6 @@ def _make_private(out: BinaryIO) -> None:
         found = os.fstat(out.fileno())
         if stat.S_ISREG(found.st_mode) and not found.st_size:
             os.fchmod(out.fileno(), 0o600)
-
-
-@contextmanager
-def _whole_or_nothing(path: Path) -> Iterator[BinaryIO]:
-    if not path.parent.is_dir():
-        raise InvalidInput("file", f"there is no folder {path.parent}. Make it first.")
-    descriptor, draft = tempfile.mkstemp(prefix=".export-", dir=path.parent)
-    try:
-        with open(descriptor, "wb") as out:
-            yield out
-            out.flush()
-            os.fsync(descriptor)
-        os.replace(draft, path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
 
 
 @command("import", examples="wakeful --store new.db import backup.jsonl")

@@ -3,7 +3,6 @@
 import anyio
 import click
 
-from ...kernel.errors import WakefulError
 from ...kernel.fields import parse_budget
 from ..opening import open_scheduler
 from ..tool import ScheduleTool
@@ -46,10 +45,8 @@ def mcp(
 
     It only changes the store. Run `wakeful serve` on the same store to fire what it adds.
     """
-    try:
-        from ..mcp import serve_stdio
-    except ImportError as error:
-        raise WakefulError(str(error)) from None
+    from ..mcp import serve_stdio
+
     limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
 
     async def run() -> None:

@@ -20,6 +20,7 @@ from ...kernel.errors import InvalidInput, WakefulError, shown
 from ...kernel.fields import parse_budget, parse_number
 from ...kernel.schedule import Schedule
 from ...kernel.settings import Settings
+from ..extras import missing_extra
 from ..opening import open_scheduler
 from .budget import set_ceilings
 from .caller import Caller
@@ -123,10 +124,7 @@ def serve(
         else _Web(host or "127.0.0.1", DEFAULT_PORT if port is None else port, token, web_names)
     )
     os.environ["WAKEFUL_STORE"] = invocation.given_store = str(invocation.path or invocation.location)
-    try:
-        chosen = hosting(invocation, flags)
-    except ImportError as error:  # it names the extra to install
-        raise WakefulError(str(error)) from None
+    chosen = hosting(invocation, flags)
     routines = read_routines(load, trusted=True) if load else []
     _check_monitors(routines, chosen)
     ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
@@ -226,10 +224,8 @@ class _Server:
             return None
         try:
             from ..web import server
-        except (ImportError, WakefulError):
-            self.console.say(
-                'No dashboard: it needs the extra "web". From a checkout: pip install ".[web]"', STDERR
-            )
+        except ImportError:
+            self.console.say(str(missing_extra("No dashboard: it", "web")), STDERR)
             return None
         try:
             server.listen(self.web.host, self.web.port).close()  # fails now, before any run has started

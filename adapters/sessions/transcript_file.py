@@ -4,7 +4,6 @@ Every line repeats how the session stands after it, so the last line is all that
 turn is an `flock` on the file, which ends with its process. Callers hold the folder's lock.
 """
 
-import codecs
 import fcntl
 import os
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from attrs import frozen
 from ...kernel import codec
 from ...kernel.errors import StoreError
 from ...kernel.ports import SessionState
+from .. import disk
 from ..pids import is_alive
 from .lines import records_backwards
 
@@ -115,7 +115,7 @@ class TranscriptFile:
         os.ftruncate(self._fd, size)
 
     def sync(self) -> None:
-        os.fsync(self._fd)
+        disk.sync(self._fd)
 
     def _standing(self, now: datetime) -> dict[str, Any]:
         standing = {"at": now.isoformat(), "turn": self.turn, "status": self.status, "pid": self.pid}
@@ -134,9 +134,9 @@ class TranscriptFile:
         os.utime(self._fd, (now.timestamp(), now.timestamp()))  # expiry goes by the scheduler's clock
 
     def _check_header(self) -> None:
-        line = os.pread(self._fd, 4096, 0).removeprefix(codecs.BOM_UTF8).partition(b"\n")[0]
+        line = os.pread(self._fd, 4096, 0).partition(b"\n")[0]
         try:
-            header = codec.loads(line)
+            header = codec.loads(line.decode("utf-8-sig"))
             newer = header["version"] > VERSION if header["format"] == FORMAT else None
         except (ValueError, KeyError, TypeError):
             newer = None

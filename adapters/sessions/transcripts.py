@@ -22,6 +22,7 @@ from ...kernel.schedule import Target, label
 from ...kernel.times import MINUTE, SECOND, Duration, duration
 from ...kernel.values import Outcome
 from ...kernel.wake import Wake
+from ..disk import sync_folder
 from . import expiry
 from .transcript_file import Message, Role, TranscriptFile
 
@@ -219,7 +220,7 @@ class Transcripts:
                 yield file
             file.sync()
             if new:
-                _sync_folder(path.parent)
+                sync_folder(path.parent)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -255,12 +256,4 @@ def _make_folder(folder: Path) -> None:
     if not folder.exists():
         _make_folder(folder.parent)
         folder.mkdir(0o700, exist_ok=True)
-        _sync_folder(folder.parent)
-
-
-def _sync_folder(folder: Path) -> None:
-    fd = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(fd)
-    finally:
-        os.close(fd)
+        sync_folder(folder.parent)

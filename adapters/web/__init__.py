@@ -10,10 +10,10 @@ static     the pages
 
 from importlib.util import find_spec
 
-from ...kernel.errors import WakefulError
+from ..extras import missing_extra
 
 if not all(map(find_spec, ("starlette", "prometheus_client"))):
-    raise WakefulError('The dashboard needs the extra "web". From a checkout: pip install ".[web]"')
+    raise missing_extra("The dashboard", "web")
 
 from .app import Dashboard, create_app
 from .auth import NO_AUTH

@@ -1,6 +1,5 @@
 """Replacing a file atomically, and noticing that someone else has."""
 
-import fcntl
 import hashlib
 import os
 import time
@@ -9,25 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from ...disk import finish, sync_folder
+
 REBUILD = '{"rebuild": true}'  # as the content of either file, asks for it to be made from the other
 
 _CLOCK_GRAIN = 50_000_000  # nanoseconds within which two writes may get the same time
-
-
-def sync(descriptor: int) -> None:
-    """On macOS a plain sync stops at the drive's cache."""
-    if full := getattr(fcntl, "F_FULLFSYNC", None):
-        fcntl.fcntl(descriptor, full)
-    else:
-        os.fsync(descriptor)
-
-
-def sync_folder(path: Path) -> None:
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 @contextmanager
@@ -40,11 +25,6 @@ def draft_of(path: Path) -> Iterator[tuple[Path, BinaryIO]]:
             yield draft, file
     finally:
         draft.unlink(missing_ok=True)
-
-
-def finish(file: BinaryIO) -> None:
-    file.flush()
-    sync(file.fileno())
 
 
 def asks_for_rebuild(data: bytes) -> bool:
@@ -86,7 +66,7 @@ class QueueFile:
             if self.differs():
                 return False
             draft.replace(self.path)
-        sync_folder(self.path)
+        sync_folder(self.path.parent)
         self.digest, self._signature = digest_of(data), None
         return True
 

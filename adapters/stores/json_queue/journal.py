@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 from ....kernel import codec
 from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable
+from ... import disk
 from . import files
 from .index import Index
 
@@ -176,7 +177,7 @@ class Journal:
                 os.ftruncate(descriptor, self._size)
             raise
         try:
-            files.sync(descriptor)
+            disk.sync(descriptor)
         except OSError as error:
             self.doubtful = True
             raise CommitUnknown(f"{self.path} could not be synced: {error.strerror}.") from error
@@ -187,10 +188,10 @@ class Journal:
         with files.draft_of(self.path) as (draft, file):
             file.write(_line(codec.dumps(header)))
             file.writelines(map(_line, parts))
-            files.finish(file)
+            disk.finish(file)
             self.doubtful = True  # until the new name is on the disk
             draft.replace(self.path)
-        files.sync_folder(self.path)
+        disk.sync_folder(self.path.parent)
         replacement = self.path.open("r+b")
         replacement.seek(0, os.SEEK_END)
         self._use(replacement)

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable
+from ... import disk
 from ..tick_lock import TickLock
 from . import edits, files
 from .index import Recording
@@ -95,7 +96,7 @@ class JsonQueueStore:
                 )
             with files.draft_of(self.path) as (draft, file):
                 file.write(b"[]\n")
-                files.finish(file)
+                disk.finish(file)
                 draft.replace(self.path)
 
     def _read_queue(self) -> Queue:

@@ -9,13 +9,12 @@ listening     hearing of changes sooner
 """
 
 from ....kernel.errors import StoreError
+from ...extras import missing_extra
 
 try:
     import psycopg  # noqa: F401
 except ImportError as error:
-    raise StoreError(
-        'A PostgreSQL store needs the extra "postgres". From a checkout: pip install ".[postgres]"'
-    ) from error
+    raise StoreError(str(missing_extra("A PostgreSQL store", "postgres"))) from error
 
 from .store import PostgresStore
 
