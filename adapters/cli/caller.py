@@ -10,7 +10,7 @@ from ...kernel.errors import InvalidInput, shown
 from ...kernel.fields import FIELDS, TRIGGERS, fields_of
 from ...kernel.schedule import Schedule
 from ...kernel.values import Event, Series
-from ..tool.limits import BUDGETS, check_edit, check_floor, is_open
+from ..tool.limits import BUDGETS, check_edit, check_floor, conversation_of, is_open
 
 _INHERITED = ("mission", "shape")
 _OPEN_ON_HOSTS = (*TRIGGERS, *BUDGETS, "tz", "prompt", "priority", "max_iterations", "until")
@@ -18,11 +18,12 @@ _OPEN_ON_HOSTS = (*TRIGGERS, *BUDGETS, "tz", "prompt", "priority", "max_iteratio
 
 @frozen
 class Caller:
-    """`key` and `owner` are set inside a run."""
+    """`key`, `owner` and `running`, which is the schedule of the run, are set inside a run."""
 
     scheduler: Scheduler
     key: str | None = None
     owner: str | None = None
+    running: Schedule | None = None
 
     async def get(self, series: str) -> Series:
         return await self.scheduler.get(series, owner=self.owner)
@@ -54,8 +55,17 @@ class Caller:
 
     def check(self, new: Schedule, replaced: Series | None) -> None:
         """Holds an agent to what the `schedule` tool would allow it."""
-        if not self.key:
+        if self.running is None:
             return
+        session = conversation_of(self.running, self.scheduler.settings)
+        for name, own in (("session", session), ("mission", self.running.mission)):
+            if getattr(new, name) not in (None, own, replaced and getattr(replaced.schedule, name)):
+                allowed = (
+                    f"can name only its own, {shown(own)}" if own else "has none, and cannot name another's"
+                )
+                raise InvalidInput(
+                    name, f"this run {allowed}. {'Use that, or leave' if own else 'Leave'} it out."
+                )
         if replaced is None:
             check_floor(new)
         else:

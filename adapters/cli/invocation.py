@@ -90,5 +90,7 @@ class Invocation:
 
     async def _run(self, location: str, work: Callable[[Caller], Awaitable[T]]) -> T:
         async with open_scheduler(location) as scheduler:
-            owner = await scheduler.run_owner(self.key) if self.key else None
-            return await work(Caller(scheduler, self.key, owner))
+            if not self.key:
+                return await work(Caller(scheduler))
+            owner, series = await scheduler.run_owner(self.key), await scheduler.run_series(self.key)
+            return await work(Caller(scheduler, self.key, owner, series.schedule if series else None))

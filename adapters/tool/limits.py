@@ -9,7 +9,8 @@ from ...kernel import cron, times
 from ...kernel.budget import Budget, dollars_text, limits_of
 from ...kernel.errors import Conflict, InvalidInput, shown, suggestion
 from ...kernel.rules import definition_of
-from ...kernel.schedule import Schedule
+from ...kernel.schedule import Mode, Schedule
+from ...kernel.settings import Settings
 from ...kernel.times import DAY, Duration, duration_text
 from ...kernel.triggers import Cron, Once
 from ...kernel.values import Series, Status
@@ -98,6 +99,13 @@ def check_edit(series: Series, new: Schedule, floor: Duration = DEFAULT_FLOOR) -
             raise InvalidInput(name, "only the host can raise or lift it. Keep it, or lower it.")
     if series.lineage is None:
         check_no_looser(new, old)
+
+
+def conversation_of(running: Schedule, settings: Settings) -> str | None:
+    """The one session that a run's schedules may name. A spawned session ends with its run, so it is not."""
+    if running.session is None and running.mode is Mode.MISSION and running.mission:
+        return settings.mission_session(running.mission)
+    return running.session
 
 
 def is_open(series: Series) -> bool:

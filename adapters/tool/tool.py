@@ -12,7 +12,7 @@ from ...actors.scheduler import Scheduler
 from ...kernel import times
 from ...kernel.budget import Budget
 from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, StoreError, WakefulError, shown
-from ...kernel.schedule import Mode, Schedule, Shape, label
+from ...kernel.schedule import Schedule, Shape, label
 from ...kernel.times import Duration
 from ...kernel.triggers import Once
 from ...kernel.values import Series
@@ -30,6 +30,7 @@ from .limits import (
     check_no_looser,
     check_open,
     check_within,
+    conversation_of,
     is_open,
 )
 
@@ -139,16 +140,12 @@ class ScheduleTool:
         self.parent = parent or None
 
     async def _caller(self) -> Caller:
-        """A spawned session ends with its run, so what it makes goes to the conversation behind it."""
         scheduler = self.scheduler
         owner = await scheduler.run_owner(self.parent)
         if owner is None or (series := await scheduler.run_series(self.parent)) is None:
             return Caller(self.owner, self.session, self.tz)
-        parent = series.schedule
-        session = parent.session
-        if session is None and parent.mode is Mode.MISSION and parent.mission:
-            session = scheduler.settings.mission_session(parent.mission)
-        return Caller(owner, session, self.tz, in_run=True, scout=parent.shape is Shape.SCOUT)
+        session = conversation_of(series.schedule, scheduler.settings)
+        return Caller(owner, session, self.tz, in_run=True, scout=series.schedule.shape is Shape.SCOUT)
 
     async def _create(self, given: Arguments, caller: Caller) -> ToolResult:
         schedule = drafting.draft(given, caller, self._limits, self.scheduler.clock.now())

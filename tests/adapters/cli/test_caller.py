@@ -56,6 +56,8 @@ def test_it_takes_only_its_owners_tasks(cli, agent):
         (f"{CREATE} --interval 1h --owner bob", "acts for 'alice' only"),
         (f"{CREATE} --interval 1h --run-budget unlimited", "only the host"),
         (f"{CREATE} --interval 1h --run-budget steps=1000", "only the host"),
+        (f"{CREATE} --interval 1h --session bobs-chat", "session: this run has none"),
+        (f"{CREATE} --interval 1h --mission other", "mission: this run can name only its own, 'm'"),
         (f"{CREATE} --interval 1h --name mine", "The host has a series named"),
         ("schedule edit mine --daily-budget 2", "only the host"),
         ("schedule edit mine --unset daily_budget", "only the host"),
@@ -84,6 +86,20 @@ def test_it_can_tighten_its_own_but_not_raise_a_budget_by_declaring_again(agent)
     agent(f"{CREATE} --interval 1h --name child --daily-budget 1")
     assert agent.json("schedule edit child --daily-budget 0.5 --interval 5m")["change"] == "updated"
     assert "only the host" in agent.refused(f"{CREATE} --interval 1h --name child --daily-budget 1")
+
+
+@pytest.mark.parametrize(
+    ("running", "own"), [({"session": "ops"}, "ops"), ({"mode": "mission", "mission": "m"}, "mission:m")]
+)
+def test_it_can_name_no_session_but_that_of_its_run(cli, running, own):
+    [parent] = play(cli.store, [Schedule(Every("10m"), "x", **running)])
+    agent = cli.with_env(WAKEFUL_KEY=f"{parent.id}:1")
+    agent(f"{CREATE} --interval 1h --name child --session {own}")
+    for line in (f"{CREATE} --interval 1h", "schedule edit child"):
+        assert f"only its own, '{own}'" in agent.refused(f"{line} --session bobs-chat")
+
+    cli("schedule edit child --session chosen-by-the-host")
+    assert agent.json("schedule edit child --message new")["schedule"]["session"] == "chosen-by-the-host"
 
 
 def test_its_routines_file_is_held_to_the_same_rules(agent, tmp_path):
