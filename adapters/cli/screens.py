@@ -104,7 +104,10 @@ def run_table() -> Table:
 
 
 def run_row(run: Run, now: datetime) -> list[str]:
-    outcome = run.outcome + (f" ×{run.count:,}" if run.count > 1 else "")
+    outcome = str(run.outcome)
+    if run.count > 1:  # skips and silent checks fold into one record; any other ran once, for those it missed
+        folded = run.outcome in (Outcome.SKIPPED, Outcome.SILENT)
+        outcome += f" ×{run.count:,}" if folded else f" (+{run.count - 1:,} missed)"
     series = run.name or run.series_id
     return [relative(run.started_at, now), series, outcome, took(run), cost(run), detail(run)]
 

@@ -59,7 +59,9 @@ export function gist(run) {
   return text.trim() === "[SILENT]" ? "" : text.slice(0, 200);
 }
 
-export const repeats = (run) => run.count > 1 && h("span.muted", `×${count(run.count)}`);
+// Skips and silent checks fold into one record. Any other ran once, for the occurrences that it missed.
+export const repeats = (run) => run.count > 1 &&
+  h("span.muted", ["skipped", "silent"].includes(run.outcome) ? `×${count(run.count)}` : `+${count(run.count - 1)} missed`);
 
 /** The next times and the cost, as the preview and the forecast give them. */
 export function outlook({ next_times: times, tz, summary }) {

@@ -1,7 +1,10 @@
 from datetime import UTC, datetime, timedelta
 
-from tests.adapters.cli.history import play
-from wakeful import AgentFailed, Budget, Every, Schedule
+import anyio
+
+from tests.adapters.cli.history import play, spends_a_dime
+from wakeful import AgentFailed, Budget, Every, Schedule, open_scheduler
+from wakeful.testing import VirtualClock
 
 
 def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):
@@ -30,3 +33,17 @@ def test_it_shows_failures_and_a_pause(cli):
     cli("schedule pause flaky")
     assert "the model is down" in cli("status").stdout
     assert "It is paused" in cli("status flaky").stdout
+
+
+def test_one_late_run_is_not_shown_as_many(cli):
+    async def catch_up():
+        clock = VirtualClock(datetime.now(UTC) - timedelta(minutes=35))
+        async with open_scheduler(cli.store, clock=clock) as scheduler:
+            await scheduler.add(Schedule(Every("10m"), "x"))
+        async with open_scheduler(
+            cli.store, spends_a_dime, clock=VirtualClock(datetime.now(UTC))
+        ) as scheduler:
+            await scheduler.clock.advance(1)
+
+    anyio.run(catch_up)
+    assert "ok (+2 missed)" in cli("schedule runs").stdout
