@@ -195,11 +195,16 @@ def _sessions(invocation: Invocation, flags: dict[str, Any], *, agentless: bool)
     from ..sessions.transcripts import Transcripts
 
     folder = folder or _beside_store(invocation, "transcripts")
-    if agentless:
-        return Transcripts(
-            folder
-        ), f"No agent is given (see --exec), so wakes are written to transcripts in {folder}"
-    return Transcripts(folder), f"Transcripts are in {folder}"
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if kind and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InvalidInput("transcripts", f"{nearest} is not a folder that you can write to. Name another.")
+    kept = {name: flags[name] for name in ("history_runs", "history_age") if flags[name] is not None}
+    where = (
+        "No agent is given (see --exec), so wakes are written to transcripts"
+        if agentless
+        else "Transcripts are"
+    )
+    return Transcripts(folder, **kept), f"{where} in {folder}"
 
 
 def _monitor(given: str) -> tuple[str, Monitor]:

@@ -3,11 +3,12 @@
 import anyio
 import click
 
+from ...actors.scheduler import Scheduler
 from ...kernel.fields import parse_budget
 from ..opening import open_scheduler
 from ..tool import ScheduleTool
 from .commands import command, pass_invocation
-from .invocation import Invocation, default_tz
+from .invocation import MEMORY, Invocation, default_tz
 
 
 @command(
@@ -49,19 +50,23 @@ def mcp(
 
     limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
 
+    def tool_of(scheduler: Scheduler) -> ScheduleTool:
+        return ScheduleTool(
+            scheduler,
+            session=session,
+            tz=tz or default_tz(),
+            owner=owner,
+            parent=invocation.key,
+            floor=floor,
+            monitors=monitors,
+            **limits,
+        )
+
     async def run() -> None:
+        if invocation.missing:  # so that a wrong flag leaves no new store behind
+            async with open_scheduler(MEMORY) as rehearsal:
+                tool_of(rehearsal)
         async with open_scheduler(invocation.location) as scheduler:
-            await serve_stdio(
-                ScheduleTool(
-                    scheduler,
-                    session=session,
-                    tz=tz or default_tz(),
-                    owner=owner,
-                    parent=invocation.key,
-                    floor=floor,
-                    monitors=monitors,
-                    **limits,
-                )
-            )
+            await serve_stdio(tool_of(scheduler))
 
     anyio.run(run)

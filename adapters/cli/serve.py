@@ -20,6 +20,7 @@ from ...kernel.errors import InvalidInput, WakefulError, shown
 from ...kernel.fields import parse_budget, parse_number
 from ...kernel.schedule import Schedule
 from ...kernel.settings import Settings
+from ...kernel.values import Series
 from ..extras import missing_extra
 from ..opening import open_scheduler
 from .budget import set_ceilings
@@ -177,6 +178,9 @@ class _Server:
         dashboard = self._dashboard()
         location = self.invocation.location
         if location != MEMORY and (self.routines or self.ceiling):  # first, so nothing fires on the old terms
+            if self.invocation.missing:  # a rehearsal, so that a refusal leaves no new store behind
+                async with open_scheduler(MEMORY, **self.limits) as rehearsal:
+                    await self._declare(rehearsal)
             async with open_scheduler(location, **self.limits) as manager:
                 await self._prepare(manager)
         with _stop_on_signal() as stop:
@@ -204,10 +208,13 @@ class _Server:
         )
 
     async def _prepare(self, scheduler: Scheduler) -> None:
+        if declared := await self._declare(scheduler):
+            self.console.say(f"Routines: {tally(declared)}.")
+
+    async def _declare(self, scheduler: Scheduler) -> list[tuple[str, Series]]:
         if self.ceiling is not None:
             await set_ceilings(scheduler, "store", {"daily": self.ceiling})
-        if self.routines:
-            self.console.say(f"Routines: {tally(await Caller(scheduler).declare(self.routines))}.")
+        return await Caller(scheduler).declare(self.routines) if self.routines else []
 
     def _announce(self, scheduler: Scheduler) -> None:
         cap = scheduler.settings.max_unmetered_calls
@@ -223,7 +230,7 @@ class _Server:
         if self.web is None:
             return None
         try:
-            from ..web import server
+            from ..web import auth, server
         except ImportError:
             self.console.say(str(missing_extra("No dashboard: it", "web")), STDERR)
             return None
@@ -232,6 +239,8 @@ class _Server:
         except WakefulError as error:
             raise WakefulError(f"{error} See --port and --no-web.") from None
         given = self.web.token is not None  # one that lasts is kept out of logs
+        if self.web.token is not None:
+            auth.checked_token(self.web.token, "WAKEFUL_TOKEN")
 
         def announce(link: str) -> None:
             self.console.say(

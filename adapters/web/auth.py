@@ -31,13 +31,17 @@ Check = Callable[[Request], Awaitable[bool] | bool]
 Auth = str | Check | NoAuth
 
 
+def checked_token(token: str, field: str = "token") -> str:
+    if not re.fullmatch(r"[!-~]{1,1000}", token.strip()):
+        raise InvalidInput(field, "it must be 1 to 1,000 ASCII characters, with no spaces.")
+    return token.strip()
+
+
 class Token:
     """Sign-ins are signed and not stored, so they hold in every process that has the same token."""
 
     def __init__(self, token: str, now: Callable[[], float]) -> None:
-        self.token = token.strip()
-        if not re.fullmatch(r"[!-~]{1,1000}", self.token):
-            raise InvalidInput("token", "it must be 1 to 1,000 ASCII characters, with no spaces.")
+        self.token = checked_token(token)
         self._now = now
         # Stretched, so that a cookie is of little use for guessing a short token.
         self._secret = hashlib.pbkdf2_hmac("sha256", self.token.encode(), b"wakeful sign-in", 20_000)

@@ -20,3 +20,8 @@ def test_the_flags_reach_the_tool(cli, program):
         "Asia/Tokyo",
         {"usd": 0.25},
     )
+
+
+def test_a_wrong_flag_is_refused_before_there_is_a_store(cli):
+    assert "not a known zone" in cli.refused("mcp --tz Nowhere")
+    assert not cli.store.exists()

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 import signal
@@ -10,6 +11,9 @@ from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
+
+from tests.adapters.children import need_bwrap
+from tests.adapters.sessions import jcode_home
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "routines.toml"
 NOW = "schedule create --name job --heartbeat 1h --message hello"
@@ -170,6 +174,50 @@ def test_json_lines_are_metered_and_a_lasting_token_is_not_printed(cli, start):
     assert "t" * 32 not in server.output
 
 
+def test_an_acp_agent_is_woken_with_the_permissions_given(cli, start, tmp_path):
+    cli("schedule create --name job --heartbeat 1h --message ask")
+    peer = shlex.join(
+        [sys.executable, str(Path(__file__).parents[1] / "agents" / "acp_peer.py"), str(tmp_path)]
+    )
+    server = start("serve --no-web --allow read --acp", peer)
+    server.wait_until(lambda: re.search("job +ok .*yes no no", server.output))
+
+
+def test_a_wake_waits_while_jcode_streams_in_its_session(cli, start, tmp_path):
+    jcode_home.save(tmp_path, "fox")
+    streaming = jcode_home.stream(tmp_path, "fox", os.getpid())
+    cli(NOW + " --session fox")
+    server = start("serve --no-web --exec cat --jcode-home", tmp_path)
+    server.wait_until(lambda: "another turn" in cli("status job").stdout)
+    assert "ok" not in [run["outcome"] for run in cli.json("schedule runs")]
+    streaming.unlink()
+    server.wait_until(lambda: re.search("job +ok", server.output))
+    assert not list(tmp_path.glob("*.transcripts"))
+
+
+def test_a_scout_writes_only_where_it_is_allowed(cli, start):
+    need_bwrap()
+    Path("notes").mkdir()
+    cli(NOW + " --shape scout")
+    server = start("serve --no-web --writable notes --exec", "sh -c 'touch notes/kept; touch stray'")
+    server.wait_until(lambda: re.search("job +failed .*Read-only", server.output))
+    assert Path("notes/kept").exists() and not Path("stray").exists()
+
+
+def test_transcripts_keep_as_many_runs_as_history_does(cli, start):
+    cli("schedule create --name job --interval 1h --message hello")
+    for n in range(3):
+        cli("schedule run job --context", n)
+    server = start("serve --no-web --history-runs 1 --transcripts kept")
+    server.wait_until(lambda: server.output.count(" ok ") == 3)
+    assert len(list(Path("kept").rglob("*.jsonl"))) == 1
+
+
+def test_a_token_that_cannot_be_used_is_an_error_before_there_is_a_store(cli):
+    assert "WAKEFUL_TOKEN" in cli.with_env(WAKEFUL_TOKEN="two words").refused("serve --port 0")
+    assert not cli.store.exists()
+
+
 def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
     cli(NOW)
     with socket.create_server(("127.0.0.1", 0)) as taken:
@@ -195,6 +243,12 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
         ("--monitor date", "has no name"),
         ("--port 9000", "does not go with"),
         ("--load named.toml", "'prs' is not registered"),
+        ("--load dear.toml", "run_budget"),
+        ("--transcripts named.toml/x", "is not a folder that you can write to"),
+        ("--writable .", "--writable goes with --exec or --acp"),
+        ("--exec cat --writable .", "writable: "),
+        ("--jcode-home .", "it needs an agent"),
+        ("--exec cat --jcode-home missing", "is not a folder"),
         ("--daily-budget lots", "daily_budget"),
         ("--max-concurrent-runs 0", "max_concurrent_runs"),
     ],
@@ -202,5 +256,6 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
 def test_a_wrong_flag_is_refused_before_there_is_a_store(cli, monkeypatch, flags, message):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nmonitor = "prs"')
+    Path("dear.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nrun_budget = 500')
     assert message in cli.refused(f"serve --no-web {flags}")
     assert not cli.store.exists()
