@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.adapters.agents.waking import time_out, wake
-from wakeful import Budget, InvalidInput, open_scheduler
+from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
 from wakeful.adapters.agents.acp import AcpAgent
 from wakeful.testing import VirtualClock
 
@@ -48,6 +48,17 @@ async def test_a_session_is_resumed_after_a_restart_and_each_turn_is_charged_onc
         ("Heard: one", 0.25, False),
         ("Heard: one, two", 0.25, False),
     ]
+
+
+@one_loop
+async def test_the_60th_wake_of_a_session_is_charged_for_itself_alone(tmp_path, anyio_backend):
+    command = [sys.executable, "-S", Path(__file__).with_name("acp_counter.py"), tmp_path]
+    agent, clock = AcpAgent(command, state=tmp_path / "state"), VirtualClock(patience=60)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1m"), "ping", session="ops"))
+        await clock.advance("60m")
+        runs = await scheduler.runs()
+    assert [(run.reply, run.usd) for run in runs] == [(f"turn {n}", 0.01) for n in range(60, 0, -1)]
 
 
 @one_loop
