@@ -40,6 +40,10 @@ class Budgets:
         balance = await self._journal.write(
             partial(budgets.set_limits, scope=scope, daily=daily, total=total)
         )
-        while await self._journal.write(partial(budgets.wake_stuck, scope=balance.scope)):
-            pass
+        await self.wake_waiting(balance.scope)
         return balance
+
+    async def wake_waiting(self, scope: str) -> None:
+        """Has the one-shots that wait for this scope's ceiling try again. Changing a ceiling does this."""
+        while await self._journal.write(partial(budgets.wake_stuck, scope=scope)):
+            pass

@@ -71,7 +71,7 @@ class Clock:
                 await bell.wait()
         return bell.answer()
 
-    async def linger(self, bell: Bell, timeout: int | None) -> bool:
+    async def linger(self, bell: Bell, timeout: int) -> bool:
         """`wait`, during shutdown, when nobody else is left to move a virtual clock."""
         return await self.wait(bell, timeout)
 

@@ -1,5 +1,6 @@
 """Carries inbox entries to the host's receiver: at least once, with the same id each time."""
 
+import inspect
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -62,7 +63,8 @@ class Courier:
         self._done[entry.id] = min(HOUR, 5 * SECOND << min(entry.attempts - 1, 10))
         try:
             with self._journal.host.clock.working(), anyio.fail_after(TIMEOUT):
-                await self._receiver(entry)
+                if inspect.isawaitable(sending := self._receiver(entry)):
+                    await sending
         except RetryLater as later:
             self._done[entry.id] = max(round(later.after * SECOND), self._done[entry.id] or 0)
             log.warning("The %s %s will be sent again: %s", entry.kind, entry.id, later)

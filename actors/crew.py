@@ -1,11 +1,14 @@
 """The series actors that are awake: their slots, their timers, and what is done to all of them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from typing import Any
 
 import anyio
+import anyio.to_thread
 
+from ..kernel.errors import AgentFailed
 from ..kernel.firing import Ending
 from ..kernel.ports import SessionState
 from ..kernel.values import Outcome
@@ -29,6 +32,9 @@ class Crew:
         self.scheduler: object = None  # the host's handle, which each wake carries
         self.closing = False  # the grace for shutdown is over
         self.new_scope = type(anyio.CancelScope())  # finding the backend costs more than making a scope
+        self.progress = Bell()  # for shutdown: a run has ended, or a tick has committed
+        self._threads = anyio.CapacityLimiter(host.settings.max_concurrent_runs)  # not the host's own pool
+        self._checking: set[int] = set()
         self._spawn = spawn
         self._timer = Bell()
         self._timer_at: int | None = None
@@ -54,6 +60,8 @@ class Crew:
 
     def finish(self, actor: SeriesActor, ending: Ending) -> None:
         del (self.awake if actor in self.awake else self.resisting)[actor]
+        if self.closing:
+            self.progress.ring()
         ending.at = self.host.clock.monotonic()
         self.mailbox.post(settling.settle, actor.claim, ending)
 
@@ -91,6 +99,20 @@ class Crew:
                     actor.on_timer()
                 self._timer_at = min((actor.deadline for actor in self.awake), default=None)
             await clock.wait(self._timer, None if self._timer_at is None else self._timer_at - now)
+
+    async def in_thread(self, n: int, check: Callable[[], Any]) -> Any:
+        """Runs a series' plain monitor. A thread cannot be stopped, so each series gets one at a time."""
+
+        def run() -> Any:
+            self._checking.add(n)
+            try:
+                return check()
+            finally:
+                self._checking.discard(n)
+
+        if n in self._checking:
+            raise AgentFailed("its previous call has still not returned")
+        return await anyio.to_thread.run_sync(run, limiter=self._threads, abandon_on_cancel=True)
 
     async def if_live(self, session: str) -> str | None:
         """`session`, if the session store says that it is live."""

@@ -1,7 +1,7 @@
 """What the host has plugged in."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from attrs import Factory, frozen
 
@@ -11,6 +11,13 @@ from ..kernel.wake import Agent
 from .clock import Clock
 
 log = logging.getLogger("wakeful")
+
+
+def log_alerts(alerts: Iterable[str]) -> None:
+    """They quote agents and files, so control characters are escaped."""
+    for text in alerts:
+        log.warning("%s", text if text.isprintable() else text.encode("unicode_escape").decode())
+
 
 Listener = Callable[[Callable[[], None]], Awaitable[None]]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 
 from ..kernel.budget import whole
+from ..kernel.errors import InvalidInput, shown
 from ..kernel.schedule import choice, label
 from ..kernel.showing import entry_of
 from ..kernel.times import SECOND, Duration, duration
@@ -23,6 +24,10 @@ def _kinds(kind: Kinds) -> list[EntryKind]:
 
 
 def _id(entry: Entry | str) -> str:
+    if not isinstance(entry, Entry | str):
+        raise InvalidInput(
+            "entry", f"{shown(entry)} is not one. Give an entry or its id; for several, ack(*entries)."
+        )
     return entry.id if isinstance(entry, Entry) else entry
 
 

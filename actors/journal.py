@@ -18,7 +18,7 @@ from .books import chores
 from .books.books import Books
 from .clock import Bell
 from .events import Hub
-from .host import Host, log
+from .host import Host, log, log_alerts
 
 T = TypeVar("T")
 
@@ -111,8 +111,7 @@ class Journal:
                 self._note_health(None)
             for job in jobs:
                 job.done.set()
-            for text in books.alerts:
-                log.warning("%s", text.encode("unicode_escape").decode() if not text.isprintable() else text)
+            log_alerts(books.alerts)
             if books.events:
                 self._hub.publish(books.events)
             self.on_commit(books)

@@ -56,7 +56,6 @@ class Root:
             Courier(self.journal, self.crew, kinds, receiver) for kinds, receiver in receivers if receiver
         ]
         self.crashed = False
-        self._ticked = Bell()
         self._failing: dict[str, str] = {}
 
     def role(self) -> str:
@@ -119,18 +118,24 @@ class Root:
             self.upkeep.rewind()
         if ticked.disturbed and not ticked.moved:  # perhaps another node's inbox entries
             self._ring_couriers()
-        self._ticked.ring()
+        self.crew.progress.ring()
 
     def _ring_couriers(self) -> None:
         for courier in self.couriers:
             courier.bell.ring()
 
-    async def _until(self, done: Callable[[], bool], timeout: int | None) -> bool:
+    async def _until(self, done: Callable[[], bool], timeout: int) -> bool:
         clock = self.host.clock
-        end = None if timeout is None else clock.monotonic() + timeout
-        while not done() and (end is None or clock.monotonic() < end):
-            await clock.linger(self._ticked, None if end is None else end - clock.monotonic())
+        end = clock.monotonic() + timeout
+        while not done() and clock.monotonic() < end:
+            await clock.linger(self.crew.progress, end - clock.monotonic())
         return done()
+
+    async def wait_for_runs(self) -> None:
+        """However long they take. One that waits for a store that is away is told to stop."""
+        while not await self._until(lambda: not self.crew.awake and not self.crew.resisting, SAVE_DEADLINE):
+            if self.problem():
+                self.crew.mailbox.close()
 
     async def drain(self) -> None:
         """Stops claiming, lets runs finish, interrupts the rest and saves every outcome."""
@@ -147,6 +152,8 @@ class Root:
             crew.interrupt_all("the scheduler shut down")
             if not await self._until(saved, settings.interrupt_grace + SAVE_DEADLINE):
                 log.error("Some outcomes could not be saved. Those runs will be on record as crashed.")
+                crew.mailbox.close()
+                await self._until(lambda: not crew.resisting, SECOND)
         for courier in self.couriers:
             courier.idle.answer()
             courier.bell.ring()
@@ -156,7 +163,7 @@ class Root:
             log.warning("Waiting for runs that ignore their interrupt: %s", ", ".join(keys))
             if self.host.on_resist is not None:
                 self.host.on_resist(keys)
-            await self._until(lambda: not crew.resisting, None)
+            await self.wait_for_runs()
             await self._until(saved, SAVE_DEADLINE)
         if self.journal.problem is None:
             with anyio.move_on_after(SAVE_DEADLINE / SECOND), suppress(WakefulError):
@@ -175,6 +182,7 @@ class Root:
 
     def stop(self) -> None:
         self.journal.close()
+        self.crew.closing = True
         self.crew.mailbox.close()
         self.crew.interrupt_all("the scheduler shut down")
         self.hub.close()
@@ -205,6 +213,8 @@ async def open_root(host: Host) -> AsyncIterator[Root]:
                 with anyio.CancelScope(shield=True):
                     root: Root = await outer.start(_run, host, closing, name="wakeful root")
                 yield root
+                if root.crashed:
+                    await root.wait_for_runs()
             except (Exception, SystemExit, KeyboardInterrupt, GeneratorExit) as error:
                 failure = error
             finally:

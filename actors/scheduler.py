@@ -80,6 +80,8 @@ class Scheduler:
         self, schedules: Iterable[Schedule], *, by_agent: bool = False, parent: str | None = None
     ) -> builtins.list[Series]:
         """All are checked first. They are then saved 2,000 to a transaction, so firing goes on meanwhile."""
+        if not isinstance(schedules, Iterable):
+            raise InvalidInput("schedules", "it takes a list of them. For one, use add.")
         given = builtins.list(schedules)
         for schedule in given:
             if not isinstance(schedule, Schedule) or schedule.monitor:
@@ -113,6 +115,9 @@ class Scheduler:
                 name, f"a schedule has no such option.{suggestion(name, fields_dict(Schedule))}"
             )
 
+        if schedule is not None and not callable(schedule):
+            self._check(schedule)
+
         def changed(old: Schedule) -> Schedule:
             new = schedule(old) if callable(schedule) else schedule or old
             new = evolve(new, **changes) if changes else new
@@ -120,7 +125,9 @@ class Scheduler:
 
         whole_new = isinstance(schedule, Schedule) and not changes
         change = self._check(schedule) if whole_new else changed
-        return await self._journal.write(partial(commands.update, reference=_ref(series), change=change))
+        updated = await self._journal.write(partial(commands.update, reference=_ref(series), change=change))
+        await self.budgets.wake_waiting(f"series:{updated.id}")
+        return updated
 
     async def pause(self, series: Ref) -> Series:
         """Stops firing. A run in progress goes on."""

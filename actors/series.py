@@ -6,13 +6,11 @@ pause and run now are changes to that row. While it is awake, `interrupt` is its
 
 import hashlib
 import inspect
-from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import anyio
-import anyio.to_thread
 
 from ..kernel.codec import storable
 from ..kernel.errors import AgentFailed, OverBudget, RunEnded, SessionBusy
@@ -155,9 +153,10 @@ class SeriesActor:
             return await host.run_command(monitor, wake)
         if (check := host.monitors.get(monitor)) is None:
             raise AgentFailed(f"{monitor!r} is not registered. Pass it to open_scheduler(monitors=...).")
-        call: Callable[[], Any] = partial(check, wake)
-        on_loop = inspect.iscoroutinefunction(check)
-        output = call() if on_loop else await anyio.to_thread.run_sync(call, abandon_on_cancel=True)
+        if inspect.iscoroutinefunction(check):
+            output = check(wake)
+        else:
+            output = await self.crew.in_thread(self.claim.n, partial(check, wake))
         found = await output if inspect.isawaitable(output) else output
         return None if found is None else str(found)
 
@@ -205,6 +204,10 @@ class SeriesActor:
 
     def _as_told(self, stop: Ending, own: Ending | None) -> Ending:
         """An interrupt decides the outcome, except that a reply that was paid for counts."""
+        if stop.cut_short and not self.called and self.claim.rules.calls_agent:
+            return Ending(
+                Outcome.SKIPPED, f"{stop.reason} before the agent was called", retry_after=0, cut_short=True
+            )
         if own is None or own is stop or own.outcome not in (Outcome.OK, Outcome.SILENT):
             return stop
         if stop.outcome is Outcome.OVER_BUDGET:

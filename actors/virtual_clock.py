@@ -42,7 +42,6 @@ class VirtualClock(Clock):
         self._elapsed = 0
         self._activity = 0
         self._deadlines: dict[Bell, int] = {}
-        self._sleepers: set[Bell] = set()
         self._pollers: dict[Bell, None] = {}
         self._works: set[_Work] = set()
         self._work: ContextVar[_Work | None] = ContextVar("work", default=None)
@@ -71,12 +70,10 @@ class VirtualClock(Clock):
 
     async def sleep(self, span: Duration) -> None:
         bell, work = Bell(), self._work.get() or _Work(0)
-        self._sleepers.add(bell)
         work.sleeping += 1
         try:
             await self.wait(bell, duration(span, "sleep"))
         finally:
-            self._sleepers.discard(bell)
             work.sleeping -= 1
             work.patience_ends = time.monotonic() + self.patience
 
@@ -94,14 +91,8 @@ class VirtualClock(Clock):
             self._pollers.pop(bell, None)
         return bell.answer()
 
-    async def linger(self, bell: Bell, timeout: int | None) -> bool:
-        if timeout is not None:
-            await self._run_until(self._elapsed + timeout, bell)
-        while timeout is None and not bell.rung:
-            await self._run_until(
-                min(map(self._deadlines.__getitem__, self._sleepers), default=self._elapsed), bell
-            )
-            await anyio.sleep(0 if bell.rung or self._sleepers else 0.005)
+    async def linger(self, bell: Bell, timeout: int) -> bool:
+        await self._run_until(self._elapsed + timeout, bell)
         return bell.answer()
 
     async def offload(self, call: Callable[[], T], limiter: anyio.CapacityLimiter) -> T:

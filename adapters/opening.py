@@ -68,6 +68,7 @@ async def open_scheduler(
         interrupt_grace=duration(interrupt_grace, "interrupt_grace"),
         shutdown_grace=duration(shutdown_grace, "shutdown_grace"),
         idempotent=getattr(agent, "idempotent", False) is True if idempotent is None else idempotent,
+        fires=agent is not None,
         has_sessions=sessions is not None,
         collects_reports=notify is not None,
         mission_session=partial(_mission_session, mission_session),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from enum import Enum
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import attrs
@@ -104,5 +104,12 @@ def next_times(of: Series | Schedule, now: datetime, count: int = 3) -> list[dat
     elif of.next_run_at is None or of.broken:
         return []
     else:
-        found, left = timing.upcoming(of.schedule, now, of.next_run_at), of.remaining
+        staggered = (
+            of.schedule.stagger and of.next_due_at and of.next_run_at - of.next_due_at < of.schedule.stagger
+        )
+        later = timing.upcoming(of.schedule, now, of.next_due_at if staggered else of.next_run_at)
+        found, left = (
+            chain([first := of.next_run_at], (due for due in islice(later, 1, None) if due > first)),
+            of.remaining,
+        )
     return list(islice(found, count if left is None else min(count, max(left, 1))))

@@ -59,7 +59,7 @@ def reservation(record: Record, so_far: Occurrence | None) -> list[int]:
     """What an attempt sets aside: its run budget less what earlier attempts used, or the last run's cost."""
     want = [*(amount or 0 for amount in record.estimate), 1] if record.estimate else [0, 0, 0, 1]
     if (budget := record.rules.run_budget) is not None:
-        used = (so_far.usd or 0, so_far.tokens or 0, so_far.steps) if so_far else (0, 0, 0)
+        used = so_far.reported() if so_far else [0, 0, 0]
         for dimension, limit in enumerate(budget[:RUNS]):
             if limit is not None:
                 want[dimension] = max(limit - used[dimension], 0)
@@ -71,8 +71,8 @@ def run_ceiling(record: Record, run: Occurrence, settings: Settings) -> str | No
     limits = list(record.rules.run_budget or (None, None, settings.max_steps))[:RUNS]
     if limits[STEPS] is None and limits != [None, None, None]:
         limits[STEPS] = settings.max_steps
-    for dimension, (limit, used) in enumerate(zip(limits, (run.usd, run.tokens, run.steps), strict=True)):
-        if limit is not None and (used or 0) >= limit:
+    for dimension, (limit, used) in enumerate(zip(limits, run.reported(), strict=True)):
+        if limit is not None and used >= limit:
             return f"the run's ceiling of {amount_text(dimension, limit)}"
     return None
 

@@ -2,7 +2,8 @@
 
 An account's figures are one flat list of integers, called its book, because a series' own book is
 read and written with every fire. `TODAY`, `TOTAL` and `RESERVED` each start a row of four slots, one
-for each of dollars, tokens, steps and runs.
+for each of dollars, tokens, steps and runs. A book may end in its previous day, from `PREVIOUS` on,
+so that a jump of the clock and its correction do not reset a ceiling.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from attrs import Factory, define
 from .budget import NANOS, RUNS, STEPS, TOKENS, USD, Limits, amount_text
 from .times import DAY
 
-DATE, TODAY, TOTAL, RESERVED, UNMETERED, ALERTED = 0, 1, 5, 9, 13, 14
+DATE, TODAY, TOTAL, RESERVED, UNMETERED, ALERTED, PREVIOUS = 0, 1, 5, 9, 13, 14, 15
 
 STORE = "store"
 STORE_DAILY: Limits = (20 * NANOS, None, None, None)
@@ -69,14 +70,16 @@ def turn_page(account: Account, now: int) -> None:
     book, today = account.book, now // DAY
     if book[DATE] - today in (0, 1):
         return
+    pages = account.past if account.past is not None else [book[PREVIOUS:]] if book[PREVIOUS:] else []
+    if any(book[TODAY:TOTAL]):
+        pages.append(book[:TOTAL])
     amounts = [0, 0, 0, 0]
-    if (past := account.past) is not None:
-        if any(book[TODAY:TOTAL]):
-            past.append(book[:TOTAL])
-        for page in [page for page in past if page[DATE] == today]:  # the clock jumped, and is back
-            past.remove(page)
-            amounts = page[TODAY:]
-        del past[:-DAYS_KEPT]
+    for page in [page for page in pages if page[DATE] == today]:  # the clock jumped, and is back
+        pages.remove(page)
+        amounts = page[TODAY:]
+    del pages[:-DAYS_KEPT]
+    if pages and account.past is None and (account.ceilings or not account.scope.startswith("series:")):
+        book[PREVIOUS:] = pages[-1]
     book[:TOTAL] = today, *amounts
     book[UNMETERED] = book[ALERTED] = 0
 

@@ -31,6 +31,8 @@ def redefine(record: Record, definition: Definition, now: int) -> None:
     if retimed:
         due = timing.checked_first_due(new, definition.anchor, now)
         record.pace = record.hold_until = 0
+        if old.once and record.retry is not None and not record.retry.manual:
+            record.retry = None  # it has been moved, and must not fire at both times
         if record.due is None or new.once:
             record.iterations = 0
     elif new.once:

@@ -58,6 +58,7 @@ class Filter:
     """Which series to read. Every condition that is set must hold."""
 
     statuses: Sequence[str] = ()
+    id: str | None = None
     name: str | None = None
     owner: str | None = None
     mission: str | None = None
@@ -125,8 +126,8 @@ class Transaction(Protocol):
 
     def leased(self, node: str, limit: int) -> Sequence[Row]: ...
 
-    def turns(self, sessions: Sequence[str]) -> Sequence[str]:
-        """Those of `sessions` that are some series' `turn`."""
+    def turns(self, sessions: Sequence[str], *, running: bool = False) -> Sequence[str]:
+        """Those of `sessions` that are some series' `turn`; with `running`, of one that has a node."""
 
     def runs(self, n: int, before: int | None, limit: int) -> Sequence[Row]:
         """One series' runs by falling ordinal, from below `before`."""
@@ -219,4 +220,4 @@ class SessionStore(Protocol):
 
 Monitor = Callable[[Wake], Awaitable[str | None] | str | None]
 CommandRunner = Callable[[Sequence[str], Wake], Awaitable[str]]
-Receiver = Callable[[Entry], Awaitable[object]]
+Receiver = Callable[[Entry], Awaitable[object] | None]

@@ -58,6 +58,12 @@ class Occurrence:
     scopes: list[str] | None = None  # shared accounts that it draws on, besides the store's
     child: bool = False  # `session` may outlive the call
     stale_at: int = 0  # when a lease that is kept after `ended` stops counting
+    guessed: list[int] | None = None  # how much of its dollars, tokens and steps is estimates
+
+    def reported(self) -> list[int]:
+        """Its dollars, tokens and steps, less the estimates, which would leave a retry no room."""
+        used = self.usd or 0, self.tokens or 0, self.steps
+        return [amount - guess for amount, guess in zip(used, self.guessed or (0, 0, 0), strict=True)]
 
 
 @define(eq=False, weakref_slot=False)

@@ -4,7 +4,6 @@ What differs from one series to the next (prompt, name, session, start time) has
 The rest is one JSON text that many series share, so it is decoded once and cached.
 """
 
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import lru_cache
 from operator import attrgetter
@@ -18,7 +17,6 @@ from .ledger import Ceiling, ceilings
 from .schedule import (
     DEFAULT_MONITOR_TIMEOUT,
     DEFAULT_TIMEOUT,
-    Choice,
     Mode,
     Priority,
     Schedule,
@@ -30,6 +28,11 @@ from .triggers import Cron, Every, Heartbeat, Once, Trigger, hours_window
 
 RANKS = {priority: rank for rank, priority in enumerate(Priority)}
 
+# From stored text to members, several times faster than calling the enum.
+_TARGETS = {target: target for target in Target}
+_MODES = {mode: mode for mode in Mode}
+_PRIORITIES = {priority: priority for priority in Priority}
+_SHAPES = {shape: shape for shape in Shape}
 _TICK = timedelta(microseconds=1)
 _SPANS = ("stagger", "max_lateness", "timeout", "monitor_timeout")
 _BUDGETS = ("run_budget", "daily_budget", "total_budget")
@@ -46,11 +49,6 @@ _PLAIN = (
 )
 
 
-def _member(kind: type[Choice]) -> Callable[[str], Choice]:
-    """Like calling the enum, and several times faster."""
-    return {str(member): member for member in kind}.__getitem__
-
-
 @define(kw_only=True)
 class Rules:
     """Shared between series, so never changed. Times are microseconds."""
@@ -61,10 +59,10 @@ class Rules:
     slowest: int | None = None
     heartbeat: bool = False
     tz: str = "UTC"
-    target: Target = field(default=Target.SPAWN, converter=_member(Target))
-    mode: Mode = field(default=Mode.MESSAGE, converter=_member(Mode))
-    priority: Priority = field(default=Priority.NORMAL, converter=_member(Priority))
-    shape: Shape = field(default=Shape.SHIP, converter=_member(Shape))
+    target: Target = Target.SPAWN
+    mode: Mode = Mode.MESSAGE
+    priority: Priority = Priority.NORMAL
+    shape: Shape = Shape.SHIP
     max_iterations: int | None = None
     until: int | None = None
     active_hours: str | None = None
@@ -92,6 +90,8 @@ class Rules:
 
     def __attrs_post_init__(self) -> None:
         zone(self.tz)
+        self.target, self.mode = _TARGETS[self.target], _MODES[self.mode]
+        self.priority, self.shape = _PRIORITIES[self.priority], _SHAPES[self.shape]
         if self.cron:
             cron.parse(self.cron)
         elif self.period and self.period < SECOND:

@@ -19,6 +19,7 @@ class Settings:
     history_age: int = 30 * DAY
     interrupt_grace: int = 5 * SECOND
     shutdown_grace: int = 10 * SECOND
+    fires: bool = False  # only a scheduler that fires trims history, since others may have other limits
     idempotent: bool = False  # the agent ignores a key that it has seen
     has_sessions: bool = False
     collects_reports: bool = False

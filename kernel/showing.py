@@ -26,13 +26,14 @@ def series_of(record: Record, book: list[int], now: int, schedule: Schedule | No
     recent = tuple(map(_OUTCOMES.__getitem__, record.recent))
     if lease is not None and lease.ended is None:
         recent += (Outcome.RUNNING,)
-    next_run = record.fire_at if record.retry is None else record.retry_at
+    next_at = record.fire_at if record.retry is None else record.retry_at
+    next_run = maybe_datetime(next_at) if record.status == ACTIVE else None
     most = 1 if rules.once else rules.max_iterations
     return Series(
         record.id,
         schedule or schedule_of(record.definition()),
         _STATUSES[record.status],
-        maybe_datetime(next_run) if record.status == ACTIVE else None,
+        next_run,
         maybe_datetime(record.last_run_at),
         recent[-1] if recent else None,
         None if most is None else max(most - record.iterations, 0),
@@ -46,6 +47,7 @@ def series_of(record: Record, book: list[int], now: int, schedule: Schedule | No
         _waiting(record, now),
         None,
         f"n_{record.n}",
+        next_run if next_run is None or record.due == next_at else maybe_datetime(record.due),
     )
 
 

@@ -57,6 +57,7 @@ class Series:
     waiting: str | None = None  # what holds its next run back
     broken: str | None = None  # why its record cannot be read; `schedule` is then a stand-in
     cursor: str = ""  # pass as `after` for the next page
+    next_due_at: datetime | None = None  # the trigger's next time, without stagger or a retry's wait
 
 
 @frozen

@@ -126,7 +126,7 @@ class Books:
     def next_ordinal(self, record: Record) -> int:
         """Makes room for one more record in a series' history."""
         record.rows += 1
-        if (oldest := record.rows - self.settings.history_runs) > 0:
+        if (oldest := record.rows - self.settings.history_runs) > 0 and self.settings.fires:
             self.changes.trim_runs.append((record.n, oldest))
             if record.reports and not self.settings.collects_reports:
                 self.changes.trim_reports.append((record.n, oldest))
@@ -173,8 +173,8 @@ class Books:
             account = self._accounts[scope] = Account(scope, **stored)
             if scope == ledger.STORE and account.past is None:
                 account.past = []
-            ledger.turn_page(account, self.now)
             self.limit(account)
+            ledger.turn_page(account, self.now)
             self._stored_accounts[scope] = _account_text(account)
         return account
 

@@ -8,7 +8,7 @@ from ...kernel.showing import DAMAGE
 from ...kernel.timing import BIG_STEP_BACK
 from ...kernel.values import EntryKind, Outcome
 from . import history, mailroom, settling
-from .books import Books, read_note
+from .books import ACCOUNT, Books, read_note
 from .claiming import HOLD, STUCK
 from .queries import NODE
 from .tick import ASK_REWIND, ASK_STOP
@@ -95,6 +95,7 @@ def rewind(books: Books) -> bool:
         books.put_note(ASK_REWIND, rows[-1][0])
     else:
         books.drop_note(ASK_REWIND)
+        mailroom.rewind(books)
         for key, until, body in books.tx.notes_under(HOLD):
             books.put_note(key, read_note(key, body), min(until, books.now + mailroom.HOLD_FOR))
     books.stirred = True
@@ -136,4 +137,10 @@ def prune(books: Books, before: int) -> bool:
         for kind in (EntryKind.REPORT, EntryKind.ALERT):
             changes.drop_inbox += [row[0] for row in tx.entries([kind.value], limit=PAGE) if row[5] < before]
     changes.drop_notes += tx.old_notes((BATCH, STUCK, HOLD, ASK_STOP), before, PAGE)
+    for key, _, body in tx.notes(tx.old_notes([ACCOUNT + "series:"], before, PAGE // 25)):
+        account = read_note(key, body)
+        if account["daily"] or account["total"] or tx.count(Filter(id=key.rpartition(":")[2]), 1):
+            changes.notes.append((key, books.now, body))  # its series, or its ceilings, may still be needed
+        else:
+            changes.drop_notes.append(key)
     return bool(expired or changes)

@@ -58,6 +58,7 @@ class Round:
     claims: list[tuple[Claim, Wake]] = Factory(list)
     probes: list[Probe] = Factory(list)
     busy: set[str] = Factory(set)  # gates that are shut
+    held: set[str] = Factory(set)  # sessions in which a host has the turn
     again: int | None = None  # when a queue may move without anything else happening
 
     def look_again(self, at: int) -> None:
@@ -80,7 +81,8 @@ def claim(books: Books, node: str, free: int, due: Sequence[Row]) -> Round:
             raise Poisoned(record.n) from error
         if not gate or record.gate != gate:
             books.save(record)
-        if gate and gate not in round_.busy:
+        moved_up = gate not in round_.busy if gate else record.gate.startswith(ROOM_GATE)
+        if moved_up or (row[16] and not record.turn):  # a queue has a new head, or a session is free
             round_.look_again(books.now)
         if len(round_.claims) == free:
             break
@@ -94,13 +96,18 @@ def _candidates(round_: Round, due: Sequence[Row]) -> Sequence[Row]:
     tx.lock()
     books.flush()
     gates = tx.gates()
-    rows = [*tx.waiting([gate for gate in gates if gate.startswith(ROOM_GATE)], min(round_.free, 256)), *due]
+    rooms = [gate for gate in gates if gate.startswith(ROOM_GATE)]
+    if rooms and not tx.leases():  # nothing runs, so whatever is reserved was lost with a damaged series
+        for scope in {ledger.STORE, *(gate.removeprefix(ROOM_GATE) for gate in rooms)}:
+            books.account(scope).book[ledger.RESERVED : ledger.UNMETERED] = 0, 0, 0, 0
+    rows = [*tx.waiting(rooms, min(round_.free, 256)), *due]
     sessions = {row[8] or books.settings.mission_session(row[7]) for row in rows if row[8] or row[7]}
     sessions.update(gate.removeprefix(TURN_GATE) for gate in gates if gate.startswith(TURN_GATE))
     round_.busy.update(TURN_GATE + session for session in tx.turns(list(sessions)))
     for key, until, _ in tx.notes([HOLD + session for session in sessions]):
         if until > books.now:
-            round_.busy.add(TURN_GATE + key.removeprefix(HOLD))
+            round_.held.add(session := key.removeprefix(HOLD))
+            round_.busy.add(TURN_GATE + session)
             round_.look_again(until)
     turns = [gate for gate in gates if gate.startswith(TURN_GATE) and gate not in round_.busy]
     return sorted([*tx.waiting(turns[:1000], 1), *rows], key=itemgetter(13, 14))
@@ -136,8 +143,8 @@ def _consider(round_: Round, record: Record) -> None:
     session = ""
     if reason is None and rules.takes_turn:
         session = record.session or books.settings.mission_session(record.mission)
-        if TURN_GATE + session in round_.busy and record.turn != session:
-            record.gate = TURN_GATE + session
+        if TURN_GATE + session in round_.busy and (record.turn != session or session in round_.held):
+            record.gate, record.turn = TURN_GATE + session, ""
             return
     want, scopes, accounts = [0, 0, 0, 0], None, []
     if reason is None and rules.spends:
@@ -169,8 +176,8 @@ def _leased(round_: Round, record: Record, lease: Occurrence) -> bool:
     """Whether the last run still counts as alive. If so, whatever is due has been dealt with."""
     books = round_.books
     if lease.ended is not None and books.now >= lease.stale_at:
-        round_.busy.discard(TURN_GATE + record.turn)
-        round_.look_again(books.now)
+        if record.turn not in round_.held:
+            round_.busy.discard(TURN_GATE + record.turn)
         history.release(record)
         return False
     if record.node:

@@ -6,7 +6,7 @@ from ...kernel import codec
 from ...kernel.errors import Conflict, NotFound, shown
 from ...kernel.ports import Row
 from ...kernel.showing import entry_body, entry_of
-from ...kernel.times import SECOND
+from ...kernel.times import HOUR, SECOND
 from ...kernel.values import Entry, EntryKind
 from .books import Books
 from .claiming import HOLD
@@ -88,17 +88,32 @@ def return_unsent(books: Books, key: str, entry_ids: Sequence[str]) -> None:
             books.posted = True
 
 
+def rewind(books: Books) -> None:
+    """After a large step back of the clock: no entry stays out of reach in the future."""
+    kinds, after = [kind.value for kind in EntryKind], None
+    while rows := books.tx.entries(kinds, after=after, limit=1000):
+        after = rows[-1][0]
+        for row in rows:
+            latest = books.now + (HOUR if entry_body(row).get("claimed_by") else 0)
+            if row[6] > latest:
+                books.changes.inbox.append((*row[:5], min(row[5], books.now), latest, row[7]))
+                books.posted = True
+
+
 def reports_for(books: Books, session: str) -> list[Entry]:
     return [entry_of(row) for row in books.tx.entries([EntryKind.REPORT.value], session=session, limit=50)]
 
 
 def hold(books: Books, session: str, holder: str) -> list[Entry] | None:
-    """Takes or renews a host's turn. Returns the reports that wait, or None if the session is busy."""
+    """Takes or renews a host's turn. Returns the reports that wait, or None if the session is busy.
+
+    The hold is placed even while a wake runs, so that the host goes next however many wakes queue.
+    """
     note = books.note(HOLD + session)
-    if (note and note[1] != holder and note[0] > books.now) or books.tx.turns([session]):
+    if note and note[1] != holder and note[0] > books.now:
         return None
     books.put_note(HOLD + session, holder, books.now + HOLD_FOR)
-    return reports_for(books, session)
+    return None if books.tx.turns([session], running=True) else reports_for(books, session)
 
 
 def let_go(books: Books, session: str, holder: str, placed: Sequence[str]) -> None:

@@ -3,6 +3,8 @@
 Each function checks that the lease is still the sender's, so a late message changes nothing but the ledger.
 """
 
+from operator import add
+
 from ...kernel import firing, ledger, lifecycle
 from ...kernel.firing import FAILURES, SUCCESSES, Ending
 from ...kernel.record import ACTIVE, ARCHIVED, CRASHED, DESTROYED, OK, SILENT, Occurrence, Record, read_run
@@ -159,7 +161,7 @@ def _close_accounts(books: Books, record: Record, run: Occurrence, ending: Endin
             tokens = steps = 0
         if usd or tokens or steps:
             ledger.charge(accounts, usd, tokens, steps)
-            run.estimated = True
+            run.estimated, run.guessed = True, list(map(add, run.guessed or (0, 0, 0), (usd, tokens, steps)))
             run.usd = (run.usd or 0) + usd if usd else run.usd
             run.tokens = (run.tokens or 0) + tokens if tokens else run.tokens
             run.steps += steps

@@ -88,7 +88,9 @@ def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 def _by_status(where: Filter) -> bool:
     """Whether the best index for this filter has the status in it."""
-    return not (where.name or where.boot or where.finished_before or (where.mission and not where.owner))
+    return not (
+        where.id or where.name or where.boot or where.finished_before or (where.mission and not where.owner)
+    )
 
 
 def marks(count: int) -> str:
@@ -197,7 +199,7 @@ class SqlTransaction(ABC):
     def _conditions(self, where: Filter) -> tuple[list[str], list[Any]]:
         conditions: list[str] = []
         parameters: list[Any] = []
-        for column in ("name", "owner", "mission"):
+        for column in ("id", "name", "owner", "mission"):
             if (value := getattr(where, column)) is not None:
                 conditions.append(f"s.{column} <> '' AND s.{column} = ?")
                 parameters.append(value)
@@ -308,9 +310,11 @@ class SqlTransaction(ABC):
             for row in self.query(f"{select} IN ({marks(len(batch))})", batch)
         ]
 
-    def turns(self, sessions: Sequence[str]) -> Sequence[str]:
+    def turns(self, sessions: Sequence[str], *, running: bool = False) -> Sequence[str]:
+        condition = "turn <> '' AND node || '' <> ''" if running else "turn <> ''"
         return [
-            row[0] for row in self._select_in("SELECT turn FROM progress WHERE turn <> '' AND turn", sessions)
+            row[0]
+            for row in self._select_in(f"SELECT turn FROM progress WHERE {condition} AND turn", sessions)
         ]
 
     # Runs

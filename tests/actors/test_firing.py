@@ -308,3 +308,40 @@ async def test_the_hosts_exception_comes_out_as_it_went_in(clock):
     with pytest.raises(KeyError):
         async with open_scheduler(":memory:", Recorder(clock), clock=clock):
             raise KeyError
+
+
+async def test_an_occurrence_that_shutdown_kept_from_its_agent_runs_after_the_restart(store, clock):
+    async def check(wake):
+        await clock.sleep(30)
+        return "news"
+
+    agent = Recorder(clock)
+    for span in (1, 60):
+        async with open_scheduler(store, agent, clock=clock, monitors={"check": check}) as scheduler:
+            await scheduler.add(Schedule(Once(at()), "x", name="s", monitor="check"))
+            await clock.advance(span)
+    assert [wake.attempt for wake in agent.wakes] == [2]
+
+
+async def test_moving_a_postponed_one_shot_does_not_make_it_fire_twice(store, clock):
+    async def behaviour(wake):
+        if len(agent.wakes) == 1:
+            raise RetryLater("1h")
+
+    agent = Recorder(clock, behaviour)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Once(at()), "x"))
+        await clock.advance(1)
+        await scheduler.update(series, trigger=Once(at(days=7)))
+        await clock.advance("8d")
+    assert agent.times == [at(), at(days=7)]
+
+
+async def test_a_simulated_crash_ends_even_if_a_run_resists(clock):
+    async with open_scheduler(
+        ":memory:", Recorder(clock, lambda wake: resist(clock, "1m")), clock=clock
+    ) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "x"))
+        await clock.advance(1)
+        await crash(scheduler)
+    assert clock.now() == at(minutes=1)

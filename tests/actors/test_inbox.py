@@ -1,7 +1,8 @@
+import anyio
 import pytest
 
-from tests.actors.support import Recorder, alerts, at, outcomes, replying
-from wakeful import Budget, Conflict, Every, NotFound, Once, Schedule, open_scheduler
+from tests.actors.support import Recorder, alerts, at, outcomes, replying, taking
+from wakeful import Budget, Conflict, Every, NotFound, Once, Schedule, SessionBusy, open_scheduler
 from wakeful.testing import crash
 
 
@@ -153,3 +154,68 @@ async def test_the_turn_of_a_host_that_died_lapses(store, clock):
             await crash(web)
         await clock.advance("1m")
     assert agent.seconds() == [30]
+
+
+async def test_the_host_goes_next_however_many_wakes_queue(store, clock):
+    async def talk():
+        async with scheduler.turn("chat"):
+            entered.append(clock.now())
+
+    entered = []
+    async with (
+        open_scheduler(store, taking(clock, 10), clock=clock) as scheduler,
+        anyio.create_task_group() as group,
+    ):
+        await scheduler.add_many([Schedule(Once(at()), "x", session="chat")] * 5)
+        await clock.advance(1)
+        group.start_soon(talk)
+        await clock.advance("1m")
+        assert await outcomes(scheduler) == ["ok"] * 5
+    assert at(seconds=10) <= entered[0] <= at(seconds=11)
+
+
+class MidTurn:
+    """A session store whose sessions are busy for the first minute."""
+
+    def __init__(self, clock):
+        self.clock = clock
+
+    async def begin(self, wake):
+        if self.clock.now() < at(minutes=1):
+            raise SessionBusy
+
+    async def end(self, wake, outcome, reply, *, detached):
+        pass
+
+
+async def test_a_wake_that_waits_for_a_busy_session_blocks_neither_the_host_nor_the_queue(store, clock):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock, sessions=MidTurn(clock)) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "impatient", session="chat", max_lateness=20))
+        await scheduler.add(Schedule(Once(at(seconds=1)), "patient", session="chat"))
+        await clock.advance(5)
+        async with scheduler.turn("chat"):
+            await clock.advance(5)
+        await clock.advance("2m")
+    assert [(wake.text, time) for wake, time in zip(agent.wakes, agent.times, strict=True)] == [
+        ("patient", at(minutes=1))
+    ]
+
+
+async def test_a_plain_function_can_receive_reports(clock):
+    sent = []
+    async with open_scheduler(
+        ":memory:", replying(clock, "news"), clock=clock, notify=sent.append
+    ) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "x"))
+        await clock.advance("1h")
+    assert [entry.text for entry in sent] == ["news"]
+
+
+async def test_a_task_posted_while_the_clock_was_wrong_can_be_claimed_afterwards(store, clock):
+    async with open_scheduler(store, Recorder(clock), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(at(days=1)), "x", mode="task"))
+        for jump in ("3650d", "-3650d"):
+            clock.jump(jump)
+            await clock.advance(1)
+        assert len(await scheduler.inbox.claim()) == 1

@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying
-from wakeful import Budget, Conflict, Every, InvalidInput, Once, OverBudget, Schedule, open_scheduler
+from wakeful import Budget, Conflict, Every, InvalidInput, Once, OverBudget, Result, Schedule, open_scheduler
 from wakeful.testing import crash
 
 
@@ -201,3 +201,44 @@ async def test_an_agents_owner_has_a_quota_and_a_default_budget(store, clock):
         await clock.advance("3h")
         assert (await scheduler.budgets.get("owner:chat")).daily == Budget(usd=5, runs=300)
     assert len(agent.wakes) == 5
+
+
+@pytest.mark.parametrize("options", [{"daily_budget": Budget(usd=2)}, {"owner": "ada"}])
+async def test_nor_do_they_reset_a_series_or_an_owners(clock, options):
+    agent = spending(clock, 1)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.budgets.set("owner:ada", daily=Budget(usd=2))
+        await scheduler.add(Schedule(Every("1h"), "x", **options))
+        await clock.advance("150m")
+        for jump in ("100d", "-100d"):
+            clock.jump(jump)
+            await clock.advance(1)
+        await clock.advance("5h")
+    assert len([time for time in agent.times if time < at(days=1)]) == 2
+
+
+async def test_an_estimate_does_not_use_up_the_room_for_retries(clock):
+    agent = replying(clock, Result.failed("down"))
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(clock.now()), "x", retries=2, run_budget=Budget(usd=0.5)))
+        await clock.advance("1h")
+        assert [(run.attempt, run.usd, run.estimated) for run in await scheduler.runs()] == [(3, 1.5, True)]
+
+
+async def test_a_parents_ledger_expires_with_it_unless_it_has_ceilings(clock):
+    async def behaviour(wake):
+        if wake.text == "parent":
+            await wake.scheduler.add(Schedule(Once(clock.now()), "child"))
+
+    async with open_scheduler(
+        ":memory:", Recorder(clock, behaviour), clock=clock, history_age="1d"
+    ) as scheduler:
+        _, capped, named = await scheduler.add_many(
+            Schedule(Once(clock.now()), "parent", **options)
+            for options in ({}, {"total_budget": Budget(usd=1)}, {"name": "kept"})
+        )
+        await clock.advance("4d")
+        scopes = {balance.scope for balance in await scheduler.budgets.list()}
+    assert {scope for scope in scopes if scope.startswith("series:")} == {
+        f"series:{s.id}" for s in (capped, named)
+    }

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from tests.actors.support import Recorder, at, outcomes, replying
@@ -127,3 +129,22 @@ async def test_a_scout_is_refused_by_an_agent_that_cannot_be_fenced(clock):
         [run] = await scheduler.runs()
     assert (run.outcome, agent.wakes) == ("failed", [])
     assert "fenced" in run.reason
+
+
+async def test_a_plain_monitor_that_hangs_does_not_pile_up_threads(clock):
+    calls, let_go = [], threading.Event()
+
+    def check(wake):
+        calls.append(wake.key)
+        let_go.wait(60)
+
+    clock.patience = 1
+    try:
+        async with open_scheduler(
+            ":memory:", Recorder(clock), clock=clock, monitors={"check": check}
+        ) as scheduler:
+            await scheduler.add(Schedule(Every("1h"), "x", monitor="check"))
+            await clock.advance("3h")
+            assert (len(calls), await outcomes(scheduler)) == (1, ["failed"] * 3)
+    finally:
+        let_go.set()

@@ -17,6 +17,7 @@ from wakeful import (
     WakefulError,
     open_scheduler,
 )
+from wakeful.adapters.views import next_times
 
 
 async def test_declaring_at_every_boot_keeps_state(store, clock):
@@ -177,3 +178,31 @@ def test_importing_loads_no_optional_package():
         "pytest",
         "opentelemetry",
     }
+
+
+async def test_a_manager_does_not_trim_history_by_its_own_limits(store, clock):
+    async with open_scheduler(store, replying(clock, "news"), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x", name="s"))
+        await clock.advance("10h")
+    await clock.advance("1h")
+    async with open_scheduler(store, clock=clock, history_runs=2) as manager:
+        await manager.pause("s")
+        assert (len(await manager.runs()), len(await manager.inbox.list())) == (11, 10)
+
+
+async def test_arguments_of_the_wrong_kind_are_named(clock):
+    async with open_scheduler(":memory:", clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Every(60), "x"))
+        for call in (
+            scheduler.update(series, "new"),
+            scheduler.add_many(series.schedule),
+            scheduler.inbox.ack([]),
+        ):
+            with pytest.raises(InvalidInput):
+                await call
+
+
+async def test_only_the_first_of_the_next_times_is_staggered(clock):
+    async with open_scheduler(":memory:", clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Every("1h"), "x", stagger="10m"))
+    assert next_times(series, clock.now()) == [series.next_run_at, at(hours=2), at(hours=3)]

@@ -4,9 +4,10 @@ from contextlib import closing, contextmanager
 import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, taking
-from wakeful import Conflict, Every, Schedule, StoreUnavailable, open_scheduler
+from wakeful import Budget, Conflict, Every, Schedule, StoreUnavailable, open_scheduler
 from wakeful.adapters.stores import store_at
 from wakeful.kernel.errors import CommitUnknown
+from wakeful.testing import crash
 
 
 class Unreliable:
@@ -116,3 +117,34 @@ async def test_a_command_that_commits_while_the_timer_polls_is_not_missed(store,
         line.lose = None
         await clock.advance()
         assert len(agent.wakes) == 1
+
+
+async def test_shutdown_ends_while_the_store_is_away(store, clock, caplog):
+    async def behaviour(wake):
+        try:
+            await clock.sleep("1h")
+        finally:
+            await wake.spend(usd=1)
+
+    line = Unreliable(store_at(store))
+    async with open_scheduler(line, Recorder(clock, behaviour), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every(60), "x"))
+        await clock.advance(61)
+        line.down = True
+    assert clock.now() < at(minutes=2)
+    assert "could not be saved" in caplog.text
+
+
+async def test_a_reservation_that_was_lost_with_a_damaged_series_holds_nobody_up(tmp_path, clock):
+    path, agent = tmp_path / "s.db", taking(clock, 30)
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        await scheduler.add_many(
+            Schedule(Every("1d", at(seconds=s)), "x", run_budget=Budget(usd=15)) for s in (1, 60)
+        )
+        await clock.advance(2)
+        await crash(scheduler)
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE progress SET state = '{oops' WHERE n = 1")
+    async with open_scheduler(path, agent, clock=clock):
+        await clock.advance(120)
+    assert agent.seconds() == [1, 60]

@@ -1,6 +1,5 @@
 """The JSON queue as a `Store`: locks, catching up, and when each file is rewritten."""
 
-import logging
 import os
 import sqlite3
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from ....actors.host import log, log_alerts
 from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable
 from ... import disk
@@ -26,8 +26,6 @@ from .stamps import stamp_on
 LOCK_TIMEOUT = 30.0
 SMALL_QUEUE = 20  # items up to which the queue file is rewritten at every change of a definition
 PAUSE_PER_ITEM = 0.002  # seconds between rewrites past that, which keeps them to about 1% of the time
-
-log = logging.getLogger("wakeful")
 
 
 class JsonQueueStore:
@@ -266,8 +264,7 @@ class JsonQueueStore:
             if self._edit["file"]:
                 self._examined = ""
             self._edit = None
-            for text in self._alerts:
-                log.warning("%s", text if text.isprintable() else text.encode("unicode_escape").decode())
+            log_alerts(self._alerts)
 
     def _commit(self, commit: dict[str, Any]) -> None:
         self._journal.append(codec.dumps(commit))
