@@ -7,7 +7,7 @@ from random import Random
 from wakeful import Budget, Conflict, Scheduler, StoreError
 
 from .archive import Archive
-from .evidence import Edit, Evidence, Spec
+from .evidence import DAY, Edit, Evidence, Spec
 from .mix import schedule_of
 
 VERBS = {"pause": 20, "resume": 22, "update": 20, "run_now": 20, "add": 10, "cancel": 4, "destroy": 4}
@@ -37,8 +37,11 @@ class Editor:
             await self._add(scheduler, range(max(end - 5000, 0), end))
 
     async def edit(self, scheduler: Scheduler) -> None:
+        verb = self._random.choices(list(VERBS), list(VERBS.values()))[0]
+        if self._cancelled and self._evidence.edits[self._cancelled[0]][-1].began < self._now() - 15 * DAY:
+            verb = "destroy"  # before it expires with history that has not been copied
         try:
-            await self._edit(scheduler, self._random.choices(list(VERBS), list(VERBS.values()))[0])
+            await self._edit(scheduler, verb)
         except Conflict:  # the series had finished
             pass
         except StoreError:  # which promises that nothing changed; the checker holds it to that
