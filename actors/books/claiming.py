@@ -128,7 +128,7 @@ def _consider(round_: Round, record: Record) -> None:
         if record.retry_at > now:
             return
         if ripe and not run.manual:
-            history.absorb(record, run, now)
+            history.absorb(books, record, run)
         late = rules.max_lateness is not None and not run.manual and now - run.last_due > rules.max_lateness
         reason = firing.too_late(rules.max_lateness or 0) if late else None
     elif record.queued and not (ripe and (record.fire_at or 0) < record.queued[0].due):

@@ -14,8 +14,14 @@ def due_occurrence(record: Record, now: int) -> tuple[Occurrence, int | None]:
     return Occurrence(record.seq + 1, latest, record.due, latest, count), after
 
 
-def absorb(record: Record, run: Occurrence, now: int) -> None:
-    """Lets a retried occurrence stand for those that fell due while it waited."""
+def absorb(books: Books, record: Record, run: Occurrence) -> None:
+    """Lets a retried occurrence stand for those that fell due while it waited.
+
+    If another record lies between, they are skipped instead, so that no two records' spans overlap.
+    """
+    now = books.now
+    if run.seq != record.seq:
+        return _skip_due(books, record, now, "an earlier occurrence was waiting to be tried again")
     latest, count, after = timing.missed(record, now)
     run.last_due, run.count = latest, min(run.count + count, timing.MAX_COUNT)
     timing.set_due(record, timing.after_firing(record, latest, after, now))
@@ -25,10 +31,14 @@ def defer(books: Books, record: Record, until: int, reason: str = firing.OVERLAP
     """Skips what fell due by `until` and cannot start. A one-shot or a retry waits instead."""
     recurring = record.status == ACTIVE and not record.rules.once and record.retry is None
     if recurring and record.fire_at is not None and record.fire_at <= until:
-        run, after = due_occurrence(record, until)
-        record.seq = run.seq
-        timing.set_due(record, after)
-        skip(books, record, run, reason)
+        _skip_due(books, record, until, reason)
+
+
+def _skip_due(books: Books, record: Record, until: int, reason: str) -> None:
+    run, after = due_occurrence(record, until)
+    record.seq = run.seq
+    timing.set_due(record, after)
+    skip(books, record, run, reason)
 
 
 def skip(books: Books, record: Record, run: Occurrence, reason: str) -> None:

@@ -345,3 +345,19 @@ async def test_a_simulated_crash_ends_even_if_a_run_resists(clock):
         await clock.advance(1)
         await crash(scheduler)
     assert clock.now() == at(minutes=1)
+
+
+async def test_a_retry_does_not_stand_for_a_time_that_has_its_own_record(clock):
+    async def behaviour(wake):
+        if len(agent.wakes) == 1:
+            await clock.sleep(70)
+            raise RetryLater(60)
+
+    agent = Recorder(clock, behaviour)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every(60, at()), "x"))
+        await clock.advance(150)
+        spans = [(run.outcome, run.first_due_at, run.last_due_at) for run in reversed(await scheduler.runs())]
+    assert spans == [
+        (outcome, at(minutes=m), at(minutes=m)) for m, outcome in enumerate(["ok", "skipped", "skipped"])
+    ]
