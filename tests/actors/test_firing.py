@@ -355,9 +355,11 @@ async def test_a_retry_does_not_stand_for_a_time_that_has_its_own_record(clock):
 
     agent = Recorder(clock, behaviour)
     async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
-        await scheduler.add(Schedule(Every(60, at()), "x"))
+        series = await scheduler.add(Schedule(Every(60, at()), "x"))
         await clock.advance(150)
-        spans = [(run.outcome, run.first_due_at, run.last_due_at) for run in reversed(await scheduler.runs())]
+        spans = [
+            (run.outcome, run.first_due_at, run.last_due_at) for run in reversed(await scheduler.runs(series))
+        ]
     assert spans == [
         (outcome, at(minutes=m), at(minutes=m)) for m, outcome in enumerate(["ok", "skipped", "skipped"])
     ]
