@@ -50,8 +50,7 @@ class Crew:
         for claim, wake in claims:
             actor = SeriesActor(self, claim, wake, now)
             self.awake[actor] = None
-            if self._timer_at is None or actor.deadline < self._timer_at:
-                self._arm(actor.deadline)
+            self._arm(actor.deadline)
             self._spawn(actor.run, claim.key)
         for probe in probes:
             self._spawn(partial(self._probe, probe), probe.session)
@@ -62,12 +61,14 @@ class Crew:
         del (self.awake if actor in self.awake else self.resisting)[actor]
         if self.closing:
             self.progress.ring()
-        ending.at = self.host.clock.monotonic()
-        self.mailbox.post(settling.settle, actor.claim, ending)
+        self._settle(actor, ending)
 
     def give_up(self, actor: SeriesActor, ending: Ending) -> None:
         log.warning("Run %s ignores its interrupt. It is closed, and keeps only its lease.", actor.claim.key)
         self.resisting[actor] = self.awake.pop(actor)
+        self._settle(actor, ending)
+
+    def _settle(self, actor: SeriesActor, ending: Ending) -> None:
         ending.at = self.host.clock.monotonic()
         self.mailbox.post(settling.settle, actor.claim, ending)
 
@@ -82,12 +83,12 @@ class Crew:
 
     def set_timer(self, actor: SeriesActor, after: int) -> None:
         actor.deadline = self.host.clock.monotonic() + after
-        if self._timer_at is None or actor.deadline < self._timer_at:
-            self._arm(actor.deadline)
+        self._arm(actor.deadline)
 
     def _arm(self, at: int) -> None:
-        self._timer_at = at
-        self._timer.ring()
+        if self._timer_at is None or at < self._timer_at:
+            self._timer_at = at
+            self._timer.ring()
 
     async def keep_time(self) -> None:
         """Serves every actor's timer with one sleep. It needs no store, so timeouts work during an outage."""

@@ -53,7 +53,7 @@ class Books:
         self.settings = settings
         self.records = records  # may arrive holding the leased records of earlier transactions
         self.changes = Changes()
-        self.memo: dict[str, Any] = {}
+        self.backlog: dict[EntryKind, int] = {}  # entries that wait, once counted
 
         # What the journal acts on after the commit.
         self.wrote = False

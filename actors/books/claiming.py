@@ -212,10 +212,10 @@ def _kind(record: Record) -> EntryKind:
 
 def _backlog(books: Books, record: Record, own: Account) -> str | None:
     kind, most = _kind(record), books.settings.max_waiting_entries
-    if kind not in books.memo:
-        books.memo[kind] = books.tx.count_entries(kind.value, most)
-    if books.memo[kind] < most:
-        books.memo[kind] += 1
+    if kind not in books.backlog:
+        books.backlog[kind] = books.tx.count_entries(kind.value, most)
+    if books.backlog[kind] < most:
+        books.backlog[kind] += 1
         return None
     reason = f"{most:,} {kind} entries wait in the inbox"
     if ledger.first_today(books.account(ledger.STORE), ledger.RESERVED + (kind is EntryKind.TASK)):

@@ -50,7 +50,7 @@ class _Books(Books):
         pass
 
     def post(self, kind: EntryKind, record: Record | None, session: str, ordinal: int, **body: Any) -> str:
-        self.memo.clear()  # as if the entry were taken at once
+        self.backlog.clear()  # as if the entry were taken at once
         return ""
 
     def tell(self, kind: str, record: Record, run: Occurrence | None = None) -> None:
