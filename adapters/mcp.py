@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from .extras import missing_extra
+from .hosting.extras import missing_extra
 from .tool import ScheduleTool
 
 try:

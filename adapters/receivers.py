@@ -6,10 +6,10 @@ from ..kernel import codec
 from ..kernel.errors import AgentFailed
 from ..kernel.values import Entry
 from ..kernel.wake import RetryLater
-from .fence import StrPath
-from .processes import STDERR_KEPT, argument_list, open_child
-from .signing import Endpoint
-from .views import view
+from .display.views import view
+from .http.signing import Endpoint
+from .process.children import STDERR_KEPT, argument_list, open_child
+from .process.fence import StrPath
 
 
 class CommandReceiver:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from wakeful.testing import VirtualClock
+from wakeful.actors.virtual_clock import VirtualClock
 
 pytest_plugins = ["tests.postgres"]
 

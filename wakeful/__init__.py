@@ -11,7 +11,7 @@ This module holds the public names and nothing else. Behind it:
 from .actors.clock import Clock
 from .actors.scheduler import Scheduler
 from .actors.turns import Turn
-from .adapters.opening import open_scheduler
+from .adapters.hosting.opening import open_scheduler
 from .adapters.tool import ScheduleTool, ToolResult
 from .kernel.budget import Budget
 from .kernel.errors import (

@@ -17,9 +17,9 @@ from ...actors.series import current_actor
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
 from ...kernel.schedule import Shape, Target
 from ...kernel.wake import MAX_REPLY, RetryLater, Wake
-from ..extras import missing_extra
-from ..fence import StrPath, is_database, writable_paths
-from ..processes import argument_list, open_child
+from ..hosting.extras import missing_extra
+from ..process.children import argument_list, open_child
+from ..process.fence import StrPath, is_database, writable_paths
 from .outages import DEFAULT_WAIT
 from .session_files import SessionFiles
 

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 from ...actors.host import log
 from ...kernel.codec import dumps, loads
 from ...kernel.errors import AgentFailed
-from ..processes import Child
+from ..process.children import Child
 
 Answer = TypeVar("Answer", bound=BaseModel)
 

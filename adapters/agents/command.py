@@ -13,8 +13,8 @@ from ...actors.host import log
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
 from ...kernel.schedule import label
 from ...kernel.wake import Result, RetryLater, Wake
-from ..fence import StrPath, writable_paths
-from ..processes import Child, argument_list, open_child
+from ..process.children import Child, argument_list, open_child
+from ..process.fence import StrPath, writable_paths
 from .answers import book, field_at, json_value, result_of, text_of
 from .output import RUNNING_TOTAL, Charge, Format, Kind, Reading
 

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
 from ...kernel.wake import RetryLater
-from ..extras import missing_extra
+from ..hosting.extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
 from .pricing import Usage

@@ -2,7 +2,7 @@
 
 from ...kernel.times import DAY, SECOND
 from ...kernel.wake import RetryLater
-from ..retry_after import seconds_asked
+from ..http.retry_after import seconds_asked
 
 DEFAULT_WAIT = 60.0
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
-from ..extras import missing_extra
+from ..hosting.extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
 from .pricing import Usage

@@ -11,7 +11,7 @@ import anyio.to_thread
 from ...actors.host import log
 from ...kernel.codec import dumps, loads
 from ...kernel.errors import InvalidInput, StoreError, shown
-from ..disk import replacing
+from ..files.disk import replacing
 
 VERSION = 1
 

@@ -15,8 +15,8 @@ import click
 from ...kernel.errors import InvalidInput
 from ...kernel.schedule import Schedule
 from ...kernel.values import Series
-from ..disk import replacing
-from ..views import describe, view
+from ..display.views import describe, view
+from ..files.disk import replacing
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
 from .flags import read_text

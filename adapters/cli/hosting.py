@@ -208,7 +208,7 @@ def _sessions(invocation: Invocation, flags: dict[str, Any], *, agentless: bool)
 
 
 def _monitor(given: str) -> tuple[str, Monitor]:
-    from ..processes import run_monitor
+    from ..process.children import run_monitor
 
     name, equals, line = given.partition("=")
     if not equals:

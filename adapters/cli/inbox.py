@@ -8,7 +8,7 @@ import click
 
 from ...kernel.errors import NotFound, shown
 from ...kernel.values import Entry, EntryKind
-from ..views import relative
+from ..display.views import relative
 from .caller import Caller
 from .commands import Group, json_option, options, pass_invocation
 from .invocation import Invocation

@@ -10,7 +10,7 @@ from attrs import define
 
 from ...kernel import times
 from ...kernel.errors import Conflict, InvalidInput, NotFound
-from ..opening import open_scheduler
+from ..hosting.opening import open_scheduler
 from ..stores import store_at
 from .caller import Caller
 from .terminal import remark

@@ -5,7 +5,7 @@ import click
 
 from ...actors.scheduler import Scheduler
 from ...kernel.fields import parse_budget
-from ..opening import open_scheduler
+from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
 from .commands import command, pass_invocation
 from .invocation import MEMORY, Invocation, default_tz

@@ -10,7 +10,7 @@ import click
 from ...kernel import times
 from ...kernel.budget import dollars_text
 from ...kernel.fields import parse_number, parse_schedule
-from ..views import describe, local, next_times
+from ..display.views import describe, local, next_times
 from .commands import command, json_option, pass_invocation
 from .flags import field_options
 from .invocation import Invocation, default_tz

@@ -13,8 +13,8 @@ from ...kernel.fields import parse_schedule
 from ...kernel.record import BROKEN
 from ...kernel.schedule import Schedule
 from ...kernel.values import Series, Status
+from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
-from ..views import next_times, relative, view
 from . import screens
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation

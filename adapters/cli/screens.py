@@ -7,7 +7,7 @@ from ...kernel.budget import DIMENSIONS, Budget, dollars_text
 from ...kernel.fields import TRIGGERS, fields_of
 from ...kernel.schedule import Mode, Schedule, Target
 from ...kernel.values import Amounts, Balance, Outcome, Run, Series
-from ..views import describe, local, next_times, relative
+from ..display.views import describe, local, next_times, relative
 from .terminal import Table, counted, one_line, say, say_pairs
 
 NOT_RUNNING = "No scheduler is running on this store, so nothing fires yet. Start one with `wakeful serve`."

@@ -21,8 +21,8 @@ from ...kernel.fields import parse_budget, parse_number
 from ...kernel.schedule import Schedule
 from ...kernel.settings import Settings
 from ...kernel.values import Series
-from ..extras import missing_extra
-from ..opening import open_scheduler
+from ..hosting.extras import missing_extra
+from ..hosting.opening import open_scheduler
 from .budget import set_ceilings
 from .caller import Caller
 from .commands import command, options, pass_invocation

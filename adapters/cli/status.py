@@ -8,8 +8,8 @@ import click
 from ...kernel.budget import DIMENSIONS, dollars_text
 from ...kernel.record import BROKEN
 from ...kernel.values import Balance, Health, Outcome, Run, Series, Status
+from ..display.views import relative, spelled, view
 from ..forecast import scopes_of
-from ..views import relative, spelled, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from ...kernel import codec
-from ..views import view
+from ..display.views import view
 
 # Controls, line separators, bidirectional overrides and lone surrogates.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

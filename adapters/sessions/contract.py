@@ -16,7 +16,7 @@ from ...kernel.schedule import Schedule, Target
 from ...kernel.triggers import Every
 from ...kernel.values import Outcome
 from ...kernel.wake import Result, Wake
-from ..opening import open_scheduler
+from ..hosting.opening import open_scheduler
 
 Check = Callable[[Any, SessionStore, Path], Awaitable[None]]
 

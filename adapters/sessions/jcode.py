@@ -14,7 +14,7 @@ from ...kernel.errors import InvalidInput, SessionBusy, StoreError, StoreUnavail
 from ...kernel.ports import SessionState
 from ...kernel.values import Outcome
 from ...kernel.wake import Wake
-from ..pids import is_alive
+from ..process.pids import is_alive
 from .lines import records_backwards
 
 QUIET = timedelta(seconds=120)  # after this, an active session that names no process has crashed

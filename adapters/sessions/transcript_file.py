@@ -16,8 +16,8 @@ from attrs import frozen
 from ...kernel import codec
 from ...kernel.errors import StoreError
 from ...kernel.ports import SessionState
-from .. import disk
-from ..pids import is_alive
+from ..files import disk
+from ..process.pids import is_alive
 from .lines import records_backwards
 
 FORMAT = "wakeful-transcript"

@@ -22,7 +22,7 @@ from ...kernel.schedule import Target, label
 from ...kernel.times import MINUTE, SECOND, Duration, duration
 from ...kernel.values import Outcome
 from ...kernel.wake import Wake
-from ..disk import sync_folder
+from ..files.disk import sync_folder
 from . import expiry
 from .transcript_file import Message, Role, TranscriptFile
 

@@ -24,9 +24,9 @@ from ...kernel.rules import schedule_of
 from ...kernel.settings import Settings
 from ...kernel.times import DAY, maybe_datetime, to_datetime
 from ...kernel.values import EntryKind, Outcome
+from ..display.views import describe
 from ..forecast import daily_runs
 from ..stores import store_at
-from ..views import describe
 from .tally import Peak, Tally, bound, caps_of, together
 from .values import SeriesSimulation, Simulation
 

@@ -7,8 +7,8 @@ from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
 from ...kernel.schedule import Mode, Schedule, Target
 from ...kernel.values import Run, Series, Status
+from ..display.views import describe, local, next_times, relative
 from ..forecast import Forecast
-from ..views import describe, local, next_times, relative
 from .arguments import Arguments
 
 NOT_RUNNING = (

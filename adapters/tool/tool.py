@@ -17,8 +17,8 @@ from ...kernel.times import Duration
 from ...kernel.triggers import Once
 from ...kernel.values import Series
 from ...kernel.wake import Wake
+from ..display.views import local, next_times
 from ..forecast import forecast_in
-from ..views import local, next_times
 from . import drafting, replies, schema
 from .arguments import Arguments, read_arguments
 from .drafting import Caller

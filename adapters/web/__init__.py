@@ -10,7 +10,7 @@ static     the pages
 
 from importlib.util import find_spec
 
-from ..extras import missing_extra
+from ..hosting.extras import missing_extra
 
 if not all(map(find_spec, ("starlette", "prometheus_client"))):
     raise missing_extra("The dashboard", "web")

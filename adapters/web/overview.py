@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ...kernel import timing
 from ...kernel.values import Balance, Entry, EntryKind, Health, Run, Series
-from ..views import describe
+from ..display.views import describe
 from .health import trouble
 from .routing import Call
 

@@ -16,7 +16,7 @@ from ...kernel.budget import whole
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.fields import parse_number
 from ...kernel.schedule import text
-from ..views import view
+from ..display.views import view
 from .replies import Refusal, json_reply
 from .site import Site
 

@@ -13,9 +13,9 @@ from ...kernel.fields import parse_schedule
 from ...kernel.schedule import Schedule
 from ...kernel.times import instant
 from ...kernel.values import Run, Series, Status
+from ..display.views import describe, next_times
 from ..forecast import Forecast, forecast_in
 from ..routines import parse_routines
-from ..views import describe, next_times
 from .replies import Refusal
 from .routing import Call, Page, page
 

@@ -7,7 +7,7 @@ from starlette.types import Receive, Scope, Send
 from ...actors.events import EventStream
 from ...kernel import codec
 from ...kernel.errors import WakefulError
-from ..views import view
+from ..display.views import view
 from .replies import Refusal
 from .routing import Call
 from .site import Site

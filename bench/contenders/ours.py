@@ -41,7 +41,7 @@ class Entry(Contender):
         return Schedule(trigger, PROMPT, name=plan.name, **self._budgets)
 
     async def seed(self, plans: list[Plan]) -> None:
-        from wakeful.testing import VirtualClock
+        from wakeful.actors.virtual_clock import VirtualClock
 
         first = min(plans, key=lambda plan: plan.start).start_time
         clock = VirtualClock(first) if first.timestamp() < time.time() else None

@@ -6,7 +6,8 @@ from itertools import count
 from random import Random
 
 from wakeful import open_scheduler
-from wakeful.testing import VirtualClock, crash
+from wakeful.actors.scheduler import crash
+from wakeful.actors.virtual_clock import VirtualClock
 
 from ..places import Place
 from .agent import Witness

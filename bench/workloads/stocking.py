@@ -4,8 +4,8 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from wakeful import Budget, Cron, Every, Once, Schedule, Wake, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.stores.sqlite import SqliteStore
-from wakeful.testing import VirtualClock
 
 from ..contenders import DAY, PROMPT, Contender, Plan
 from ..zones import ZONES

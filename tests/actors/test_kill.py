@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from wakeful import Every, Schedule, open_scheduler
-from wakeful.testing import VirtualClock
+from wakeful.actors.virtual_clock import VirtualClock
 
 HOST = """
 import os, sys, anyio, wakeful

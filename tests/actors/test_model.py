@@ -23,8 +23,8 @@ from wakeful import (
     StoreError,
     open_scheduler,
 )  # fmt: skip
+from wakeful.actors.scheduler import crash
 from wakeful.adapters.stores import store_at
-from wakeful.testing import crash
 
 KEEP_ALL = {"history_runs": 10**6, "history_age": "3650d", "max_unmetered_calls": None}
 

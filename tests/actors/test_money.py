@@ -3,7 +3,7 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying
 from wakeful import Budget, Conflict, Every, InvalidInput, Once, OverBudget, Result, Schedule, open_scheduler
-from wakeful.testing import crash
+from wakeful.actors.scheduler import crash
 
 
 def spending(clock, usd, *, steps=1, each=0):

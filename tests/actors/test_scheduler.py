@@ -17,7 +17,7 @@ from wakeful import (
     WakefulError,
     open_scheduler,
 )
-from wakeful.adapters.views import next_times
+from wakeful.adapters.display.views import next_times
 
 
 async def test_declaring_at_every_boot_keeps_state(store, clock):

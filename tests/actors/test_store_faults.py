@@ -5,9 +5,9 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, taking
 from wakeful import Budget, Conflict, Every, Schedule, StoreUnavailable, open_scheduler
+from wakeful.actors.scheduler import crash
 from wakeful.adapters.stores import store_at
 from wakeful.kernel.errors import CommitUnknown
-from wakeful.testing import crash
 
 
 class Unreliable:

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from wakeful import Every, Schedule, Wake, open_scheduler
-from wakeful.adapters.pids import is_alive
+from wakeful.adapters.process.pids import is_alive
 
 
 def sh(script, *arguments):

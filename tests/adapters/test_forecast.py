@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from wakeful import Budget, Cron, Every, Once, Schedule, open_scheduler
+from wakeful.adapters.display.views import next_times
 from wakeful.adapters.forecast import forecast, forecast_in
-from wakeful.adapters.views import next_times
 
 NOW = datetime(2031, 1, 1, tzinfo=UTC)
 

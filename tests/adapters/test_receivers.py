@@ -5,8 +5,8 @@ import pytest
 from tests.adapters.children import sh
 from tests.adapters.endpoint import DROP, SECRET, answer, serving
 from wakeful import Every, Schedule, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.receivers import CommandReceiver, Webhook
-from wakeful.testing import VirtualClock
 
 REPORT = 'Two PRs are stuck: "é" $(date)\nand another'
 

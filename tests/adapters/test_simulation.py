@@ -6,8 +6,8 @@ import anyio
 import pytest
 
 from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+from wakeful.adapters.display.views import view
 from wakeful.adapters.simulation import simulate
-from wakeful.adapters.views import view
 
 
 async def priced(wake):

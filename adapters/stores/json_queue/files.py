@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from ...disk import finish, sync_folder
+from ...files.disk import finish, sync_folder
 
 REBUILD = '{"rebuild": true}'  # as the content of either file, asks for it to be made from the other
 

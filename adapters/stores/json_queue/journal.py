@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from ....kernel import codec
 from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable
-from ... import disk
+from ...files import disk
 from . import files
 from .index import Index
 

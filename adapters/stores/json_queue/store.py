@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ....actors.host import log, log_alerts
 from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable
-from ... import disk
+from ...files import disk
 from ..tick_lock import TickLock
 from . import edits, files
 from .index import Recording

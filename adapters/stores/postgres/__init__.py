@@ -9,7 +9,7 @@ listening     hearing of changes sooner
 """
 
 from ....kernel.errors import StoreError
-from ...extras import missing_extra
+from ...hosting.extras import missing_extra
 
 try:
     import psycopg  # noqa: F401

@@ -10,8 +10,8 @@ import pytest
 
 from tests.adapters.agents.waking import time_out, wake
 from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.agents.acp import AcpAgent
-from wakeful.testing import VirtualClock
 
 # Each wake starts a Python process, so what does not depend on the loop runs on one.
 one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])

@@ -24,10 +24,10 @@ from tests.adapters.agents import scripted
 from tests.adapters.agents.scripted import INPUT, OUTPUT, Script
 from tests.adapters.agents.waking import wake
 from wakeful import Budget, Every, Schedule, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.agents.langgraph import LangGraphAgent
 from wakeful.adapters.agents.openai_agents import OpenAIAgent
 from wakeful.adapters.agents.pydantic_ai import PydanticAgent
-from wakeful.testing import VirtualClock
 
 THREAD = {"configurable": {"thread_id": "ops"}}
 one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])

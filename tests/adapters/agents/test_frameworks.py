@@ -19,8 +19,8 @@ from tests.adapters.agents.scripted import (
 )
 from tests.adapters.agents.waking import time_out, wake
 from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.agents.pricing import Price
-from wakeful.testing import VirtualClock
 
 CALL = 0.0035  # what the scripted usage costs with gpt-4o
 MAKERS = {"pydantic-ai": pydantic_agent, "openai-agents": openai_agent, "langgraph": langgraph_agent}

@@ -21,10 +21,10 @@ from wakeful import (
     WakefulError,
     open_scheduler,
 )
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.agents.http import HttpAgent
+from wakeful.adapters.http.signing import MAX_RESPONSE
 from wakeful.adapters.sessions.transcripts import Transcripts
-from wakeful.adapters.signing import MAX_RESPONSE
-from wakeful.testing import VirtualClock
 
 
 async def call(prepared):

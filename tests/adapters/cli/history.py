@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import anyio
 
 from wakeful import open_scheduler
-from wakeful.testing import VirtualClock
+from wakeful.actors.virtual_clock import VirtualClock
 
 
 async def spends_a_dime(wake):

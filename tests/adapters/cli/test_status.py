@@ -4,7 +4,7 @@ import anyio
 
 from tests.adapters.cli.history import play, spends_a_dime
 from wakeful import AgentFailed, Budget, Every, Schedule, open_scheduler
-from wakeful.testing import VirtualClock
+from wakeful.actors.virtual_clock import VirtualClock
 
 
 def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):

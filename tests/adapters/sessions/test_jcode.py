@@ -7,9 +7,9 @@ import pytest
 from tests.adapters.children import until
 from tests.adapters.sessions.jcode_home import dead_pid, save, stream
 from wakeful import Every, InvalidInput, Result, Schedule, StoreError, open_scheduler
-from wakeful.adapters.pids import is_alive
+from wakeful.actors.virtual_clock import VirtualClock
+from wakeful.adapters.process.pids import is_alive
 from wakeful.adapters.sessions.jcode import JcodeSessions
-from wakeful.testing import VirtualClock
 
 RECENT, OLD = "2030-12-31T23:59:00.123456789Z", "2031-01-01T00:57:00+01:00"
 

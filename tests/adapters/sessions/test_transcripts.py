@@ -20,8 +20,8 @@ from wakeful import (
     StoreError,
     open_scheduler,
 )
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.sessions.transcripts import Transcripts
-from wakeful.testing import VirtualClock
 
 
 @pytest.fixture

@@ -216,7 +216,7 @@ def test_after_a_failed_sync_the_journal_is_written_afresh(journal, opened, monk
     put(store := opened(), "a")
     inode = journal.stat().st_ino
     with monkeypatch.context() as patch, pytest.raises(CommitUnknown):
-        patch.setattr("wakeful.adapters.disk.sync", fail)
+        patch.setattr("wakeful.adapters.files.disk.sync", fail)
         put(store, "unknown")
     with store.transaction(0, write=True) as tx:
         assert tx.last_batch("unknown") == "1"

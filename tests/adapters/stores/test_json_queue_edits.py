@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from wakeful import Budget, Cron, Every, Heartbeat, Once, Schedule, StoreError, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.kernel.ports import SessionState
-from wakeful.testing import VirtualClock
 
 CASES = Path(__file__).parents[2] / "cases"
 FOX = "session_fox_1789977600000_3fa91c07d2b845e6"

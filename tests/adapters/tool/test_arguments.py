@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.adapters.tool.calls import done, made, refused
 from wakeful import Every, Once, ScheduleTool, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.tool import check_floor
 from wakeful.adapters.tool.schema import ACTIONS, ARGUMENTS
-from wakeful.testing import VirtualClock
 
 TEN_PAST = datetime(2031, 1, 1, 0, 10, tzinfo=UTC)
 

@@ -11,9 +11,9 @@ from anyio.from_thread import start_blocking_portal
 from fastapi import FastAPI
 
 from wakeful import AgentFailed, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.web import create_app
 from wakeful.adapters.web.server import listen, serve
-from wakeful.testing import VirtualClock
 
 TOKEN = "a-token+for/tests"
 BEARER = {"authorization": f"Bearer {TOKEN}"}

@@ -2,7 +2,7 @@ import pytest
 
 from tests.adapters.web.hosting import TOKEN, client_of
 from wakeful import Every, Schedule
-from wakeful.adapters.views import view
+from wakeful.adapters.display.views import view
 from wakeful.adapters.web import create_app
 
 HOURLY = {"name": "hourly", "interval": "1h", "prompt": "look", "session": "ops"}

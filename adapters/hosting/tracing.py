@@ -2,9 +2,9 @@
 
 import sys
 
-from ..kernel.budget import NANOS
-from ..kernel.values import Outcome
-from ..kernel.wake import Agent, Result, RetryLater, Wake
+from ...kernel.budget import NANOS
+from ...kernel.values import Outcome
+from ...kernel.wake import Agent, Result, RetryLater, Wake
 
 
 def traced(agent: Agent) -> Agent:

@@ -1,6 +1,6 @@
 """What is raised when an optional dependency is not installed."""
 
-from ..kernel.errors import WakefulError
+from ...kernel.errors import WakefulError
 
 
 class MissingExtra(WakefulError, ImportError):

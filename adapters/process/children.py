@@ -14,10 +14,10 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
-from ..actors.series import current_actor
-from ..kernel.errors import AgentFailed, InvalidInput, shown
-from ..kernel.schedule import Shape
-from ..kernel.wake import Wake
+from ...actors.series import current_actor
+from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ...kernel.schedule import Shape
+from ...kernel.wake import Wake
 from .fence import StrPath, fence, fenced_environment, is_database
 from .pipes import Input, Output
 from .reaper import Process, Reaper, exit_of, open_reaper

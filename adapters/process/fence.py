@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import anyio
 
-from ..kernel.errors import AgentFailed, InvalidInput
+from ...kernel.errors import AgentFailed, InvalidInput
 
 StrPath = str | os.PathLike[str]
 

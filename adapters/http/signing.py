@@ -11,10 +11,10 @@ from urllib.parse import quote
 import anyio
 from attrs import frozen
 
-from ..kernel import codec
-from ..kernel.errors import AgentFailed, InvalidInput
-from ..kernel.wake import RetryLater
-from .extras import missing_extra
+from ...kernel import codec
+from ...kernel.errors import AgentFailed, InvalidInput
+from ...kernel.wake import RetryLater
+from ..hosting.extras import missing_extra
 from .retry_after import seconds_asked
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ from typing import Any
 
 import attrs
 
-from ..kernel import cron, times, timing
-from ..kernel.budget import Budget
-from ..kernel.fields import fields_of
-from ..kernel.schedule import Schedule
-from ..kernel.triggers import Cron, Heartbeat, Once
-from ..kernel.values import Series
+from ...kernel import cron, times, timing
+from ...kernel.budget import Budget
+from ...kernel.fields import fields_of
+from ...kernel.schedule import Schedule
+from ...kernel.triggers import Cron, Heartbeat, Once
+from ...kernel.values import Series
 
 
 def view(value: Any) -> Any:

@@ -10,10 +10,10 @@ import pytest
 
 from tests.adapters.children import a_wake, all_dead, finished, need_bwrap, pids_in, run_once, sh, until
 from wakeful import AgentFailed, Every, Schedule, open_scheduler
-from wakeful.adapters import reaper
 from wakeful.adapters.agents.command import CommandAgent
-from wakeful.adapters.pids import is_alive
-from wakeful.adapters.processes import MONITOR_OUTPUT_KEPT, open_child, run_monitor
+from wakeful.adapters.process import reaper
+from wakeful.adapters.process.children import MONITOR_OUTPUT_KEPT, open_child, run_monitor
+from wakeful.adapters.process.pids import is_alive
 
 
 async def test_arguments_reach_the_program_without_a_shell():

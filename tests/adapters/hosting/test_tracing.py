@@ -22,7 +22,7 @@ def spans(monkeypatch):
 def test_without_a_provider_the_agent_is_unchanged_and_opentelemetry_is_not_imported():
     script = """
 import sys
-from wakeful.adapters.tracing import traced
+from wakeful.adapters.hosting.tracing import traced
 assert traced(print) is print and "opentelemetry" not in sys.modules
 from opentelemetry import trace
 assert traced(print) is print

@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 
-from ..actors.clock import Clock
-from ..actors.host import Host, log
-from ..actors.root import open_root
-from ..actors.scheduler import Scheduler
-from ..kernel.budget import Budget, whole
-from ..kernel.errors import InvalidInput, shown
-from ..kernel.ports import Monitor, Receiver, SessionStore
-from ..kernel.schedule import label
-from ..kernel.settings import Settings
-from ..kernel.times import MINUTE, Duration, duration
-from ..kernel.wake import Agent, Wake
-from .stores import StoreLike, store_at
+from ...actors.clock import Clock
+from ...actors.host import Host, log
+from ...actors.root import open_root
+from ...actors.scheduler import Scheduler
+from ...kernel.budget import Budget, whole
+from ...kernel.errors import InvalidInput, shown
+from ...kernel.ports import Monitor, Receiver, SessionStore
+from ...kernel.schedule import label
+from ...kernel.settings import Settings
+from ...kernel.times import MINUTE, Duration, duration
+from ...kernel.wake import Agent, Wake
+from ..stores import StoreLike, store_at
 from .tracing import traced
 
 _DEFAULT = Settings()
@@ -115,6 +115,6 @@ def _limit(value: int | None, name: str) -> int | None:
 
 
 async def _run_command(command: Sequence[str], wake: Wake) -> str:
-    from .processes import run_monitor
+    from ..process.children import run_monitor
 
     return await run_monitor(command, wake)

@@ -1,0 +1,1 @@
+"""How values are shown, the same way in every interface."""

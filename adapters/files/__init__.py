@@ -1,0 +1,1 @@
+"""Durable files, for the stores and the session stores."""

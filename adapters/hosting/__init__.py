@@ -1,0 +1,1 @@
+"""Fitting wakeful into its host: `open_scheduler`, tracing and optional dependencies."""

@@ -1,0 +1,1 @@
+"""What the HTTP agent and the webhook receiver share."""

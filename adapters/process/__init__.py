@@ -1,0 +1,1 @@
+"""Child processes: starting, fencing, talking to and ending them."""
