@@ -9,7 +9,7 @@ from typing import TypeVar
 import anyio
 import anyio.to_thread
 
-from ..kernel.times import SECOND, Duration, duration, to_datetime
+from ..kernel.time.units import SECOND, Duration, duration, to_datetime
 
 T = TypeVar("T")
 

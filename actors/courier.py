@@ -8,15 +8,15 @@ from functools import partial
 import anyio
 
 from ..kernel.errors import StoreError
+from ..kernel.model.snapshots import Entry, EntryKind
+from ..kernel.model.wake import RetryLater
 from ..kernel.ports import Receiver
-from ..kernel.times import HOUR, MINUTE, SECOND
-from ..kernel.values import Entry, EntryKind
-from ..kernel.wake import RetryLater
-from .books import mailroom
+from ..kernel.time.units import HOUR, MINUTE, SECOND
 from .clock import Bell
-from .crew import Crew
 from .host import log
-from .journal import Journal
+from .pool import Pool
+from .transactions import inbox
+from .writer import Writer
 
 BATCH = 20
 TIMEOUT = 30.0
@@ -24,21 +24,23 @@ CLAIM = 2 * MINUTE
 
 
 class Courier:
-    def __init__(self, journal: Journal, crew: Crew, kinds: Sequence[EntryKind], receiver: Receiver) -> None:
+    """Sends the entries of some kinds to one receiver, a batch at a time."""
+
+    def __init__(self, writer: Writer, pool: Pool, kinds: Sequence[EntryKind], receiver: Receiver) -> None:
         self.bell = Bell()
         self.idle = Bell()  # rung whenever nothing is ready to send
-        self._journal = journal
-        self._crew = crew
+        self._writer = writer
+        self._pool = pool
         self._kinds = kinds
         self._receiver = receiver
         self._done: dict[str, int | None] = {}  # sent (None), or how long until the next try
 
     async def run(self) -> None:
-        clock = self._journal.host.clock
+        clock = self._writer.host.clock
         while True:
             self.bell.answer()
             entries = None
-            if not self._crew.lapsed():  # or another node may be sending the same entries
+            if not self._pool.lapsed():  # or another node may be sending the same entries
                 with suppress(StoreError):
                     entries, wait = await self._exchange()
             if entries is None:
@@ -53,16 +55,16 @@ class Courier:
                 await clock.wait(self.bell, wait)
 
     async def _exchange(self) -> tuple[list[Entry], int | None]:
-        node, kinds = self._journal.id, self._kinds
-        work = partial(mailroom.exchange, node=node, kinds=kinds, done=self._done, lease=CLAIM, limit=BATCH)
-        result = await self._journal.write(work)
+        node, kinds = self._writer.id, self._kinds
+        work = partial(inbox.exchange, node=node, kinds=kinds, done=self._done, lease=CLAIM, limit=BATCH)
+        result = await self._writer.write(work)
         self._done = {}
         return result
 
     async def _send(self, entry: Entry) -> None:
         self._done[entry.id] = min(HOUR, 5 * SECOND << min(entry.attempts - 1, 10))
         try:
-            with self._journal.host.clock.working(), anyio.fail_after(TIMEOUT):
+            with self._writer.host.clock.working(), anyio.fail_after(TIMEOUT):
                 if inspect.isawaitable(sending := self._receiver(entry)):
                     await sending
         except RetryLater as later:

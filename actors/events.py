@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Self
 from weakref import WeakSet
 
-from ..kernel.values import Event
+from ..kernel.model.snapshots import Event
 from .clock import Bell
 from .host import log
 
@@ -52,6 +52,8 @@ class EventStream:
 
 
 class Hub:
+    """Hands each event to every stream and observer."""
+
     def __init__(self) -> None:
         self.streams: WeakSet[EventStream] = WeakSet()
         self.observers: list[Callable[[Event], object]] = []
@@ -61,13 +63,13 @@ class Hub:
         return bool(self.observers or self.streams)
 
     def publish(self, events: Iterable[Event]) -> None:
-        streams = list(self.streams)
         for event in events:
-            for stream in streams:
+            for stream in list(self.streams):
                 stream.put(event)
-            for observer in self.observers:
+            for observer in list(self.observers):  # one may add or remove any
                 try:
-                    observer(event)
+                    if observer in self.observers:
+                        observer(event)
                 except Exception:
                     log.exception("An event observer failed")
 

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from attrs import Factory, frozen
 
+from ..kernel.model.wake import Agent
 from ..kernel.ports import CommandRunner, Monitor, Receiver, SessionStore, Store
 from ..kernel.settings import Settings
-from ..kernel.wake import Agent
 from .clock import Clock
 
 log = logging.getLogger("wakeful")
@@ -24,6 +24,8 @@ Listener = Callable[[Callable[[], None]], Awaitable[None]]
 
 @frozen(kw_only=True)
 class Host:
+    """All that one scheduler is given: its store, settings and clock, and the host's own code."""
+
     store: Store
     settings: Settings = Factory(Settings)
     clock: Clock = Factory(Clock)

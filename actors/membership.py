@@ -1,4 +1,4 @@
-"""This process as a node: becoming one, staying one, and burying those that died.
+"""This process as a node: becoming one, staying one, and closing the runs of those that died.
 
 A file store has one node, the holder of the tick lock. On a shared store each node renews a lease on
 the store's clock, and stops its own runs a little before the others may call it dead.
@@ -11,43 +11,60 @@ from functools import partial
 import anyio
 
 from ..kernel.errors import StoreError
-from ..kernel.times import SECOND
-from .books import chores
-from .books.books import Books
-from .books.queries import NODE
+from ..kernel.state.notes import NodeInfo
+from ..kernel.time.units import SECOND
 from .clock import Bell
-from .crew import Crew
 from .host import log
-from .journal import Journal
+from .pool import Pool
 from .timer import POLL, Timer
+from .transactions import recovery
+from .writer import Writer
 
 LEASE = 15.0
 RENEW_EVERY = 3.0
 MARGIN = 1.0
 PATIENCE = 5.0  # after an outage, how long the other nodes get to come back
+LOST_LOCK_GRACE = 3 * SECOND  # for a ticker whose lock file was deleted to notice, and take the new one
 
 
 class Membership:
-    def __init__(self, journal: Journal, crew: Crew, timer: Timer) -> None:
+    """Decides whether this process may fire."""
+
+    def __init__(self, writer: Writer, pool: Pool, timer: Timer) -> None:
         self.joined = False
-        self._journal = journal
-        self._crew = crew
+        self._writer = writer
+        self._pool = pool
         self._timer = timer
-        self._host = journal.host
-        self._started = journal.host.clock.micros()
+        self._host = writer.host
+        self._started = writer.host.clock.micros()
         self._renewed = self._steady_since = -LEASE
+        self._lock_id = ""
+        self._grace_ends: int | None = None
 
     async def try_join(self) -> bool:
         """Takes the tick lock if it is free, and closes what dead nodes left running."""
-        if await self._journal.ask(self._host.store.lead):
-            await self._renew()
-            await self._recover()
-            self.joined = True
-        return self.joined
+        store = self._host.store
+        if (lock_id := await self._writer.ask(store.lead)) is None:
+            self._grace_ends = None
+            return False
+        if self._grace_ends is None and not store.shared:
+            if await self._writer.read(partial(recovery.under_another_lock, lock_id=lock_id)):
+                await self._writer.ask(store.resign)
+                self._grace_ends = self._host.clock.monotonic() + LOST_LOCK_GRACE
+                return False
+        self._lock_id = lock_id
+        await self._renew()
+        await self._recover()
+        self.joined = True
+        return True
 
     async def stand_by(self) -> None:
+        clock = self._host.clock
         while not self.joined:
-            await self._host.clock.wait(Bell(), None, poll=POLL)
+            if self._grace_ends is not None and clock.monotonic() < self._grace_ends:
+                await clock.wait(Bell(), self._grace_ends - clock.monotonic())
+            else:
+                await clock.wait(Bell(), None, poll=POLL)
             try:
                 await self.try_join()
             except StoreError:
@@ -65,23 +82,26 @@ class Membership:
             except StoreError:
                 continue
 
-    async def fence(self) -> None:
+    async def stop_runs_on_lapse(self) -> None:
         """Stops this node's runs when its lease lapses, whatever the store is doing."""
         while True:
-            await anyio.sleep(min(max(self._crew.lease_ends - anyio.current_time(), 0.1), 1.0))
+            await anyio.sleep(min(max(self._pool.lease_ends - anyio.current_time(), 0.1), 1.0))
             self._stop_if_lapsed()
 
-    def leave(self, books: Books) -> None:
-        books.drop_note(NODE + self._journal.id)
+    async def leave(self) -> None:
+        await self._writer.write(partial(recovery.leave, node=self._writer.id), urgent=True)
 
     def _stop_if_lapsed(self) -> None:
-        if self._crew.lapsed() and any(actor.stop is None for actor in self._crew.awake):
+        if self._pool.lapsed() and any(actor.stop is None for actor in self._pool.awake):
             log.error("This node could not renew its lease, so it is stopping its runs.")
-            self._crew.interrupt_all("its node lost touch with the store")
+            self._pool.interrupt_all("its node lost touch with the store")
 
     async def _renew(self) -> None:
         asked_at = anyio.current_time()
-        held = await self._journal.write(self._put_lease)
+        slots = self._host.settings.max_concurrent_runs
+        info = NodeInfo(socket.gethostname(), os.getpid(), self._started, slots, self._lock_id)
+        renew = partial(recovery.renew, node=self._writer.id, info=info, lease=round(LEASE * SECOND))
+        held = await self._writer.write(renew, urgent=True)
         if (
             not held
             or asked_at > self._renewed + 2 * RENEW_EVERY
@@ -90,24 +110,16 @@ class Membership:
             self._steady_since = anyio.current_time()
         self._renewed = asked_at
         if self._host.store.shared:
-            if (
-                self.joined and not held and self._host.clock.real
-            ):  # a suspended machine cannot tell by itself
-                self._crew.lease_ends = asked_at
-            if self._crew.lapsed():
+            # A machine that was suspended learns only from the store that its lease lapsed.
+            if self.joined and not held and self._host.clock.real:
+                self._pool.lease_ends = asked_at
+            if self._pool.lapsed():
                 self._stop_if_lapsed()
-                self._timer.stir()
-            self._crew.lease_ends = asked_at + LEASE - MARGIN
-
-    def _put_lease(self, books: Books) -> bool:
-        """Says whether the lease that it replaces was still good."""
-        ends, _ = books.note(NODE + self._journal.id) or (0, None)
-        about = [socket.gethostname(), os.getpid(), self._started, self._host.settings.max_concurrent_runs]
-        books.put_note(NODE + self._journal.id, about, books.tx.store_now + round(LEASE * SECOND))
-        return ends > books.tx.store_now
+                self._timer.tick_soon()
+            self._pool.lease_ends = asked_at + LEASE - MARGIN
 
     async def _recover(self) -> None:
         patient = anyio.current_time() < self._steady_since + PATIENCE
-        work = partial(chores.recover, me=self._journal.id, shared=self._host.store.shared, patient=patient)
-        while await self._journal.write(work):
+        work = partial(recovery.recover, me=self._writer.id, shared=self._host.store.shared, patient=patient)
+        while await self._writer.write(work, urgent=True):
             pass

@@ -1,9 +1,9 @@
 """The root nursery: starts, supervises and drains everything else.
 
     root
-    ├─ journal      the only writer; groups what is waiting into one commit
+    ├─ writer       runs each write transaction, and groups what is waiting into one commit
     ├─ timer        sleeps until something is due, ticks, and wakes series
-    ├─ crew         a series actor for each run, and their timers
+    ├─ pool         a series actor for each run, and their timers
     ├─ membership   the tick lock or node lease, and recovery from others' crashes
     ├─ upkeep       retention, heartbeats at boot, rewinding after a clock jump
     └─ couriers     inbox entries to the host's receivers
@@ -19,41 +19,43 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from ..kernel.errors import StoreError, StoreUnavailable, WakefulError
-from ..kernel.times import SECOND
-from ..kernel.values import EntryKind
-from .books.books import Books
-from .books.tick import Ticked
+from ..kernel.model.snapshots import EntryKind
+from ..kernel.time.units import SECOND
 from .clock import Bell
 from .courier import Courier
-from .crew import Crew
 from .events import Hub
 from .host import Host, log
-from .journal import Journal
-from .mailbox import Mailbox
 from .membership import Membership
 from .nursery import Spawn, open_nursery
+from .outbox import Outbox
+from .pool import Pool
 from .timer import STALLED_AFTER, Timer
+from .transactions.tick import Ticked
+from .transactions.work import UnitOfWork
 from .upkeep import Upkeep
+from .writer import Writer
 
 SAVE_DEADLINE = 10 * SECOND
 SEND_DEADLINE = 2 * SECOND
 
 
 class Root:
+    """One running scheduler. It owns the tasks above, and passes news between them."""
+
     def __init__(self, host: Host, group: TaskGroup, spawn: Spawn) -> None:
         self.host = host
         self.group = group
         self.hub = Hub()
-        self.journal = Journal(host, self.hub)
-        self.journal.on_commit = self._on_commit
+        self.writer = Writer(host, self.hub)
+        self.writer.on_commit = self._on_commit
         bell = Bell()
-        self.crew = Crew(host, Mailbox(bell), spawn)
-        self.timer = Timer(self.journal, self.crew, bell, self._on_tick)
-        self.membership = Membership(self.journal, self.crew, self.timer)
-        self.upkeep = Upkeep(self.journal)
+        self.pool = Pool(host, Outbox(bell), spawn)
+        self.timer = Timer(self.writer, self.pool, bell, self._on_tick)
+        self.membership = Membership(self.writer, self.pool, self.timer)
+        self.upkeep = Upkeep(self.writer)
         receivers = ((EntryKind.ALERT, EntryKind.REPORT), host.notify), ((EntryKind.TASK,), host.board)
         self.couriers = [
-            Courier(self.journal, self.crew, kinds, receiver) for kinds, receiver in receivers if receiver
+            Courier(self.writer, self.pool, kinds, receiver) for kinds, receiver in receivers if receiver
         ]
         self.crashed = False
         self._failing: dict[str, str] = {}
@@ -65,9 +67,9 @@ class Root:
         since = self.timer.ticking_since
         if since is not None and anyio.current_time() > since + STALLED_AFTER:
             return f"The store has not answered for {anyio.current_time() - since:.0f} seconds."
-        if self.crew.lapsed():
-            return self.journal.problem or "This node's lease has lapsed."
-        return self.journal.problem or next(iter(self._failing.values()), None)
+        if self.pool.lapsed():
+            return self.writer.problem or "This node's lease has lapsed."
+        return self.writer.problem or self.writer.account_problem or next(iter(self._failing.values()), None)
 
     def supervise(self, name: str, duty: Callable[[], Awaitable[None]]) -> None:
         self.group.start_soon(self._restarting, name, duty, name=f"wakeful {name}")
@@ -82,15 +84,15 @@ class Root:
         await self.membership.stand_by()
         log.info("Firing the schedules in %s.", self.host.store.name)
         self.supervise("timer", self.timer.run)
-        self.supervise("timeouts", self.crew.keep_time)
+        self.supervise("timeouts", self.pool.keep_time)
         self.supervise("upkeep", self.upkeep.run)
         for courier in self.couriers:
             self.supervise("courier", courier.run)
         for listen in self.host.listeners:
-            self.supervise("listener", partial(listen, self.timer.stir))
+            self.supervise("listener", partial(listen, self.timer.tick_soon))
         if self.host.store.shared:
             self.supervise("lease", self.membership.keep_lease)
-            self.supervise("fence", self.membership.fence)
+            self.supervise("lapse", self.membership.stop_runs_on_lapse)
 
     async def _restarting(self, name: str, duty: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -104,21 +106,27 @@ class Root:
             await self.host.clock.wait(Bell(), SECOND)
             self._failing.pop(name, None)
 
-    def _on_commit(self, books: Books) -> None:
-        outside = not books.tx.undisturbed and not self.host.store.shared
-        if books.stirred or outside:
-            self.timer.stir()
-        elif books.earliest is not None:
-            self.timer.expect(books.earliest)
-        if books.posted or outside:
+    def _on_commit(self, work: UnitOfWork) -> None:
+        outside = not work.tx.undisturbed and not self.host.store.shared
+        if work.unreadable:
+            self.upkeep.recheck_later()
+        if work.needs_tick or outside or (work.queues.changed and not work.is_tick):
+            self.timer.tick_soon()
+        elif work.earliest is not None:
+            self.timer.expect(work.earliest)
+        if work.posted or outside:
             self._ring_couriers()
 
     def _on_tick(self, ticked: Ticked) -> None:
         if ticked.rewind:
             self.upkeep.rewind()
+        if (
+            ticked.disturbed and ticked.outlook.has_waits
+        ):  # another node may have found what only this one can run
+            self.upkeep.recheck_later()
         if ticked.disturbed and not ticked.moved:  # perhaps another node's inbox entries
             self._ring_couriers()
-        self.crew.progress.ring()
+        self.pool.progress.ring()
 
     def _ring_couriers(self) -> None:
         for courier in self.couriers:
@@ -128,63 +136,63 @@ class Root:
         clock = self.host.clock
         end = clock.monotonic() + timeout
         while not done() and clock.monotonic() < end:
-            await clock.linger(self.crew.progress, end - clock.monotonic())
+            await clock.linger(self.pool.progress, end - clock.monotonic())
         return done()
 
     async def wait_for_runs(self) -> None:
         """However long they take. One that waits for a store that is away is told to stop."""
-        while not await self._until(lambda: not self.crew.awake and not self.crew.resisting, SAVE_DEADLINE):
+        while not await self._until(lambda: not self.pool.awake and not self.pool.resisting, SAVE_DEADLINE):
             if self.problem():
-                self.crew.mailbox.close()
+                self.pool.outbox.close()
 
     async def drain(self) -> None:
         """Stops claiming, lets runs finish, interrupts the rest and saves every outcome."""
-        crew, settings = self.crew, self.host.settings
+        pool, settings = self.pool, self.host.settings
         self.timer.claiming = False
         if self.crashed or not self.membership.joined:
             return
 
         def saved() -> bool:
-            return not crew.awake and not crew.mailbox and self.timer.ticking_since is None
+            return not pool.awake and not pool.outbox and self.timer.ticking_since is None
 
         if not await self._until(saved, settings.shutdown_grace):
-            crew.closing = True
-            crew.interrupt_all("the scheduler shut down")
+            pool.closing = True
+            pool.interrupt_all("the scheduler shut down")
             if not await self._until(saved, settings.interrupt_grace + SAVE_DEADLINE):
                 log.error("Some outcomes could not be saved. Those runs will be on record as crashed.")
-                crew.mailbox.close()
-                await self._until(lambda: not crew.resisting, SECOND)
+                pool.outbox.close()
+                await self._until(lambda: not pool.resisting, SECOND)
         for courier in self.couriers:
             courier.idle.answer()
             courier.bell.ring()
             await self.host.clock.linger(courier.idle, SEND_DEADLINE)
-        if crew.resisting:
-            keys = [actor.claim.key for actor in crew.resisting]
+        if pool.resisting:
+            keys = [actor.claim.key for actor in pool.resisting]
             log.warning("Waiting for runs that ignore their interrupt: %s", ", ".join(keys))
             if self.host.on_resist is not None:
                 self.host.on_resist(keys)
             await self.wait_for_runs()
             await self._until(saved, SAVE_DEADLINE)
-        if self.journal.problem is None:
+        if self.writer.problem is None:
             with anyio.move_on_after(SAVE_DEADLINE / SECOND), suppress(WakefulError):
                 await self.upkeep.count_uptime()
-                await self.journal.write(self.membership.leave)
+                await self.membership.leave()
 
     async def crash(self) -> None:
         """Dies as under `kill -9`: nothing more is written, and the store is let go."""
         if self.membership.joined and self.host.store.shared:
             self.timer.claiming = False
             with suppress(StoreError):
-                await self.journal.write(self.membership.leave)  # stands in for waiting out the lease
+                await self.membership.leave()  # stands in for waiting out the lease
         self.crashed = True
         self.stop()
         self.host.store.close()
 
     def stop(self) -> None:
-        self.journal.close()
-        self.crew.closing = True
-        self.crew.mailbox.close()
-        self.crew.interrupt_all("the scheduler shut down")
+        self.writer.close()
+        self.pool.closing = True
+        self.pool.outbox.close()
+        self.pool.interrupt_all("the scheduler shut down")
         self.hub.close()
         self.group.cancel_scope.cancel()
 
@@ -193,7 +201,7 @@ async def _run(host: Host, closing: anyio.Event, task_status: TaskStatus[Root]) 
     with anyio.CancelScope(shield=True):
         async with open_nursery() as spawn, anyio.create_task_group() as group:
             root = Root(host, group, spawn)
-            root.supervise("journal", root.journal.run)
+            root.supervise("writer", root.writer.run)
             task_status.started(root)
             try:
                 await closing.wait()
@@ -204,7 +212,7 @@ async def _run(host: Host, closing: anyio.Event, task_status: TaskStatus[Root]) 
 
 @asynccontextmanager
 async def open_root(host: Host) -> AsyncIterator[Root]:
-    """Opens the store and runs the journal. The host's own exceptions pass through unwrapped."""
+    """Opens the store and runs the writer. The host's own exceptions pass through unwrapped."""
     limiter, closing, failure = anyio.CapacityLimiter(2), anyio.Event(), None
     try:
         await host.clock.offload(host.store.open, limiter)

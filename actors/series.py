@@ -1,74 +1,114 @@
-"""The series actor: the life of one run, from its committed claim to its outcome.
+"""The series actor: a task for one attempt, from its committed claim to its outcome.
 
-A series has a task only while it is awake. Between runs it is a row in the store, and commands such as
-pause and run now are changes to that row. While it is awake, `interrupt` is its mailbox.
+Between attempts a series has no task. It is a row in the store, and commands such as pause and run now are changes
+to that row. All that an actor can be told is to stop, through `interrupt`.
 """
 
 import hashlib
 import inspect
-from contextvars import ContextVar
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import anyio
 
+from ..kernel.checks import label
 from ..kernel.codec import storable
 from ..kernel.errors import AgentFailed, OverBudget, RunEnded, SessionBusy
-from ..kernel.firing import Ending
-from ..kernel.schedule import label
-from ..kernel.times import SECOND, duration_text
-from ..kernel.values import Outcome
-from ..kernel.wake import MAX_REPLY, Result, RetryLater, Wake, findings, is_silent
-from .books import settling
-from .books.claiming import Claim
-from .host import log
-
-if TYPE_CHECKING:
-    from .crew import Crew
+from ..kernel.model.snapshots import Outcome
+from ..kernel.model.wake import MAX_REPLY, Result, RetryLater, Step, Wake, findings, is_silent
+from ..kernel.rules.results import Ending
+from ..kernel.state.runs import CANCELLED, FAILED, OK, OVER_BUDGET, SILENT, SKIPPED, SUCCESSES, TIMED_OUT
+from ..kernel.time.units import SECOND, duration_text
+from .context import started_in
+from .host import Host, log
+from .outbox import Outbox
+from .transactions import settle
+from .transactions.messages import Claim
 
 MAX_REASON = 2000
 MAX_MONITOR_OUTPUT = 32 * 1024
 SESSION_TIMEOUT = 10.0
 
-_OK = Outcome.OK  # looking up an enum member costs as much as a function call
 
-current_actor: ContextVar["SeriesActor | None"] = ContextVar("wakeful_run", default=None)
+class Supervisor(Protocol):
+    """What an actor needs from the pool that runs it."""
+
+    host: Host
+    outbox: Outbox
+    scheduler: object
+    new_scope: type[anyio.CancelScope]
+
+    def lapsed(self) -> bool:
+        """Whether this node's lease has run out, so that it must start nothing."""
+
+    def set_timer(self, actor: "SeriesActor", after: int) -> None:
+        """Has the actor's `on_timer` called after this long, and not before."""
+
+    def finish(self, actor: "SeriesActor", ending: Ending) -> None: ...
+
+    def give_up(self, actor: "SeriesActor", ending: Ending) -> None:
+        """Closes the run on the record, though its task is still alive."""
+
+    async def in_thread(self, n: int, check: Callable[[], Any]) -> Any: ...
+
+    async def if_live(self, session: str) -> str | None: ...
 
 
 class SeriesActor:
+    """One attempt: it runs the monitor, opens the session, calls the agent and reports how that went."""
+
     __slots__ = (
         "baseline",
         "called",
         "claim",
-        "crew",
         "deadline",
         "ended",
         "in_session",
+        "pool",
         "scope",
         "stop",
         "time_up",
         "wake",
     )
 
-    def __init__(self, crew: "Crew", claim: Claim, wake: Wake, now: int) -> None:
-        self.crew = crew
+    def __init__(self, pool: Supervisor, claim: Claim, wake: Wake, now: int) -> None:
+        self.pool = pool
         self.claim = claim
         self.wake = wake
-        self.scope = crew.new_scope()
-        self.deadline = self.time_up = now + claim.rules.timeout  # its timer, and the end of the whole run
+        self.scope = pool.new_scope()
+        self.deadline = self.time_up = now + claim.spec.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
         self.called = self.in_session = self.ended = False
 
+    # The rest of `context.RunContext`.
+
+    @property
+    def key(self) -> str:
+        return self.claim.key
+
+    @property
+    def session(self) -> str:
+        return self.wake.session
+
+    @property
+    def store_name(self) -> str:
+        return self.pool.host.store.name
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop is not None
+
     async def run(self) -> None:
-        token = current_actor.set(self)
-        self.wake.meter, self.wake.scheduler = self._spend, self.crew.scheduler
+        token = started_in.set(self)
+        self.wake.meter, self.wake.scheduler = self._spend, self.pool.scheduler
         ending = None
-        with self.crew.host.clock.working():
+        with self.pool.host.clock.working():
             try:
                 with self.scope:
                     ending = self._refusal()
-                    if ending is None and self.claim.rules.monitor:
+                    if ending is None and self.claim.spec.monitor:
                         ending = await self._monitor()
                     if ending is None:
                         ending = await self._deliver()
@@ -79,45 +119,41 @@ class SeriesActor:
             if self.stop is not None:
                 ending = self._as_told(self.stop, ending)
             elif ending is None:
-                ending = Ending(Outcome.FAILED, "it was cancelled by its own code")
+                ending = Ending(FAILED, "it was cancelled by its own code")
             ending.called = self.called and ending.retry_after is None
             ending.baseline = self.baseline
             if self.in_session:
                 await self._leave_session(ending)
         self.ended = True
         del self.wake  # it refers back to us, as the task does: without those, all is freed at once
-        current_actor.reset(token)
-        self.crew.finish(self, ending)
+        started_in.reset(token)
+        self.pool.finish(self, ending)
 
     def interrupt(self, ending: Ending) -> None:
         """Cancels the run's scope, and gives it a short grace in which to end."""
         if self.stop is None and not self.ended:
             self.stop = ending
             self.scope.cancel()
-            self.crew.set_timer(self, self.crew.host.settings.interrupt_grace)
+            self.pool.set_timer(self, self.pool.host.settings.interrupt_grace)
 
     def on_timer(self) -> None:
-        rules = self.claim.rules
+        spec = self.claim.spec
         if self.stop is not None:
             reason = f"{self.stop.reason}, and it ignored the interrupt"
-            self.crew.give_up(self, Ending(self.stop.outcome, reason, called=self.called, resisting=True))
+            self.pool.give_up(self, Ending(self.stop.outcome, reason, called=self.called, resisting=True))
         elif self.deadline < self.time_up:
             self.interrupt(
-                Ending(Outcome.FAILED, f"its monitor timed out after {duration_text(rules.monitor_timeout)}")
+                Ending(FAILED, f"its monitor timed out after {duration_text(spec.monitor_timeout)}")
             )
         else:
-            self.interrupt(
-                Ending(Outcome.TIMED_OUT, f"it ran past its timeout of {duration_text(rules.timeout)}")
-            )
+            self.interrupt(Ending(TIMED_OUT, f"it ran past its timeout of {duration_text(spec.timeout)}"))
 
     def _refusal(self) -> Ending | None:
-        if self.crew.lapsed():
+        if self.pool.lapsed():
+            return Ending(SKIPPED, "its node lost its lease before it started", retry_after=0, cut_short=True)
+        if self.claim.spec.needs_fence and not self.pool.host.fences:
             return Ending(
-                Outcome.SKIPPED, "its node lost its lease before it started", retry_after=0, cut_short=True
-            )
-        if self.claim.rules.needs_fence and not self.crew.host.fences:
-            return Ending(
-                Outcome.FAILED,
+                FAILED,
                 "refused: a scout needs an agent that runs in a fenced child process, such as a command. "
                 "Use one, or shape 'ship'.",
             )
@@ -125,9 +161,9 @@ class SeriesActor:
 
     async def _monitor(self) -> Ending | None:
         """Runs the check. Returns the run's ending unless the agent is to be called."""
-        claim, rules = self.claim, self.claim.rules
-        if rules.monitor_timeout < rules.timeout:
-            self.crew.set_timer(self, rules.monitor_timeout)
+        claim, spec = self.claim, self.claim.spec
+        if spec.monitor_timeout < spec.timeout:
+            self.pool.set_timer(self, spec.monitor_timeout)
         try:
             output = _bounded((await self._check() or "").strip())
         except RetryLater:
@@ -137,17 +173,17 @@ class SeriesActor:
         if self.stop is not None:
             return self.stop
         self.deadline, self.baseline = self.time_up, output
-        if not output and not (claim.manual and rules.calls_agent):
-            return Ending(Outcome.SILENT, "the monitor's output was empty")
-        if output == claim.baseline and not claim.manual:
-            return Ending(Outcome.SILENT, "the monitor's output was unchanged")
-        if not rules.calls_agent:
-            return Ending(Outcome.OK, reply=output)
+        if not output and not (claim.asked and spec.calls_agent):
+            return Ending(SILENT, "the monitor's output was empty")
+        if output == claim.baseline and not claim.asked:
+            return Ending(SILENT, "the monitor's output was unchanged")
+        if not spec.calls_agent:
+            return Ending(OK, reply=output)
         self.wake.findings = findings(claim.baseline, output)
         return None
 
     async def _check(self) -> str | None:
-        host, monitor, wake = self.crew.host, self.claim.rules.monitor, self.wake
+        host, monitor, wake = self.pool.host, self.claim.spec.monitor, self.wake
         if not isinstance(monitor, str):
             assert monitor is not None and host.run_command is not None
             return await host.run_command(monitor, wake)
@@ -156,35 +192,35 @@ class SeriesActor:
         if inspect.iscoroutinefunction(check):
             output = check(wake)
         else:
-            output = await self.crew.in_thread(self.claim.n, partial(check, wake))
+            output = await self.pool.in_thread(self.claim.n, partial(check, wake))
         found = await output if inspect.isawaitable(output) else output
         return None if found is None else str(found)
 
     async def _deliver(self) -> Ending:
-        host, wake = self.crew.host, self.wake
+        host, wake = self.pool.host, self.wake
         if host.sessions is not None:
             named = await host.sessions.begin(wake)
             self.in_session = True
             if named and named != wake.session:
                 wake.session = label("session", named) or named
-                await self.crew.mailbox.request(settling.rename_child, self.claim, wake.session)
-        if self.crew.lapsed() or self.stop is not None:
-            return self._refusal() or Ending(Outcome.CANCELLED)
+                await self.pool.outbox.request(settle.rename_session, self.claim, wake.session)
+        if self.pool.lapsed() or self.stop is not None:
+            return self._refusal() or Ending(CANCELLED)
         assert host.agent is not None
         self.called = True
         reply = await host.agent(wake)
-        return Ending(_OK) if reply is None else _ending_of(reply)
+        return Ending(OK) if reply is None else _ending_of(reply)
 
-    async def _spend(self, usd: int | None, tokens: int | None) -> None:
-        """Books first and interrupts after, with no await between, so a reply in hand can still be returned."""
+    async def _spend(self, step: Step) -> None:
+        """Charges first and interrupts after, with no await between, so a reply in hand can still be returned."""
         if self.stop is None and not self.ended:
-            reason = await self.crew.mailbox.request(settling.spend, self.claim, (usd, tokens))
+            reason = await self.pool.outbox.request(settle.spend, self.claim, step)
             if reason is not None:
-                self.interrupt(Ending(Outcome.OVER_BUDGET, reason))
+                self.interrupt(Ending(OVER_BUDGET, reason))
             return
         with anyio.CancelScope(shield=True):
-            await self.crew.mailbox.request(settling.spend, self.claim, (usd, tokens))
-        if self.stop is not None and self.stop.outcome is Outcome.OVER_BUDGET:
+            await self.pool.outbox.request(settle.spend, self.claim, step)
+        if self.stop is not None and self.stop.outcome == OVER_BUDGET:
             raise OverBudget(f"Run {self.claim.key} must stop: {self.stop.reason}. This spend was booked.")
         raise RunEnded(f"Run {self.claim.key} has ended, so stop its work. This spend was booked.")
 
@@ -193,50 +229,52 @@ class SeriesActor:
             error = error.exceptions[0]
         if isinstance(error, RetryLater):
             reason = storable(str(error), MAX_REASON)
-            return Ending(Outcome.SKIPPED, reason, retry_after=round(error.after * SECOND))
+            return Ending(SKIPPED, reason, retry_after=round(error.after * SECOND))
         if isinstance(error, SessionBusy):
-            return Ending(
-                Outcome.SKIPPED, "its session is in another turn", retry_after=SECOND, keeps_turn=True
-            )
+            return Ending(SKIPPED, "its session is in another turn", retry_after=SECOND, keeps_turn=True)
         if self.stop is None and not isinstance(error, AgentFailed):
             log.warning("Run %s failed", self.claim.key, exc_info=error)
-        return Ending(Outcome.FAILED, _described(error))
+        return Ending(
+            FAILED, _described(error), spent_nothing=isinstance(error, AgentFailed) and error.spent_nothing
+        )
 
     def _as_told(self, stop: Ending, own: Ending | None) -> Ending:
         """An interrupt decides the outcome, except that a reply that was paid for counts."""
-        if stop.cut_short and not self.called and self.claim.rules.calls_agent:
+        if stop.cut_short and not self.called and self.claim.spec.calls_agent:
             return Ending(
-                Outcome.SKIPPED, f"{stop.reason} before the agent was called", retry_after=0, cut_short=True
+                SKIPPED, f"{stop.reason} before the agent was called", retry_after=0, cut_short=True
             )
-        if own is None or own is stop or own.outcome not in (Outcome.OK, Outcome.SILENT):
+        if own is None or own is stop or own.outcome not in SUCCESSES:
             return stop
-        if stop.outcome is Outcome.OVER_BUDGET:
+        if stop.outcome == OVER_BUDGET:
             return own
         stop.reply = own.reply
         return stop
 
     async def _leave_session(self, ending: Ending) -> None:
-        sessions, wake = self.crew.host.sessions, self.wake
+        sessions, wake = self.pool.host.sessions, self.wake
         assert sessions is not None
         try:
             with anyio.fail_after(SESSION_TIMEOUT):
-                await sessions.end(wake, ending.outcome, ending.reply, detached=ending.child == wake.session)
+                await sessions.end(
+                    wake, Outcome(ending.outcome), ending.reply, detached=ending.child == wake.session
+                )
         except GeneratorExit:
             raise
         except BaseException:
             log.exception("The session store could not end the turn of run %s", wake.key)
-        if self.claim.rules.target == "spawn" and ending.child is None and ending.retry_after is None:
-            ending.child = await self.crew.if_live(wake.session)
+        if self.claim.spec.spawns and ending.child is None and ending.retry_after is None:
+            ending.child = await self.pool.if_live(wake.session)
 
 
 def _ending_of(reply: object) -> Ending:
     result = reply if isinstance(reply, Result) else Result(text=str(reply))
     text = None if result.text is None else storable(str(result.text), MAX_REPLY)
     if result.outcome == Outcome.FAILED:
-        return Ending(Outcome.FAILED, storable(text or "the agent said that it failed", MAX_REASON))
+        return Ending(FAILED, storable(text or "the agent said that it failed", MAX_REASON))
     silent = result.outcome == Outcome.SILENT or (text is not None and is_silent(text))
     return Ending(
-        Outcome.SILENT if silent else Outcome.OK,
+        SILENT if silent else OK,
         reply=text if text and not text.isspace() else None,
         reported=result.reported,
         completes=result.completes,

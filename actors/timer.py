@@ -1,4 +1,4 @@
-"""Sleeps until something is due or a letter comes, then ticks and wakes the actors that the tick claimed."""
+"""Sleeps until something is due or a message comes, then ticks and wakes the actors that the tick claimed."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,91 +6,121 @@ from functools import partial
 import anyio
 
 from ..kernel.errors import StoreError
-from ..kernel.times import MINUTE, SECOND
-from .books.books import Poisoned
-from .books.tick import Ticked, tick
+from ..kernel.rules.waiting import LONG_WAIT
+from ..kernel.time.timetables import ON_TIME
+from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
-from .crew import Crew
-from .host import log
-from .journal import Journal
+from .pool import Pool
+from .transactions.tick import Ticked, Ticker, tick
+from .writer import Writer
 
 POLL = 4 * SECOND // 5  # for other processes' changes, and for jumps of the wall clock
 STALLED_AFTER = 30.0
-_CONTENDED = SECOND // 50
+_AFTER_IDLE_TICK = SECOND // 50  # so that something that is due and does not move cannot spin the timer
 
 
 class Timer:
-    def __init__(self, journal: Journal, crew: Crew, bell: Bell, on_tick: Callable[[Ticked], None]) -> None:
+    """Decides when to tick. It keeps no series, only the next times that the last tick found."""
+
+    def __init__(self, writer: Writer, pool: Pool, bell: Bell, on_tick: Callable[[Ticked], None]) -> None:
         self.claiming = True
         self.ticking_since: float | None = None
-        self._journal = journal
-        self._crew = crew
+        self._writer = writer
+        self._pool = pool
         self._bell = bell
         self._on_tick = on_tick
-        self._clock = journal.host.clock
-        self._stirred = True
-        self._next_at: int | None = None  # in the store's time
-        self._offset = 0  # the store's time less ours
-        self._poisoned: list[int] = []
+        self._clock = writer.host.clock
+        self._asked = True  # to tick, whatever is due
+        self._offset = 0  # the store's time less ours, in which the next two are
+        self._wake_at: int | None = None  # when the first series needs a slot
+        self._look_at: int | None = None  # when a queue or a `max_lateness` needs a look, slot or no slot
+        self._seen_wall = self._seen_monotonic = self._up_since = 0  # the last is on the monotonic clock
+        self._turns = 0
+        self._backlog_told: bool | None = None
 
-    def stir(self) -> None:
-        self._stirred = True
+    def tick_soon(self) -> None:
+        self._asked = True
         self._bell.ring()
 
     def expect(self, at: int) -> None:
-        if self._next_at is None or at < self._next_at:
-            self._next_at = at
+        if self._wake_at is None or at < self._wake_at:
+            self._wake_at = at
             self._bell.ring()
 
     async def run(self) -> None:
-        failures, before = 0, self._clock.micros()
+        failures = 0
+        self._seen_wall = self._clock.micros()
+        self._seen_monotonic = self._up_since = self._clock.monotonic()
         while True:
-            now = self._clock.micros()
-            self._stirred |= now < before - MINUTE
-            before = now
-            free = self._crew.free() if self.claiming else 0
-            wait = self._next_at - self._offset - now if free and self._next_at is not None else None
+            now = self._watch_clock()
+            free = self._pool.free() if self.claiming else None
+            wait = self._time_to_next(free, now)
             try:
-                if self._stirred or self._crew.mailbox or (wait is not None and wait <= 0):
+                if self._asked or self._pool.outbox or (wait is not None and wait <= 0):
                     await self._tick(free)
                 elif not await self._clock.wait(self._bell, wait, poll=POLL):
                     if wait is None or self._clock.micros() < now + wait:
-                        if await self._journal.ask(self._journal.host.store.changed):
-                            self._stirred = True
+                        if await self._writer.ask(self._writer.host.store.changed):
+                            self._asked = True
                 failures = 0
             except StoreError:
-                self._stirred, failures = True, min(failures + 1, 5)
+                self._asked, failures = True, min(failures + 1, 5)
                 await self._clock.wait(Bell(), min(SECOND, SECOND // 20 << failures))
+                self._up_since = self._clock.monotonic()
 
-    async def _tick(self, free: int) -> None:
-        crew, poisoned = self._crew, self._poisoned
-        stirred, self._stirred, self._next_at = self._stirred, False, None
+    def _watch_clock(self) -> int:
+        """The wall time. A jump forward, a suspend or a freeze counts as downtime, and a jump back asks for a tick."""
+        wall, monotonic = self._clock.micros(), self._clock.monotonic()
+        elapsed = monotonic - self._seen_monotonic
+        jump = wall - self._seen_wall - elapsed
+        if jump > SECOND // 2 or (self._clock.real and elapsed > ON_TIME):
+            self._up_since = monotonic
+        self._asked |= jump < -MINUTE
+        self._seen_wall, self._seen_monotonic = wall, monotonic
+        return wall
+
+    def _time_to_next(self, free: int | None, now: int) -> int | None:
+        if free is None:
+            return None
+        now += self._offset
+        wait = None if self._wake_at is None else self._wake_at - now
+        if not free and wait is not None:  # all that is left to do is to tell of a long wait
+            up_for = self._seen_monotonic - self._up_since
+            wait = None if self._backlog_told else max(wait, -up_for) + LONG_WAIT
+        if self._look_at is not None and (wait is None or self._look_at - now < wait):
+            return self._look_at - now
+        return wait
+
+    async def _tick(self, free: int | None) -> None:
+        pool = self._pool
+        asked, self._asked, self._wake_at = self._asked, False, None
         self._bell.answer()
-        mail = crew.mailbox.take()
-        if crew.mailbox.backed_up():  # after an outage: runs that ended long ago still look alive
-            free = 0
-        work = partial(tick, node=self._journal.id, mail=mail, free=free, poisoned=poisoned)
+        messages = pool.outbox.take()
+        if pool.outbox.backed_up():  # after an outage: runs that ended long ago still look alive
+            free = None
+        up_for = self._seen_monotonic - self._up_since
+        ticker = Ticker(self._writer.id, free, up_for, self._turns, self._backlog_told, asked)
         self.ticking_since, asked_at = anyio.current_time(), self._clock.micros()
         try:
-            ticked = await self._journal.write(partial(work, stirred=stirred))
-        except Poisoned as error:
-            log.error("A series cannot be run, and is set aside", exc_info=error.__cause__)
-            poisoned.append(error.n)
-            self._stirred = True
-            return
+            ticked = await self._writer.write(partial(tick, ticker=ticker, messages=messages), urgent=True)
         except Exception:
-            self._stirred = True
+            self._asked = True
             raise
         finally:
             self.ticking_since = None
-        self._poisoned = []
-        crew.mailbox.saved(ticked.answers)
-        crew.activate(ticked.claims, ticked.probes)
+        pool.outbox.saved(ticked.answers)
+        pool.activate(ticked.claims, ticked.probes)
         if ticked.stops:
-            crew.cancel(set(ticked.stops))
-        if self._journal.host.store.shared and self._clock.real:
+            pool.cancel(set(ticked.stops))
+        if self._writer.host.store.shared and self._clock.real:
             self._offset = ticked.now - asked_at  # errs on the early side, which costs only a second look
-        if ticked.next_at is not None:
-            stuck = free and not ticked.moved and ticked.next_at <= ticked.now  # another node has it locked
-            self.expect(ticked.now + _CONTENDED if stuck else ticked.next_at)
+        self._plan(ticked, free)
         self._on_tick(ticked)
+
+    def _plan(self, ticked: Ticked, free: int | None) -> None:
+        outlook, soonest = ticked.outlook, 0 if ticked.moved else ticked.now + _AFTER_IDLE_TICK
+        self._turns, self._backlog_told = ticked.turns, ticked.backlog_told
+        looks = [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
+        self._look_at = min((at if at > ticked.now else max(at, soonest) for at in looks), default=None)
+        if (at := outlook.wake_at) is not None:
+            self.expect(max(at, soonest) if free and at <= ticked.now else at)

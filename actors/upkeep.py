@@ -1,53 +1,91 @@
-"""Slow background work: heartbeats at boot, rewinding after a clock jump, and retention."""
+"""Slow background work: heartbeats at boot, rewinding after a clock jump, second tries at damage, and retention."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from ..kernel.errors import StoreError
-from ..kernel.times import HOUR, MINUTE, SECOND
-from .books import chores
+from ..kernel.rules.retention import pause_between_passes
+from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
-from .journal import Journal
+from .transactions import boot, clock_jumps, faults, retention
+from .writer import Writer
+
+P = TypeVar("P")
+
+RECHECK_EVERY = MINUTE
 
 
 class Upkeep:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._clock = journal.host.clock
+    """Does each chore a page at a time, in transactions that take their turn with the host's."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._clock = writer.host.clock
+        self._pause = pause_between_passes(writer.host.settings.history_age)
         self._bell = Bell()
-        self._boot_from: int | None = 0
-        self._rewinding = False
-        self._counted_to = self._prune_at = self._clock.monotonic()
+        self._booted = self._rewinding = False
+        self._pass_at = self._clock.monotonic()
+        self._recheck_at: int | None = None
+        # A process that was killed did not count its last stretch, so the next one counts it.
+        self._counted_to = self._pass_at - self._pause
 
     def rewind(self) -> None:
         self._rewinding = True
         self._bell.ring()
 
+    def recheck_later(self) -> None:
+        if self._recheck_at is None:
+            self._recheck_at = self._clock.monotonic() + RECHECK_EVERY
+            self._bell.ring()
+
     async def run(self) -> None:
         while True:
             try:
                 if not await self._step():
-                    await self._clock.wait(self._bell, self._prune_at - self._clock.monotonic())
+                    next_at = min(self._pass_at, self._recheck_at or self._pass_at)
+                    await self._clock.wait(self._bell, next_at - self._clock.monotonic())
             except StoreError:
+                self.recheck_later()
                 await self._clock.wait(Bell(), 5 * SECOND)
 
     async def count_uptime(self) -> int:
         now = self._clock.monotonic()
-        horizon = await self._journal.write(partial(chores.horizon, elapsed=now - self._counted_to))
+        horizon = await self._writer.write(partial(retention.count_uptime, elapsed=now - self._counted_to))
         self._counted_to = now
         return horizon
 
     async def _step(self) -> bool:
-        write = self._journal.write
+        now = self._clock.monotonic()
         if self._rewinding:
-            self._rewinding = await write(chores.rewind)
-        elif self._boot_from is not None:
-            self._boot_from = await write(partial(chores.boot, after=self._boot_from))
-        elif self._clock.monotonic() >= self._prune_at:
-            horizon = await self.count_uptime()
-            while horizon and not self._rewinding and await write(partial(chores.prune, before=horizon)):
-                pass
-            pause = min(HOUR, max(MINUTE, self._journal.host.settings.history_age // 120))
-            self._prune_at = self._clock.monotonic() + pause
+            self._rewinding = await self._writer.write(clock_jumps.rewind)
+        elif not self._booted:
+            await self._each_page(boot.boot, 0)
+            self._booted = True
+        elif now >= self._pass_at:
+            await self._recheck()
+            await self._each_page(faults.open_every_queue, "")
+            await self._prune()
+            self._pass_at = self._clock.monotonic() + self._pause
+        elif self._recheck_at is not None and now >= self._recheck_at:
+            await self._recheck()
         else:
             return False
         return True
+
+    async def _recheck(self) -> None:
+        """Whatever still cannot be read asks for the next."""
+        self._recheck_at = None
+        await self._each_page(faults.recheck_series, "")
+        await self._writer.write(faults.recheck_queues)
+
+    async def _prune(self) -> None:
+        if horizon := await self.count_uptime():
+            while not self._rewinding and await self._writer.write(partial(retention.prune, before=horizon)):
+                pass
+            await self._each_page(partial(retention.prune_accounts, before=horizon), "")
+
+    async def _each_page(self, chore: Callable[..., P | None], start: P) -> None:
+        after: P | None = start
+        while after is not None:
+            after = await self._writer.write(partial(chore, after=after))

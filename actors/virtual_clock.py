@@ -11,7 +11,7 @@ import anyio
 import anyio.lowlevel
 from attrs import define
 
-from ..kernel.times import SECOND, Duration, aware, duration, to_micros
+from ..kernel.time.units import SECOND, Duration, aware, duration, to_micros
 from .clock import Bell, Clock
 
 T = TypeVar("T")

@@ -1,24 +1,22 @@
 """How often one schedule runs and what it can cost, by arithmetic. `simulation` runs a whole store."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from functools import lru_cache
 from itertools import islice
 
 from attrs import frozen
 
-from ..actors.scheduler import Scheduler
-from ..kernel import cron, ledger, timing
-from ..kernel.budget import Budget, budget_of, dollars_text
+from ..actors.api.scheduler import Scheduler
 from ..kernel.errors import NotFound
-from ..kernel.rules import Rules, definition_of
-from ..kernel.schedule import Schedule
-from ..kernel.times import DAY, MINUTE
-from ..kernel.values import Balance, Series
+from ..kernel.model.budget import DAILY, Budget, budget_of, dollars_text
+from ..kernel.model.schedule import Schedule
+from ..kernel.model.snapshots import Balance, Series
+from ..kernel.rules import timing
+from ..kernel.state.accounts import AGENT_OWNER_LIMITS, STORE_LIMITS, shared_scopes
+from ..kernel.state.spec import definition_of
 
-_STORE_DAILY = budget_of(ledger.STORE_DAILY)
-_AGENT_OWNER_DAILY = budget_of(ledger.AGENT_OWNER_DAILY)
+_STORE_DAILY = budget_of(STORE_LIMITS[DAILY.name])
+_AGENT_OWNER_DAILY = budget_of(AGENT_OWNER_LIMITS[DAILY.name])
 _MOST_COUNTED = 1440
 
 
@@ -71,8 +69,8 @@ def forecast(
     schedule, series = (of.schedule, of) if isinstance(of, Series) else (of, None)
     if series and series.next_run_at is None:
         return Forecast(0, 0, 0.0, 0.0)
-    rules = definition_of(schedule).rules
-    average, busiest = daily_runs(rules)
+    spec = definition_of(schedule).spec
+    average, busiest = spec.trigger.rate(spec.hours)
     left = _runs_left(schedule, series, now, busiest)
     if left is not None:
         average, busiest = min(average, left), min(busiest, left)
@@ -81,9 +79,9 @@ def forecast(
     own = _limit("its", schedule.daily_budget, schedule.total_budget, spent, started)
     limits = [own, *shared, Limit("the store's", store_daily)]
     counts = [count for limit in limits for count in (limit.daily.runs, limit.runs_left) if count is not None]
-    most = min([busiest, *counts]) if rules.calls_agent or rules.posted else busiest
+    most = min([busiest, *counts]) if spec.calls_agent or spec.posted else busiest
     allowed = average if most == busiest else average * most / busiest
-    if not rules.calls_agent:
+    if not spec.calls_agent:
         return Forecast(average, allowed, 0.0, 0.0, None, left, calls_agent=False)
 
     each = schedule.run_budget.usd if schedule.run_budget else None
@@ -107,20 +105,13 @@ async def forecast_in(scheduler: Scheduler, of: Series | Schedule) -> Forecast:
     """`forecast` under every ceiling that the store holds for it: parents', mission's, owner's and its own."""
     schedule, lineage = (of.schedule, of.lineage) if isinstance(of, Series) else (of, None)
     shared = []
-    for scope in scopes_of(schedule, lineage):
+    for scope in shared_scopes(lineage, schedule.mission, schedule.owner):
         try:
             shared.append(limit_of(await scheduler.budgets.get(scope), by_agent=lineage is not None))
         except NotFound:  # a parent that has expired; leaving it out can only overstate
             continue
     store = limit_of(await scheduler.budgets.get())
     return forecast(of, scheduler.clock.now(), store_daily=store.daily, shared=[*shared, store])
-
-
-def scopes_of(schedule: Schedule, lineage: Iterable[str] | None) -> list[str]:
-    named = (("mission", schedule.mission), ("owner", schedule.owner))
-    return [f"series:{parent}" for parent in lineage or ()] + [
-        f"{kind}:{name}" for kind, name in named if name
-    ]
 
 
 def limit_of(balance: Balance, *, by_agent: bool = True) -> Limit:
@@ -132,35 +123,9 @@ def limit_of(balance: Balance, *, by_agent: bool = True) -> Limit:
     return _limit(whose, None if lifted else balance.daily, balance.total, spent.usd, spent.runs)
 
 
-def daily_runs(rules: Rules) -> tuple[float, int]:
-    """Occurrences on an average day and on the busiest, with no regard to when the series ends."""
-    if rules.once:
-        return 1, 1
-    start, end = rules.window or (0, 1440)
-    length = ((end - start) % 1440 or 1440) * MINUTE
-    if rules.cron:
-        times, days, _ = cron.parse(rules.cron)
-        count = len(times) if length == DAY else sum((t - start * MINUTE) % DAY < length for t in times)
-        return count * _share_of_days(days), count
-    count = math.ceil(length / rules.period)
-    restarts_daily = rules.period <= DAY - length  # the night always interrupts the grid
-    return count if restarts_daily else min(DAY / rules.period, count), count
-
-
-@lru_cache(maxsize=1024)
-def _share_of_days(days: str) -> float:
-    """The part of all days that a cron's last three fields match."""
-    weekly = days.startswith(("* * ", "? * ")) and not {"#", "l"} & set(days)
-    span = 7 if weekly else 365
-    matches, day = 0, cron.next_after(f"0 0 {days}", "UTC", -1)
-    while day is not None and day < span * DAY:
-        matches, day = matches + 1, cron.next_after(f"0 0 {days}", "UTC", day)
-    return (matches or 0.25) / span  # a date that misses a whole year is a 29 February, or as rare
-
-
 def _runs_left(schedule: Schedule, series: Series | None, now: datetime, busiest: int) -> int | None:
     left = series.remaining if series else schedule.max_iterations
-    if definition_of(schedule).rules.once:
+    if definition_of(schedule).spec.once:
         return 1
     if schedule.until is not None:
         enough = min(busiest, _MOST_COUNTED) + 1

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from ..kernel import codec
 from ..kernel.errors import AgentFailed
-from ..kernel.values import Entry
-from ..kernel.wake import RetryLater
+from ..kernel.model.snapshots import Entry
+from ..kernel.model.wake import RetryLater
 from .display.views import view
 from .http.signing import Endpoint
 from .process.children import STDERR_KEPT, argument_list, open_child

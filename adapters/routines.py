@@ -12,9 +12,10 @@ from typing import Any
 
 from ..kernel import codec
 from ..kernel.errors import InvalidInput, shown, suggestion
-from ..kernel.fields import FIELDS, TRIGGERS, canonical, parse_schedule, split_command
-from ..kernel.schedule import Schedule
-from ..kernel.times import instant
+from ..kernel.model.options import OPTIONS, TRIGGERS
+from ..kernel.model.parsing import canonical, parse_schedule, split_command
+from ..kernel.model.schedule import Schedule
+from ..kernel.time.units import instant
 
 MAX_ROUTINES_FILE = 16 * 1024 * 1024
 
@@ -57,7 +58,7 @@ def _document(text: str) -> dict[str, Any]:
         ) from None
     for key in document:
         if key not in _SECTIONS:
-            hint = "" if key in FIELDS else suggestion(key.lower(), ("routines", "defaults"))
+            hint = "" if key in OPTIONS else suggestion(key.lower(), ("routines", "defaults"))
             raise InvalidInput("routines", f"{shown(key)} is not a section of the file.{hint} {_SHAPE}")
     return document
 
@@ -104,7 +105,7 @@ def _routine(
         )
     schedule = parse_schedule(fields, now=now, tz=tz, trusted=trusted)
     for field, value in fields.items():
-        if FIELDS[field].kind == "time":
+        if OPTIONS[field].kind == "time":
             moment = instant(value, field, schedule.trigger.tz, now)
             if moment != instant(value, field, schedule.trigger.tz, now - timedelta(seconds=1)):
                 raise InvalidInput(

@@ -14,15 +14,18 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, BinaryIO
 
-from ..actors.books.books import ACCOUNT, TALLY, read_note
-from ..actors.books.chores import BATCH, CLOCK, UPTIME
+from ..actors.books.books import read_note
 from ..actors.books.claiming import HOLD, STUCK
-from ..actors.books.queries import NODE
 from ..actors.books.tick import ASK_REWIND, ASK_STOP
-from ..kernel import codec, ledger
+from ..actors.courier import BATCH
+from ..kernel import codec
 from ..kernel.errors import Conflict, InvalidInput, StoreError, shown
-from ..kernel.ports import COLUMNS, Changes, Row, Store, Transaction
-from ..kernel.record import ARCHIVED, DESTROYED
+from ..kernel.ports import COLUMNS, Changes, Store, Transaction
+from ..kernel.rules import ledger
+from ..kernel.state.notes import CLOCK, TALLY, UPTIME
+from ..kernel.state.rows import Row
+from ..kernel.state.series import ARCHIVED, DESTROYED
+from ..kernel.state.waits import ACCOUNT, NODE
 from .stores import StoreLike, store_at
 
 FORMAT = 1

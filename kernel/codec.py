@@ -11,6 +11,11 @@ def dumps(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
+def dumps_rows(value: Any) -> str:
+    """`dumps`, for a value that may hold named tuples."""
+    return orjson.dumps(value, default=tuple).decode()
+
+
 def canonical(value: Any) -> str:
     """JSON in which equal values have equal text."""
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()

@@ -52,7 +52,14 @@ class RunEnded(OverBudget):
 
 
 class AgentFailed(WakefulError):
-    """Raised by an agent or monitor to fail its run with this message and no traceback in the log."""
+    """Raised by an agent or monitor to fail its run with this message and no traceback in the log.
+
+    With `spent_nothing`, the attempt is known to have cost no more than it reported, so nothing is estimated.
+    """
+
+    def __init__(self, *reason: object, spent_nothing: bool = False) -> None:
+        super().__init__(*reason)
+        self.spent_nothing = spent_nothing
 
 
 class SessionBusy(WakefulError):

@@ -1,56 +1,67 @@
 """What wakeful needs from the outside.
 
-A store keeps five tables of plain rows and holds no policy. Its calls are synchronous and are made
-off the event loop. Times are microseconds since 1970, absent text is empty, and `n` is the number
-that the store gave a series. `wakeful.testing.StoreContract` checks an implementation.
+A store keeps the tables in `state.rows` and holds no policy. Its calls are synchronous and are made off the event
+loop. `wakeful.testing.StoreContract` checks an implementation.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from enum import StrEnum
-from typing import Any, Protocol
+from operator import attrgetter
+from typing import Any, NamedTuple, Protocol
 
-from attrs import Factory, astuple, define
+from attrs import Factory, define, fields
 
-from .values import Entry, Outcome
-from .wake import Wake
-
-# Each table's columns, key first. Rows are plain sequences in this order.
-COLUMNS = {
-    "schedules": (
-        *("n", "id", "status", "created_at", "lineage", "name", "owner", "mission", "session", "prompt"),
-        *("metadata", "rules", "anchor", "finished_at", "boot"),
-    ),
-    "progress": ("n", "priority", "wake_at", "node", "turn", "gate", "state"),
-    "runs": ("n", "ordinal", "at", "body"),
-    "inbox": ("id", "kind", "session", "n", "ordinal", "at", "ready_at", "body"),
-    "notes": ("key", "at", "body"),
-}
-
-Row = Sequence[Any]
-
-# A series as it is read: its schedules row up to `anchor`, then these columns of its progress row.
-SERIES_COLUMNS = (*COLUMNS["schedules"][:13], "priority", "wake_at", "node", "turn", "gate", "state")
+from .model.snapshots import Entry, Outcome
+from .model.wake import Wake
+from .state.rows import (
+    AccountRow,
+    EntryRow,
+    LineRow,
+    NamedRunRow,
+    NoteRow,
+    Row,
+    RunKey,
+    RunPosition,
+    RunRow,
+    SeriesRow,
+    WaitRow,
+)
 
 
 @define
 class Changes:
-    """Rows to put, replacing any with the same key, and then rows to drop. No key is put twice."""
+    """Rows to put, replacing any with the same key; then rows to drop; then lines to work out again.
+
+    No key is put twice, though a line may be named twice.
+    """
 
     schedules: list[Row] = Factory(list)
-    progress: list[Row] = Factory(list)
+    states: list[Row] = Factory(list)
+    waits: list[Row] = Factory(list)
+    accounts: list[Row] = Factory(list)
     runs: list[Row] = Factory(list)
+    logs: list[Row] = Factory(list)
+    signals: list[Row] = Factory(list)
     inbox: list[Row] = Factory(list)
     notes: list[Row] = Factory(list)
-    trim_runs: list[Row] = Factory(list)  # (n, ordinal): that series' runs up to that ordinal
+    trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
     trim_reports: list[Row] = Factory(list)  # the same, for inbox entries of kind `report`
-    drop_runs: list[Row] = Factory(list)  # (n, ordinal)
-    drop_series: list[int] = Factory(list)  # with its progress and runs
+    drop_runs: list[Row] = Factory(list)  # `RunKey`s
+    drop_series: list[int] = Factory(list)  # with its state, runs and logs
+    drop_waits: list[str] = Factory(list)
+    drop_accounts: list[str] = Factory(list)  # by scope
     drop_inbox: list[str] = Factory(list)
     drop_notes: list[str] = Factory(list)
+    # The `LineKey` of each line that a series has joined, left or moved in. Its `first_at` becomes the least `wake_at`
+    # in it, and its `served` that of the account `owner:OWNER`, or 0. A line that is empty is dropped.
+    lines: list[Row] = Factory(list)
 
     def __bool__(self) -> bool:
-        return any(astuple(self, recurse=False))
+        return any(_all_changes(self))
+
+
+_all_changes = attrgetter(*(field.name for field in fields(Changes)))
 
 
 @define(kw_only=True)
@@ -60,83 +71,118 @@ class Filter:
     statuses: Sequence[str] = ()
     id: str | None = None
     name: str | None = None
-    owner: str | None = None
+    owner: str | None = None  # empty for those with none, which needs a `name`
+    by_host: bool = False  # it has an owner and no lineage; needs a `name`
     mission: str | None = None
     search: str | None = None  # part of the id, name, session or prompt, in any ASCII case
     boot: bool = False
     finished_before: int | None = None
 
 
-class Transaction(Protocol):
-    """One transaction. It reads its own writes.
+class Outlook(NamedTuple):
+    """The earliest of each time that the timer must keep."""
 
-    On a shared store, a write transaction locks each series that it reads. `series`, `by_id` and
-    `find` wait for a lock; the other reads pass over locked rows. Everything that is not one series'
-    own (notes, turns, names, the inbox) is guarded by `lock`, which callers take after the reads
-    that wait, so transactions do not deadlock.
-    """
+    wake_at: int | None  # in the queue that was asked about
+    expires_at: int | None
+    look_at: int | None  # of any wait
+    has_waits: bool
+
+
+class Transaction(Protocol):
+    """One transaction. It reads its own writes, and no other write transaction runs beside it on any handle."""
 
     now: int  # the time given to `Store.transaction`, or the store's own
     store_now: int  # the clock on which node leases run
     undisturbed: bool  # nobody else has written since this store object's last write transaction
-
-    def lock(self) -> bool:
-        """Excludes other nodes until the commit. True if they were not excluded until now."""
 
     def apply(self, changes: Changes) -> None: ...
 
     def allocate(self, count: int) -> Sequence[int]:
         """Rising numbers for new series, which no stored series has or has had."""
 
-    def last_batch(self, key: str) -> str | None:
-        """The body of this note, once any transaction that wrote it has ended."""
+    def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Any]:
+        """A table's rows as they were put, by key, from past the row `after`."""
 
-    def series(self, numbers: Sequence[int]) -> Sequence[Row]: ...
+    # Series
 
-    def by_id(self, ids: Sequence[str]) -> Sequence[Row]: ...
+    def series(self, numbers: Sequence[int]) -> Sequence[SeriesRow]: ...
 
-    def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[Row]:
-        """Every series with one of these (name, owner) pairs. It waits for locks."""
+    def by_id(self, ids: Sequence[str]) -> Sequence[SeriesRow]: ...
 
-    def find(self, where: Filter, after: int, limit: int, *, wait: bool = True) -> Sequence[Row]:
-        """By rising `n`, from past `after`; or with `finished_before`, earliest finished first."""
+    def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[SeriesRow]:
+        """The series that hold these (name, owner) pairs: none that is archived or destroyed."""
+
+    def find(
+        self, where: Filter, after: int, limit: int, *, newest_first: bool = False
+    ) -> Sequence[SeriesRow]:
+        """Those with `n > after`, by `n`; or with `finished_before`, earliest finished first."""
 
     def count(self, where: Filter, limit: int) -> int: ...
-
-    def due(self, now: int, limit: int) -> Sequence[Row]:
-        """Series with no gate and `wake_at <= now`: by priority (0 to 2), then `wake_at`."""
-
-    def upcoming(self, limit: int) -> Sequence[Row]:
-        """Series with no gate, by `wake_at` alone."""
-
-    def next_wake(self) -> int | None:
-        """The least `wake_at` of a series with no gate."""
-
-    def count_due(self, start: int, end: int, limit: int) -> int:
-        """Series with no gate and `start <= wake_at < end`, counted up to `limit`."""
-
-    def gates(self) -> Sequence[str]:
-        """Each gate at which a series waits."""
-
-    def waiting(self, gates: Sequence[str], limit: int) -> Sequence[Row]:
-        """The first `limit` series at each gate, by priority and then `wake_at`."""
 
     def leases(self) -> dict[str, int]:
         """How many series name each node."""
 
-    def leased(self, node: str, limit: int) -> Sequence[Row]: ...
+    def leased(self, node: str, limit: int) -> Sequence[SeriesRow]: ...
 
-    def turns(self, sessions: Sequence[str], *, running: bool = False) -> Sequence[str]:
-        """Those of `sessions` that are some series' `turn`; with `running`, of one that has a node."""
+    def turns(self, sessions: Sequence[str], *, running: bool = False) -> dict[str, int]:
+        """The series whose `turn` is each of `sessions`; with `running`, only series that have a node."""
 
-    def runs(self, n: int, before: int | None, limit: int) -> Sequence[Row]:
+    # Queues
+
+    def outlook(self, queue: str) -> Outlook: ...
+
+    def lines(self, queues: Sequence[str], now: int, limit: int) -> Sequence[LineRow]:
+        """For each queue and priority, `limit` of the lines with `first_at <= now`: by `served`, then `first_at`.
+
+        It needs a write transaction. If very many lines have just fallen due, it may see only the earliest of them.
+        """
+
+    def heads(self, lines: Sequence[LineRow], now: int, limit: int) -> Sequence[SeriesRow]:
+        """From each line, the first `limit` series by `wake_at` and `n` that have `wake_at <= now`, in any order."""
+
+    def expired(self, now: int, limit: int) -> Sequence[SeriesRow]:
+        """Series with `expires_at <= now`, the earliest first."""
+
+    def first_wake(self, queue: str) -> int | None:
+        """The least `wake_at` in a queue."""
+
+    def upcoming(self, limit: int) -> Sequence[SeriesRow]:
+        """Series with an empty `waits_for`, by `wake_at` alone."""
+
+    def count_due(self, start: int, end: int, limit: int) -> int:
+        """Series with an empty `waits_for` and `start <= wake_at < end`, counted up to `limit`."""
+
+    def count_waiting(self, prefix: str, limit: int) -> int:
+        """Series whose `waits_for` starts with `prefix`, counted up to `limit`."""
+
+    def waits(self, causes: Sequence[str]) -> Sequence[WaitRow]: ...
+
+    def waits_under(self, prefix: str, after: str, limit: int) -> Sequence[WaitRow]:
+        """Waits whose cause starts with `prefix` and is past `after`, by cause."""
+
+    def due_waits(self, now: int, limit: int) -> Sequence[WaitRow]:
+        """Waits with `look_at <= now`, the earliest first."""
+
+    # Accounts
+
+    def accounts(self, scopes: Sequence[str]) -> Sequence[AccountRow]:
+        """The rows of these scopes that name no node."""
+
+    def accounts_under(self, prefix: str, after: str, limit: int) -> Sequence[AccountRow]:
+        """The same for the scopes that start with `prefix` and are past `after`, by scope."""
+
+    # Runs
+
+    def runs(self, n: int, before: int | None, limit: int) -> Sequence[RunRow]:
         """One series' runs by falling ordinal, from below `before`."""
 
-    def all_runs(self, before: Row | None, limit: int) -> Sequence[Row]:
-        """Runs by falling (at, n, ordinal), from below `before`, each followed by its series' id and name."""
+    def all_runs(self, before: RunPosition | None, limit: int) -> Sequence[NamedRunRow]:
+        """Runs by falling position, from below `before`."""
 
-    def old_runs(self, before: int, limit: int) -> Sequence[Row]:
-        """(n, ordinal) of runs with `at < before`."""
+    def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
+        """Runs with `at < before`."""
+
+    # Inbox
 
     def entries(
         self,
@@ -146,26 +192,25 @@ class Transaction(Protocol):
         after: str | None = None,
         newest_first: bool = False,
         limit: int,
-    ) -> Sequence[Row]:
-        """Inbox rows by id."""
+    ) -> Sequence[EntryRow]:
+        """By id."""
 
-    def entry(self, entry_id: str) -> Row | None: ...
+    def entry(self, entry_id: str) -> EntryRow | None: ...
 
-    def ready_entries(self, kind: str, limit: int) -> Sequence[Row]:
-        """Inbox rows of one kind by `ready_at`."""
+    def ready_entries(self, kind: str, limit: int) -> Sequence[EntryRow]:
+        """Those of one kind by `ready_at`."""
 
     def count_entries(self, kind: str, limit: int) -> int: ...
 
-    def notes(self, keys: Sequence[str]) -> Sequence[Row]: ...
+    # Notes
 
-    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[Row]:
+    def notes(self, keys: Sequence[str]) -> Sequence[NoteRow]: ...
+
+    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[NoteRow]:
         """Notes whose key starts with `prefix` and is past `after`, by key."""
 
     def old_notes(self, prefixes: Sequence[str], before: int, limit: int) -> Sequence[str]:
         """Keys of notes under any of `prefixes` with `at < before`."""
-
-    def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Row]:
-        """A table's rows as they were put, by key, from past the row `after`."""
 
 
 class Store(Protocol):
@@ -175,21 +220,31 @@ class Store(Protocol):
     shared: bool  # every node fires, as opposed to the one that holds the tick lock
 
     def open(self) -> None:
-        """Creates the store, or checks its format and leaves it untouched if that is wrong."""
+        """Creates the store, or checks its format and leaves it untouched.
+
+        An older format is migrated by the first write, or by taking the tick lock.
+        """
 
     def close(self) -> None: ...
 
     def transaction(self, now: int, *, write: bool) -> AbstractContextManager[Transaction]:
         """Commits durably on exit, or rolls back on an exception. A failed commit is `CommitUnknown`.
 
-        A store object runs one write transaction at a time, and any number of reads beside it.
+        Write transactions run one at a time, and any number of reads beside them.
         """
 
     def changed(self) -> bool:
         """Whether someone else may have written since this was last asked. It must be cheap."""
 
-    def lead(self) -> bool:
-        """Tries to take the tick lock, which is kept until `close`. Always true on a shared store."""
+    def lead(self) -> str | None:
+        """Tries to take the tick lock, which is kept until `resign` or `close`.
+
+        Returns a name for that lock, which changes if its file is replaced; or None if another process holds it.
+        A shared store has no such lock, and always returns the same name.
+        """
+
+    def resign(self) -> None:
+        """Lets go of the tick lock."""
 
     def has_leader(self) -> bool:
         """Whether any process holds the tick lock."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from attrs import frozen
 
-from .times import DAY, SECOND
+from .time.units import DAY, SECOND
 
 
 @frozen(kw_only=True)

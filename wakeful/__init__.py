@@ -8,12 +8,11 @@ This module holds the public names and nothing else. Behind it:
     testing    a virtual clock and contract suites
 """
 
+from .actors.api.scheduler import Scheduler
+from .actors.api.turns import Turn
 from .actors.clock import Clock
-from .actors.scheduler import Scheduler
-from .actors.turns import Turn
 from .adapters.hosting.opening import open_scheduler
 from .adapters.tool import ScheduleTool, ToolResult
-from .kernel.budget import Budget
 from .kernel.errors import (
     AgentFailed,
     Conflict,
@@ -26,11 +25,12 @@ from .kernel.errors import (
     StoreUnavailable,
     WakefulError,
 )
+from .kernel.model.budget import Budget
+from .kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
+from .kernel.model.snapshots import Balance, Entry, EntryKind, Event, Health, Outcome, Run, Series, Status
+from .kernel.model.wake import Agent, Result, RetryLater, Wake
 from .kernel.ports import SessionState, SessionStore, Store
-from .kernel.schedule import Mode, Priority, Schedule, Shape, Target
-from .kernel.triggers import Cron, Every, Heartbeat, Once
-from .kernel.values import Balance, Entry, EntryKind, Event, Health, Outcome, Run, Series, Status
-from .kernel.wake import Agent, Result, RetryLater, Wake
+from .kernel.time.triggers import Cron, Every, Heartbeat, Once
 
 __all__ = [
     "Agent",

@@ -1,6 +1,6 @@
 """For hosts' tests, and for authors of stores and session stores."""
 
-from .actors.scheduler import crash
+from .actors.api.scheduler import crash
 from .actors.virtual_clock import VirtualClock
 from .adapters.sessions.contract import SessionContract
 from .adapters.stores.contract import StoreContract, TransactionContract

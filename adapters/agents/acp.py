@@ -12,11 +12,11 @@ import anyio
 import anyio.lowlevel
 from attrs import Factory, asdict, define
 
+from ...actors.context import current_run
 from ...actors.host import log
-from ...actors.series import current_actor
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
-from ...kernel.schedule import Shape, Target
-from ...kernel.wake import MAX_REPLY, RetryLater, Wake
+from ...kernel.model.schedule import Shape, Target
+from ...kernel.model.wake import MAX_REPLY, RetryLater, Wake
 from ..hosting.extras import missing_extra
 from ..process.children import argument_list, open_child
 from ..process.fence import StrPath, is_database, writable_paths
@@ -171,8 +171,8 @@ class _Run:
                     await self.client.notify("session/cancel", sessionId=self.session.id)
 
     def _stopping(self) -> bool:
-        actor = current_actor.get()  # it knows of a ceiling before the interrupt arrives
-        return self.interrupted or (actor is not None and actor.stop is not None)
+        run = current_run()  # it knows of a ceiling before the interrupt arrives
+        return self.interrupted or (run is not None and run.stopping)
 
     async def converse(self) -> str | None:
         agent, stop = self.agent, "cancelled"

@@ -5,9 +5,10 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from ...kernel import codec
-from ...kernel.budget import NANOS, nanos, whole
+from ...kernel.checks import whole
 from ...kernel.errors import AgentFailed, InvalidInput, shown, suggestion
-from ...kernel.wake import Result, Wake
+from ...kernel.model.budget import NANOS, nanos
+from ...kernel.model.wake import Result, Wake
 
 OUTCOMES = ("ok", "report", "silent", "failed", "done")
 

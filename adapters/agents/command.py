@@ -10,9 +10,9 @@ import anyio
 import anyio.lowlevel
 
 from ...actors.host import log
+from ...kernel.checks import label
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
-from ...kernel.schedule import label
-from ...kernel.wake import Result, RetryLater, Wake
+from ...kernel.model.wake import Result, RetryLater, Wake
 from ..process.children import Child, argument_list, open_child
 from ..process.fence import StrPath, writable_paths
 from .answers import book, field_at, json_value, result_of, text_of

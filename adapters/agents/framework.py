@@ -11,13 +11,13 @@ from typing import Any, ClassVar, Generic, Protocol, Self, TypedDict, TypeVar
 import anyio
 from attrs import Factory, define
 
+from ...actors.api.scheduler import Scheduler
 from ...actors.host import log
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import whole
+from ...kernel.checks import whole
 from ...kernel.codec import dumps, storable
 from ...kernel.errors import InvalidInput, OverBudget, RunEnded, shown, suggestion
-from ...kernel.schedule import Target
-from ...kernel.wake import MAX_REPLY, Wake
+from ...kernel.model.schedule import Target
+from ...kernel.model.wake import MAX_REPLY, Wake
 from ..tool import ScheduleTool
 from .bridge import Bridge, interrupted, on_host
 from .outages import retry_for

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from ...kernel.checks import label
 from ...kernel.errors import AgentFailed, InvalidInput
-from ...kernel.schedule import label
-from ...kernel.wake import Result, RetryLater, Wake
+from ...kernel.model.wake import Result, RetryLater, Wake
 from ..display.views import view
 from ..http.signing import DEFAULT_RETRY, MAX_RESPONSE, Endpoint, Response
 from .answers import book, cost_of, count_of, json_value, result_of, text_of

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from uuid import UUID
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
-from ...kernel.wake import RetryLater
+from ...kernel.model.wake import RetryLater
 from ..hosting.extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text

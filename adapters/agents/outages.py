@@ -1,7 +1,7 @@
 """Tells a provider's rate limit or outage from an error that waiting will not mend."""
 
-from ...kernel.times import DAY, SECOND
-from ...kernel.wake import RetryLater
+from ...kernel.model.wake import RetryLater
+from ...kernel.time.units import DAY, SECOND
 from ..http.retry_after import seconds_asked
 
 DEFAULT_WAIT = 60.0

@@ -6,8 +6,8 @@ from decimal import Decimal
 from attrs import frozen
 
 from ...actors.host import log
-from ...kernel.budget import nanos
 from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.budget import nanos
 
 
 @frozen

@@ -5,11 +5,11 @@ from typing import Any
 import click
 from attrs import asdict, evolve
 
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import Budget, dollars_text
+from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import Conflict, InvalidInput
-from ...kernel.fields import parse_budget
-from ...kernel.values import Balance
+from ...kernel.model.budget import Budget, dollars_text
+from ...kernel.model.parsing import parse_budget
+from ...kernel.model.snapshots import Balance
 from .caller import Caller
 from .commands import command, pass_invocation
 from .invocation import Invocation
@@ -91,7 +91,7 @@ async def set_ceilings(
     for period, limit in limits.items():
         named = asdict(limit, filter=lambda _, value: value is not None)
         merged[period] = limit if replace or not named else evolve(getattr(before, period), **named)
-    return await scheduler.budgets.set(scope, **merged)
+    return await scheduler.budgets.set(scope, daily=merged.get("daily"), total=merged.get("total"))
 
 
 async def _scope(caller: Caller, typed: str) -> str:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from attrs import evolve, frozen
 
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import Budget
+from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import InvalidInput, shown
-from ...kernel.fields import FIELDS, TRIGGERS, fields_of
-from ...kernel.schedule import Schedule
-from ...kernel.values import Event, Series
-from ..tool.limits import BUDGETS, check_edit, check_floor, conversation_of, is_open
+from ...kernel.model.budget import Budget
+from ...kernel.model.options import OPTIONS, TRIGGERS
+from ...kernel.model.parsing import fields_of
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Event, Series
+from ...kernel.rules.trust import conversation_of
+from ..tool.limits import BUDGETS, check_edit, check_floor, is_open
 
 _INHERITED = ("mission", "shape")
 _OPEN_ON_HOSTS = (*TRIGGERS, *BUDGETS, "tz", "prompt", "priority", "max_iterations", "until")
@@ -80,7 +82,7 @@ class Caller:
         if not self.key:
             return
         before, after = fields_of(series.schedule), fields_of(new)
-        for name in (name for name in FIELDS if before.get(name) != after.get(name)):
+        for name in (name for name in OPTIONS if before.get(name) != after.get(name)):
             lifted = name not in after and name not in TRIGGERS
             if name in _INHERITED or (series.lineage is None and (lifted or name not in _OPEN_ON_HOSTS)):
                 raise InvalidInput(name, "only the host can change it. Create a schedule of your own.")

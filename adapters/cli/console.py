@@ -7,8 +7,8 @@ import threading
 from contextlib import suppress
 from datetime import datetime
 
-from ...kernel import times
-from ...kernel.values import Event, Outcome, Run
+from ...kernel.model.snapshots import Event, Outcome, Run
+from ...kernel.time import units
 from . import screens
 from .terminal import escaped, one_line
 
@@ -59,7 +59,7 @@ class RunLog:
 
     def __init__(self, console: Console, tz: str, unmetered_cap: int | None, *, quiet: bool) -> None:
         self._console = console
-        self._zone = times.zone(tz)
+        self._zone = units.zone(tz)
         self._cap = unmetered_cap
         self._quiet = quiet
         self._warned = False

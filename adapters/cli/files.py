@@ -13,8 +13,8 @@ from typing import IO, BinaryIO
 import click
 
 from ...kernel.errors import InvalidInput
-from ...kernel.schedule import Schedule
-from ...kernel.values import Series
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series
 from ..display.views import describe, view
 from ..files.disk import replacing
 from .caller import Caller

@@ -6,10 +6,12 @@ from typing import IO, Any
 import click
 from click.shell_completion import CompletionItem
 
+from ...kernel.checks import MAX_PROMPT
 from ...kernel.errors import InvalidInput, WakefulError
-from ...kernel.fields import ALIASES, FIELDS, split_command
-from ...kernel.schedule import MAX_PROMPT, Mode, Priority, Schedule, Shape, Target
-from ...kernel.values import Status
+from ...kernel.model.options import ALIASES, OPTIONS
+from ...kernel.model.parsing import split_command
+from ...kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
+from ...kernel.model.snapshots import Status
 from .caller import Caller
 from .commands import options
 from .invocation import Invocation
@@ -23,7 +25,7 @@ def flag_of(name: str) -> str:
 
 
 def _field_option(name: str) -> Callable[[Any], Any]:
-    field = FIELDS[name]
+    field = OPTIONS[name]
     if field.kind == "flag":
         return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
     words = [str(word) for word in _CHOICES.get(name, ())]
@@ -42,7 +44,7 @@ def field_options(*names: str) -> Callable[[Any], Any]:
 
 
 schedule_options = options(
-    field_options(*FIELDS),
+    field_options(*OPTIONS),
     click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file, or - for stdin."),
     click.option("--task", is_flag=True, help="Short for --mode task: put it on the task board."),
     click.option("--monitor-name", metavar="NAME", help="A monitor that the host registered."),
@@ -51,7 +53,7 @@ schedule_options = options(
 
 def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, Any]:
     """The fields that were given. Those in `unset` are None."""
-    fields = {name: flags[name] for name in FIELDS if flags[name] is not None}
+    fields = {name: flags[name] for name in OPTIONS if flags[name] is not None}
 
     def put(name: str, value: object, flag: str) -> None:
         if name in fields and fields[name] != value:

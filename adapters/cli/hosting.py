@@ -11,11 +11,11 @@ from typing import Any
 import click
 from attrs import frozen
 
+from ...kernel.checks import label
 from ...kernel.errors import InvalidInput, shown
-from ...kernel.fields import split_command
+from ...kernel.model.parsing import split_command
+from ...kernel.model.wake import Agent, Wake
 from ...kernel.ports import Monitor, Receiver, SessionStore
-from ...kernel.schedule import label
-from ...kernel.wake import Agent, Wake
 from .commands import options
 from .flags import flag_of
 from .invocation import Invocation, data_folder

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ...kernel.errors import NotFound, shown
-from ...kernel.values import Entry, EntryKind
+from ...kernel.model.snapshots import Entry, EntryKind
 from ..display.views import relative
 from .caller import Caller
 from .commands import Group, json_option, options, pass_invocation

@@ -8,8 +8,8 @@ from typing import Literal, TypeVar
 import anyio
 from attrs import define
 
-from ...kernel import times
 from ...kernel.errors import Conflict, InvalidInput, NotFound
+from ...kernel.time import units
 from ..hosting.opening import open_scheduler
 from ..stores import store_at
 from .caller import Caller
@@ -28,7 +28,7 @@ def data_folder() -> Path:
 
 def default_tz() -> str:
     try:
-        return times.zone(os.environ.get("WAKEFUL_TZ") or "UTC").key
+        return units.zone(os.environ.get("WAKEFUL_TZ") or "UTC").key
     except InvalidInput as error:
         raise InvalidInput("WAKEFUL_TZ", error.problem) from None
 
@@ -90,7 +90,6 @@ class Invocation:
 
     async def _run(self, location: str, work: Callable[[Caller], Awaitable[T]]) -> T:
         async with open_scheduler(location) as scheduler:
-            if not self.key:
+            if not self.key or (run := await scheduler.enclosing_run(self.key)) is None:
                 return await work(Caller(scheduler))
-            owner, series = await scheduler.run_owner(self.key), await scheduler.run_series(self.key)
-            return await work(Caller(scheduler, self.key, owner, series.schedule if series else None))
+            return await work(Caller(scheduler, self.key, run.owner, run.series.schedule))

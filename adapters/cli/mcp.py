@@ -3,8 +3,8 @@
 import anyio
 import click
 
-from ...actors.scheduler import Scheduler
-from ...kernel.fields import parse_budget
+from ...actors.api.scheduler import Scheduler
+from ...kernel.model.parsing import parse_budget
 from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
 from .commands import command, pass_invocation

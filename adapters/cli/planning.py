@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import anyio
 import click
 
-from ...kernel import times
-from ...kernel.budget import dollars_text
-from ...kernel.fields import parse_number, parse_schedule
+from ...kernel.model.budget import dollars_text
+from ...kernel.model.parsing import parse_number, parse_schedule
+from ...kernel.time import units
 from ..display.views import describe, local, next_times
 from .commands import command, json_option, pass_invocation
 from .flags import field_options
@@ -40,9 +40,9 @@ def next_(after: str | None, count: int, as_json: bool, **flags: Any) -> None:
     now = datetime.now(UTC)
     schedule = parse_schedule(flags | {"prompt": "next"}, now=now, tz=default_tz())
     tz = schedule.trigger.tz
-    found = next_times(schedule, now if after is None else times.instant(after, "after", tz, now), count)
+    found = next_times(schedule, now if after is None else units.instant(after, "after", tz, now), count)
     if as_json:
-        say_json([at.astimezone(times.zone(tz)) for at in found])
+        say_json([at.astimezone(units.zone(tz)) for at in found])
     else:
         say("\n".join([describe(schedule), *(f"  {moment(at, tz, now)}" for at in found)]))
         if not found:

@@ -9,10 +9,10 @@ import click
 from attrs import evolve
 
 from ...kernel.errors import InvalidInput, NotFound, shown
-from ...kernel.fields import parse_schedule
-from ...kernel.record import BROKEN
-from ...kernel.schedule import Schedule
-from ...kernel.values import Series, Status
+from ...kernel.model.parsing import parse_schedule
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series, Status
+from ...kernel.state.series import BROKEN
 from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
 from . import screens

@@ -3,10 +3,11 @@
 from datetime import datetime
 
 from ...kernel import codec
-from ...kernel.budget import DIMENSIONS, Budget, dollars_text
-from ...kernel.fields import TRIGGERS, fields_of
-from ...kernel.schedule import Mode, Schedule, Target
-from ...kernel.values import Amounts, Balance, Outcome, Run, Series
+from ...kernel.model.budget import DIMENSIONS, Budget, dollars_text
+from ...kernel.model.options import TRIGGERS
+from ...kernel.model.parsing import fields_of
+from ...kernel.model.schedule import Mode, Schedule, Target
+from ...kernel.model.snapshots import Amounts, Balance, Outcome, Run, Series
 from ..display.views import describe, local, next_times, relative
 from .terminal import Table, counted, one_line, say, say_pairs
 

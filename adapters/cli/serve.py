@@ -14,13 +14,13 @@ import anyio
 import click
 from attrs import frozen
 
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import Budget
+from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import InvalidInput, WakefulError, shown
-from ...kernel.fields import parse_budget, parse_number
-from ...kernel.schedule import Schedule
+from ...kernel.model.budget import Budget
+from ...kernel.model.parsing import parse_budget, parse_number
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series
 from ...kernel.settings import Settings
-from ...kernel.values import Series
 from ..hosting.extras import missing_extra
 from ..hosting.opening import open_scheduler
 from .budget import set_ceilings

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 import click
 
-from ...kernel.budget import DIMENSIONS, dollars_text
-from ...kernel.record import BROKEN
-from ...kernel.values import Balance, Health, Outcome, Run, Series, Status
+from ...kernel.model.budget import DIMENSIONS, dollars_text
+from ...kernel.model.snapshots import Balance, Health, Outcome, Run, Series, Status
+from ...kernel.state.accounts import shared_scopes
+from ...kernel.state.series import BROKEN
 from ..display.views import relative, spelled, view
-from ..forecast import scopes_of
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
@@ -120,7 +120,11 @@ def _exhausted(balance: Balance) -> str | None:
 async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
     scheduler, schedule = caller.scheduler, series.schedule
     health, runs = await scheduler.status(), await scheduler.runs(series, limit=5)
-    scopes = [] if series.broken else [f"series:{series.id}", *scopes_of(schedule, None), "store"]
+    scopes = (
+        []
+        if series.broken
+        else [f"series:{series.id}", *shared_scopes(None, schedule.mission, schedule.owner), "store"]
+    )
     balances = [await scheduler.budgets.get(scope) for scope in scopes]
     why = list(_reasons(series, health, balances, runs))
     if as_json:

@@ -8,12 +8,13 @@ from typing import Any
 
 import attrs
 
-from ...kernel import cron, times, timing
-from ...kernel.budget import Budget
-from ...kernel.fields import fields_of
-from ...kernel.schedule import Schedule
-from ...kernel.triggers import Cron, Heartbeat, Once
-from ...kernel.values import Series
+from ...kernel.model.budget import Budget
+from ...kernel.model.parsing import fields_of
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series
+from ...kernel.rules import timing
+from ...kernel.time import cron, units
+from ...kernel.time.triggers import Cron, Heartbeat, Once
 
 
 def view(value: Any) -> Any:
@@ -66,7 +67,7 @@ def _explain(expr: str) -> str:
     from cronsim import CronSim, CronSimError
 
     try:
-        return CronSim(cron.standard_form(expr).replace("?", "*"), times.EPOCH).explain()
+        return CronSim(cron.standard_form(expr).replace("?", "*"), units.EPOCH).explain()
     except CronSimError:
         return f"On the cron {expr}"
 
@@ -81,7 +82,7 @@ def spelled(span: timedelta) -> str:
 
 
 def local(moment: datetime, tz: str) -> str:
-    return f"{moment.astimezone(times.zone(tz)):%a} {times.local_text(times.to_micros(moment), tz)}"
+    return f"{moment.astimezone(units.zone(tz)):%a} {units.local_text(units.to_micros(moment), tz)}"
 
 
 def relative(moment: datetime, now: datetime) -> str:

@@ -5,17 +5,17 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 
+from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
 from ...actors.host import Host, log
 from ...actors.root import open_root
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import Budget, whole
+from ...kernel.checks import label, whole
 from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.budget import Budget
+from ...kernel.model.wake import Agent, Wake
 from ...kernel.ports import Monitor, Receiver, SessionStore
-from ...kernel.schedule import label
 from ...kernel.settings import Settings
-from ...kernel.times import MINUTE, Duration, duration
-from ...kernel.wake import Agent, Wake
+from ...kernel.time.units import MINUTE, Duration, duration
 from ..stores import StoreLike, store_at
 from .tracing import traced
 

@@ -2,9 +2,9 @@
 
 import sys
 
-from ...kernel.budget import NANOS
-from ...kernel.values import Outcome
-from ...kernel.wake import Agent, Result, RetryLater, Wake
+from ...kernel.model.budget import NANOS
+from ...kernel.model.snapshots import Outcome
+from ...kernel.model.wake import Agent, Result, RetryLater, Step, Wake
 
 
 def traced(agent: Agent) -> Agent:
@@ -30,14 +30,14 @@ def traced(agent: Agent) -> Agent:
         ) as span:
             meter, spent = wake.meter, dict[str, int]()
 
-            async def metered(usd: int | None, tokens: int | None) -> None:
-                for name, amount in (("usd", usd), ("tokens", tokens), ("steps", 1)):
+            async def metered(step: Step) -> None:
+                for name, amount in (("usd", step.usd), ("tokens", step.tokens), ("steps", 1)):
                     if amount is not None:
                         total = spent[name] = spent.get(name, 0) + amount
                         if span.is_recording():
                             span.set_attribute(f"wakeful.{name}", total / NANOS if name == "usd" else total)
                 if meter is not None:
-                    await meter(usd, tokens)
+                    await meter(step)
 
             wake.meter = metered
             try:

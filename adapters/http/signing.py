@@ -13,7 +13,7 @@ from attrs import frozen
 
 from ...kernel import codec
 from ...kernel.errors import AgentFailed, InvalidInput
-from ...kernel.wake import RetryLater
+from ...kernel.model.wake import RetryLater
 from ..hosting.extras import missing_extra
 from .retry_after import seconds_asked
 

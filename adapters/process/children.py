@@ -14,10 +14,10 @@ import anyio
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
-from ...actors.series import current_actor
+from ...actors.context import current_run
 from ...kernel.errors import AgentFailed, InvalidInput, shown
-from ...kernel.schedule import Shape
-from ...kernel.wake import Wake
+from ...kernel.model.schedule import Shape
+from ...kernel.model.wake import Wake
 from .fence import StrPath, fence, fenced_environment, is_database
 from .pipes import Input, Output
 from .reaper import Process, Reaper, exit_of, open_reaper
@@ -195,8 +195,8 @@ def argument_list(command: Sequence[StrPath], field: str = "command") -> tuple[s
 def _stores(given: StrPath | None) -> list[str]:
     """The store that the host named, and the one whose run this is."""
     stores = [] if given is None else [os.fspath(given)]
-    if (actor := current_actor.get()) is not None:
-        stores.append(actor.crew.host.store.name)
+    if (run := current_run()) is not None:
+        stores.append(run.store_name)
         if not (os.path.isabs(stores[-1]) or is_database(stores[-1])):
             stores.pop()
     return [

@@ -8,14 +8,14 @@ from typing import Any
 
 import anyio
 
-from ...actors.scheduler import Scheduler, crash
+from ...actors.api.scheduler import Scheduler, crash
 from ...actors.virtual_clock import VirtualClock
 from ...kernel.errors import SessionBusy
+from ...kernel.model.schedule import Schedule, Target
+from ...kernel.model.snapshots import Outcome
+from ...kernel.model.wake import Result, Wake
 from ...kernel.ports import SessionState, SessionStore
-from ...kernel.schedule import Schedule, Target
-from ...kernel.triggers import Every
-from ...kernel.values import Outcome
-from ...kernel.wake import Result, Wake
+from ...kernel.time.triggers import Every
 from ..hosting.opening import open_scheduler
 
 Check = Callable[[Any, SessionStore, Path], Awaitable[None]]

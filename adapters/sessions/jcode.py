@@ -11,9 +11,9 @@ from anyio.to_thread import run_sync
 from ...actors.clock import Clock
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, SessionBusy, StoreError, StoreUnavailable
+from ...kernel.model.snapshots import Outcome
+from ...kernel.model.wake import Wake
 from ...kernel.ports import SessionState
-from ...kernel.values import Outcome
-from ...kernel.wake import Wake
 from ..process.pids import is_alive
 from .lines import records_backwards
 

@@ -14,14 +14,14 @@ import anyio
 from anyio.to_thread import run_sync
 
 from ...actors.clock import Clock
-from ...kernel.budget import whole
+from ...kernel.checks import label, whole
 from ...kernel.codec import storable
 from ...kernel.errors import Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable, shown
+from ...kernel.model.schedule import Target
+from ...kernel.model.snapshots import Outcome
+from ...kernel.model.wake import Wake
 from ...kernel.ports import SessionState
-from ...kernel.schedule import Target, label
-from ...kernel.times import MINUTE, SECOND, Duration, duration
-from ...kernel.values import Outcome
-from ...kernel.wake import Wake
+from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
 from . import expiry
 from .transcript_file import Message, Role, TranscriptFile

@@ -13,10 +13,11 @@ import anyio.from_thread
 import anyio.to_thread
 
 from ...actors.clock import Clock
-from ...kernel.budget import nanos, whole
+from ...kernel.checks import whole
 from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.budget import nanos
 from ...kernel.settings import Settings
-from ...kernel.times import aware, to_micros
+from ...kernel.time.units import aware, to_micros
 from ..stores import StoreLike, store_at
 from .play import Play
 from .values import SeriesSimulation, Simulation

@@ -10,20 +10,26 @@ from typing import Any
 import anyio.from_thread
 import anyio.to_thread
 
-from ...actors.books import history, settling
-from ...actors.books.books import ACCOUNT, Books
-from ...actors.books.claiming import Claim, claim
-from ...actors.books.tick import MAX_BATCH
-from ...kernel import ledger
-from ...kernel.budget import NANOS
+from ...actors.books import settling
+from ...actors.books.books import Books
+from ...actors.transactions.claim import MAX_BATCH
+from ...actors.transactions.inbox import claim
+from ...actors.transactions.messages import Claim
 from ...kernel.errors import InvalidInput
-from ...kernel.firing import Ending
-from ...kernel.ports import Changes, Filter, Row, Store, Transaction
-from ...kernel.record import ACTIVE, LETTERS, Occurrence, Record
-from ...kernel.rules import schedule_of
+from ...kernel.model.budget import NANOS
+from ...kernel.model.snapshots import EntryKind, Outcome
+from ...kernel.ports import Changes, Filter, Store, Transaction
+from ...kernel.record import Record
+from ...kernel.rules import history, ledger
+from ...kernel.rules.admission import Occurrence
+from ...kernel.rules.results import Ending
 from ...kernel.settings import Settings
-from ...kernel.times import DAY, maybe_datetime, to_datetime
-from ...kernel.values import EntryKind, Outcome
+from ...kernel.state.rows import Row
+from ...kernel.state.runs import LETTERS
+from ...kernel.state.series import ACTIVE
+from ...kernel.state.spec import schedule_of
+from ...kernel.state.waits import ACCOUNT
+from ...kernel.time.units import DAY, maybe_datetime, to_datetime
 from ..display.views import describe
 from ..forecast import daily_runs
 from ..stores import store_at

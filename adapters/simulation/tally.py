@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from attrs import define, frozen
 
-from ...kernel import ledger
-from ...kernel.budget import RUNS, USD
-from ...kernel.ledger import Account
+from ...kernel.model.budget import RUNS, USD
 from ...kernel.record import Record
-from ...kernel.times import DAY, MINUTE
+from ...kernel.rules import ledger
+from ...kernel.state.accounts import Account
+from ...kernel.time.units import DAY, MINUTE
 
 
 @define(eq=False)

@@ -16,7 +16,8 @@ from time import monotonic, sleep
 from typing import Any
 
 from ...kernel.errors import StoreError
-from ...kernel.ports import COLUMNS, SERIES_COLUMNS, Changes, Filter, Row, Store, Transaction
+from ...kernel.ports import Changes, Filter, Store, Transaction
+from ...kernel.state.rows import Row
 
 NewStore = Callable[[], Store]
 

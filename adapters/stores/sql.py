@@ -1,208 +1,247 @@
-"""The schema and queries that SQLite and PostgreSQL share. Parameters are written `?`."""
+"""The queries that SQLite and PostgreSQL share. Parameters are written `?`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import chain
-from operator import itemgetter
+from functools import lru_cache, partial
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from attrs import evolve
 
-from ...kernel.ports import COLUMNS, SERIES_COLUMNS, Changes, Filter, Row
-from ...kernel.record import VISIBLE
+from ...kernel.ports import Changes, Filter, Outlook
+from ...kernel.state.accounts import OWNER
+from ...kernel.state.rows import (
+    TABLES,
+    AccountRow,
+    EntryRow,
+    LineRow,
+    NamedRunRow,
+    NoteRow,
+    Row,
+    RunKey,
+    RunPosition,
+    RunRow,
+    ScheduleRow,
+    SeriesRow,
+    WaitRow,
+)
+from ...kernel.state.series import NAMED, RANKS, VISIBLE
 
 T = TypeVar("T")
+R = TypeVar("R", bound=tuple[Any, ...])
 
-FORMAT = 1
+SERIES = ", ".join(f"{'s' if name in ScheduleRow._fields else 'p'}.{name}" for name in SeriesRow._fields)
+MOST_MADE_READY = 20_000  # lines in one call, which bounds a tick when a million owners fall due at once
 
-# A series has two rows, so that a fire rewrites a short one however long the prompt is.
-# `{key}` is the dialect's type for a series' number, and `{text}` compares byte by byte.
-SCHEMA = """
-CREATE TABLE schedules (
-    n {new_key}, id {text} NOT NULL UNIQUE, status {text} NOT NULL, created_at BIGINT NOT NULL,
-    lineage {text} NOT NULL, name {text} NOT NULL, owner {text} NOT NULL, mission {text} NOT NULL,
-    session {text} NOT NULL, prompt {text} NOT NULL, metadata {text} NOT NULL, rules {text} NOT NULL,
-    anchor BIGINT, finished_at BIGINT, boot INTEGER NOT NULL
-);
-CREATE INDEX schedules_status ON schedules (status, n);
-CREATE INDEX schedules_name ON schedules (name, owner) WHERE name <> '';
-CREATE INDEX schedules_owner ON schedules (owner, status, n) WHERE owner <> '';
-CREATE INDEX schedules_mission ON schedules (mission, n) WHERE mission <> '';
-CREATE INDEX schedules_finished ON schedules (finished_at) WHERE finished_at IS NOT NULL;
-CREATE INDEX schedules_boot ON schedules (n) WHERE boot = 1;
-CREATE TABLE progress (
-    n {key}, priority INTEGER NOT NULL, wake_at BIGINT, node {text} NOT NULL, turn {text} NOT NULL,
-    gate {text} NOT NULL, state {text} NOT NULL
-);
-CREATE INDEX progress_due ON progress (priority, wake_at) WHERE wake_at IS NOT NULL AND gate = '';
-CREATE INDEX progress_gate ON progress (gate, priority, wake_at) WHERE gate <> '';
-CREATE INDEX progress_node ON progress (node) WHERE node <> '';
-CREATE INDEX progress_turn ON progress (turn) WHERE turn <> '';
-CREATE TABLE runs (
-    n BIGINT NOT NULL, ordinal BIGINT NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
-    PRIMARY KEY (n, ordinal)
-);
-CREATE INDEX runs_at ON runs (at, n, ordinal);
-CREATE TABLE inbox (
-    id {text} PRIMARY KEY, kind {text} NOT NULL, session {text} NOT NULL, n BIGINT NOT NULL,
-    ordinal BIGINT NOT NULL, at BIGINT NOT NULL, ready_at BIGINT NOT NULL, body {text} NOT NULL
-);
-CREATE INDEX inbox_kind ON inbox (kind, id);
-CREATE INDEX inbox_ready ON inbox (kind, ready_at, id);
-CREATE INDEX inbox_session ON inbox (session, kind, id) WHERE session <> '';
-CREATE INDEX inbox_report ON inbox (n, ordinal) WHERE kind = 'report';
-CREATE TABLE notes (key {text} PRIMARY KEY, at BIGINT NOT NULL, body {text} NOT NULL)
-"""
-
-KEYS = {
-    "schedules": ("n",),
-    "progress": ("n",),
-    "runs": ("n", "ordinal"),
-    "inbox": ("id",),
-    "notes": ("key",),
-}
-SERIES = ", ".join(f"{'s' if name in COLUMNS['schedules'] else 'p'}.{name}" for name in SERIES_COLUMNS)
-
-_FROM_PROGRESS = "FROM progress p CROSS JOIN schedules s WHERE s.n = p.n"  # CROSS JOIN fixes SQLite's order
-_FROM_SCHEDULES = "FROM schedules s CROSS JOIN progress p WHERE s.n = p.n"
-_TIMED = "wake_at IS NOT NULL AND gate = ''"
-_PRIORITIES = (0, 1, 2)
-_FIRST_WAKES = "SELECT " + ", ".join(  # not min(), for which PostgreSQL may read the whole index
-    f"(SELECT wake_at FROM progress WHERE priority = {p} AND {_TIMED} ORDER BY wake_at LIMIT 1)"
-    for p in _PRIORITIES
-)
-_KEY = itemgetter(0)
+_FROM_STATES = "FROM states p CROSS JOIN schedules s WHERE s.n = p.n"  # CROSS JOIN fixes SQLite's order
+_FROM_SCHEDULES = "FROM schedules s CROSS JOIN states p WHERE s.n = p.n"
+_OWNED = "waits_for = '' AND owner <> '' AND wake_at IS NOT NULL"
+_UNOWNED = "waits_for = '' AND owner = '' AND wake_at IS NOT NULL"
+_RANKS = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
+_NAMED = ", ".join(f"'{status}'" for status in NAMED)
 _LAST = "\U0010ffff"
-_INBOX = ", ".join(COLUMNS["inbox"])
 
 
-def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Slices of a few fixed sizes, so that the statements made for them stay in the driver's cache."""
-    start = 0
-    while left := len(items) - start:
-        size = 100 if left >= 100 else left if left < 10 else left // 10 * 10
-        yield items[start : start + size]
-        start += size
-
-
-def _by_status(where: Filter) -> bool:
-    """Whether the best index for this filter has the status in it."""
-    return not (
-        where.id or where.name or where.boot or where.finished_before or (where.mission and not where.owner)
+def _first(table: str, column: str, condition: str) -> str:
+    """The least value. It is not `min()`, for which PostgreSQL may read the whole index."""
+    return (
+        f"(SELECT {column} FROM {table} WHERE {condition} AND {column} IS NOT NULL ORDER BY {column} LIMIT 1)"
     )
+
+
+_FIRST_WAKES = ", ".join(
+    _first("lines", "first_at", f"waits_for = ? AND ready = {ready}") for ready in (0, 1)
+)
+_OUTLOOK = (
+    f"SELECT {_FIRST_WAKES}, {_first('states', 'expires_at', 'true')}, {_first('waits', 'look_at', 'true')}, "
+    f"{_first('waits', 'cause', 'true')}"
+)
+_IN_LINE = "h.waits_for = v.column1 AND h.owner = v.column2 AND h.priority = v.column3"
 
 
 def marks(count: int) -> str:
     return ", ".join("?" * count)
 
 
-def _values(count: int, width: int) -> str:
+@lru_cache(maxsize=256)
+def values(count: int, width: int) -> str:
     return "VALUES " + ", ".join([f"({marks(width)})"] * count)
 
 
 @lru_cache(maxsize=256)
-def _upsert(table: str, count: int) -> str:
-    columns, key = COLUMNS[table], KEYS[table]
+def upsert(table: str, source: str) -> str:
+    columns, key = TABLES[table].columns, TABLES[table].key
     updates = ", ".join(f"{column} = excluded.{column}" for column in columns[len(key) :])
-    return (
-        f"INSERT INTO {table} ({', '.join(columns)}) {_values(count, len(columns))} "
-        f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
-    )
+    return f"INSERT INTO {table} ({', '.join(columns)}) {source} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
+
+
+def typed(kind: type[R], rows: Sequence[Row]) -> list[R]:
+    return list(map(tuple.__new__, repeat(kind), rows))
+
+
+def _least(*times: object) -> int | None:
+    """SQLite lets a damaged row hold any type, and such a time never comes."""
+    return min((time for time in times if isinstance(time, int)), default=None)
+
+
+def _by_status(where: Filter) -> bool:
+    """Whether the best index for this filter has the status in it, and is in order only within one."""
+    if where.name:
+        return where.by_host or where.owner is not None
+    return not (where.id or where.boot or where.finished_before or (where.mission and not where.owner))
 
 
 class SqlTransaction(ABC):
     """`ports.Transaction`, less what depends on the database.
 
-    Rows go in and out many to a statement. Python gives up the GIL around each call into the database,
-    and beside a busy event loop getting it back takes milliseconds.
+    Rows go in and out many to a statement. Python gives up the GIL around each call into the database, and beside a
+    busy event loop getting it back takes milliseconds.
     """
 
     now: int
     store_now: int
     undisturbed: bool
+    most_parameters = 999  # in one statement
     row_id = "rowid"
     like = "LIKE"  # must ignore ASCII case
+    among = "IN ({})"  # compares with a subquery that is run for each outer row, and then by index
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]: ...
 
     @abstractmethod
-    def series_rows(self, tail: str, parameters: Sequence[Any], *, wait: bool) -> Sequence[Row]:
-        """`SELECT {SERIES} {tail}`, locking the rows if the database needs that."""
-
-    @abstractmethod
-    def lock(self) -> bool: ...
-
-    @abstractmethod
     def allocate(self, count: int) -> Sequence[int]: ...
 
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """A statement that gives no rows. It may be held back until the next query or the commit."""
+        self.query(sql, parameters)
+
+    def select(self, kind: type[R], columns: str, tail: str, parameters: Sequence[Any]) -> list[R]:
+        """`SELECT {columns} {tail}`, as rows of this class. It is for the reads of a tick, which may be made faster."""
+        return typed(kind, self.query(f"SELECT {columns} {tail}", parameters))
+
+    def _series(self, tail: str, parameters: Sequence[Any]) -> list[SeriesRow]:
+        return self.select(SeriesRow, SERIES, tail, parameters)
+
+    def _rows(self, table: str, condition: str, parameters: Sequence[Any]) -> list[Any]:
+        columns = ", ".join(TABLES[table].columns)
+        return typed(
+            TABLES[table].row, self.query(f"SELECT {columns} FROM {table} WHERE {condition}", parameters)
+        )
+
+    def _batches(self, items: Sequence[T], width: int = 1) -> Iterator[Sequence[T]]:
+        """Slices of a few fixed sizes, so that the statements made for them stay in the driver's cache."""
+        start, most = 0, min(100, (self.most_parameters - 9) // width)
+        while left := min(len(items) - start, most):
+            size = left if left < 10 else left // 10 * 10
+            yield items[start : start + size]
+            start += size
+
+    def _tuples(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+        """Rows as `VALUES` clauses, each with its parameters."""
+        for batch in self._batches(rows, len(rows[0])) if rows else ():
+            yield values(len(batch), len(batch[0])), list(chain.from_iterable(batch))
+
+    def _keys(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+        """Values as `IN` clauses, each with its parameters."""
+        for batch in self._batches(keys):
+            yield f"IN ({marks(len(batch))})", batch
+
+    # Writing
+
     def apply(self, changes: Changes) -> None:
-        for table in COLUMNS:
+        for table in TABLES:
             if rows := getattr(changes, table):
                 self.put(table, rows)
-        self._drop_pairs("runs", "<=", changes.trim_runs)
-        self._drop_pairs("runs", "=", changes.drop_runs)
-        self._drop_pairs("inbox", "<=", changes.trim_reports, "AND t.kind = 'report'")
-        for table in ("schedules", "progress", "runs"):
-            self._drop(table, changes.drop_series)
-        self._drop("inbox", changes.drop_inbox)
-        self._drop("notes", changes.drop_notes)
+        for table, pairs, condition in (
+            ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
+            ("runs", changes.drop_runs, "t.ordinal = v.column2"),
+            ("inbox", changes.trim_reports, "t.ordinal <= v.column2 AND t.kind = 'report'"),
+        ):
+            if pairs:
+                self._drop_by_series(table, pairs, condition)
+        for tables, keys in (
+            (("schedules", "states", "runs", "logs"), changes.drop_series),
+            (("waits",), changes.drop_waits),
+            (("accounts",), changes.drop_accounts),
+            (("inbox",), changes.drop_inbox),
+            (("notes",), changes.drop_notes),
+        ):
+            for table in tables if keys else ():
+                for among, batch in self._keys(keys):
+                    self.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} {among}", batch)
+        if changes.lines:
+            self._work_out_lines(list(set(map(tuple, changes.lines))))
 
     def put(self, table: str, rows: Sequence[Row]) -> None:
-        for batch in batches(rows):
-            self.query(_upsert(table, len(batch)), list(chain.from_iterable(batch)))
+        for source, parameters in self._tuples(rows):
+            self.execute(upsert(table, source), parameters)
 
-    def _drop(self, table: str, keys: Sequence[Any]) -> None:
-        for batch in batches(keys) if keys else ():
-            self.query(f"DELETE FROM {table} WHERE {KEYS[table][0]} IN ({marks(len(batch))})", batch)
+    def _drop_by_series(self, table: str, pairs: Sequence[Row], condition: str) -> None:
+        matches = self.among.format(
+            f"SELECT t.{self.row_id} FROM {table} t WHERE t.n = v.column1 AND {condition}"
+        )
+        for source, parameters in self._tuples(pairs):
+            found = f"SELECT d.{self.row_id} FROM ({source}) v CROSS JOIN {table} d WHERE d.{self.row_id} {matches}"
+            self.execute(f"DELETE FROM {table} WHERE {self.row_id} {self.among.format(found)}", parameters)
 
-    def _drop_pairs(self, table: str, compare: str, pairs: Sequence[Row], condition: str = "") -> None:
-        for batch in batches(pairs) if pairs else ():
-            self.query(
-                f"DELETE FROM {table} WHERE {self.row_id} IN (SELECT t.{self.row_id} "
-                f"FROM ({_values(len(batch), 2)}) v CROSS JOIN {table} t "
-                f"WHERE t.n = v.column1 AND t.ordinal {compare} v.column2 {condition})",
-                list(chain.from_iterable(batch)),
+    def _work_out_lines(self, keys: Sequence[Row]) -> None:
+        served = f"(SELECT served FROM accounts WHERE scope = '{OWNER}' || v.column2 AND node = '')"
+        for source, parameters in self._tuples(keys):
+            self.execute(
+                "INSERT INTO lines (waits_for, owner, priority, first_at, served, ready) "
+                f"SELECT v.column1, v.column2, v.column3, {_first('states h', 'wake_at', _IN_LINE)}, "
+                f"coalesce({served}, 0), 0 FROM ({source}) v WHERE true ON CONFLICT (waits_for, owner, priority) "
+                "DO UPDATE SET first_at = excluded.first_at, served = excluded.served, ready = 0",
+                parameters,
             )
+        self.execute("DELETE FROM lines WHERE first_at IS NULL")
 
-    def last_batch(self, key: str) -> str | None:
-        return next((row[2] for row in self.notes([key])), None)
+    def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Any]:
+        key = TABLES[table].key
+        condition = f"({', '.join(key)}) > ({marks(len(key))})" if after else "true"
+        return self._rows(
+            table, f"{condition} ORDER BY {', '.join(key)} LIMIT ?", [*(after or ())[: len(key)], limit]
+        )
 
     # Series
 
-    def _series_in(self, condition: str, values: Sequence[Any]) -> Sequence[Row]:
-        tail = f"{_FROM_SCHEDULES} AND {condition} IN ({{}}) ORDER BY s.n"
-        return [
-            row
-            for batch in batches(values)
-            for row in self.series_rows(tail.format(marks(len(batch))), batch, wait=True)
-        ]
+    def _series_by(self, column: str, keys: Sequence[Any]) -> Sequence[SeriesRow]:
+        found = (
+            self._series(f"{_FROM_SCHEDULES} AND s.{column} {among}", batch)
+            for among, batch in self._keys(keys)
+        )
+        return sorted(chain.from_iterable(found), key=attrgetter("n"))
 
-    def series(self, numbers: Sequence[int]) -> Sequence[Row]:
-        return self._series_in("s.n", numbers)
+    def series(self, numbers: Sequence[int]) -> Sequence[SeriesRow]:
+        return self._series_by("n", numbers)
 
-    def by_id(self, ids: Sequence[str]) -> Sequence[Row]:
-        return self._series_in("s.id", ids)
+    def by_id(self, ids: Sequence[str]) -> Sequence[SeriesRow]:
+        return self._series_by("id", ids)
 
-    def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[Row]:
-        rows: list[Row] = []
-        for batch in batches(list(dict.fromkeys(names))):
-            rows += self.series_rows(
-                f"FROM ({_values(len(batch), 2)}) v CROSS JOIN schedules s CROSS JOIN progress p "
-                "WHERE s.name <> '' AND s.name = v.column1 AND s.owner = v.column2 AND p.n = s.n",
-                list(chain.from_iterable(batch)),
-                wait=True,
-            )
-        return rows
+    def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[SeriesRow]:
+        holders = f"SELECT n FROM schedules WHERE name <> '' AND name = v.column1 AND owner = v.column2 AND status IN ({_NAMED})"
+        return self._for_each(list(dict.fromkeys(names)), holders)
 
-    def _conditions(self, where: Filter) -> tuple[list[str], list[Any]]:
+    def _for_each(self, rows: Sequence[Row], numbers: str, *parameters: Any) -> list[SeriesRow]:
+        """The series whose numbers a subquery gives for each of `rows`, which it knows as `v`."""
+        joined = f"v CROSS JOIN states p CROSS JOIN schedules s WHERE p.n {self.among.format(numbers)} AND s.n = p.n"
+        found = (
+            self._series(f"FROM ({source}) {joined}", [*given, *parameters])
+            for source, given in self._tuples(rows)
+        )
+        return list(chain.from_iterable(found))
+
+    def _conditions(self, where: Filter) -> tuple[str, list[Any]]:
         conditions: list[str] = []
         parameters: list[Any] = []
         for column in ("id", "name", "owner", "mission"):
             if (value := getattr(where, column)) is not None:
-                conditions.append(f"s.{column} <> '' AND s.{column} = ?")
+                conditions.append(f"s.{column} <> '' AND s.{column} = ?" if value else f"s.{column} = ?")
                 parameters.append(value)
+        if where.by_host:
+            conditions.append("s.owner <> '' AND s.lineage = ''")
         if where.boot:
             conditions.append("s.boot = 1")
         if where.finished_before is not None:
@@ -219,122 +258,160 @@ class SqlTransaction(ABC):
             columns = ("id", "name", "session", "prompt")
             conditions.append("(" + " OR ".join(f"s.{c} {self.like} ? ESCAPE '!'" for c in columns) + ")")
             parameters += [pattern] * len(columns)
-        return conditions, parameters
+        return " AND ".join(conditions), parameters
 
-    def find(self, where: Filter, after: int, limit: int, *, wait: bool = True) -> Sequence[Row]:
+    def find(
+        self, where: Filter, after: int, limit: int, *, newest_first: bool = False
+    ) -> Sequence[SeriesRow]:
         statuses = set(where.statuses or (VISIBLE if where.owner else ()))
-        if len(statuses) > 1 and _by_status(where):  # the index is in order only within one status
-            parts = (evolve(where, statuses=[status]) for status in statuses)
-            return sorted(
-                (row for part in parts for row in self.find(part, after, limit, wait=wait)), key=_KEY
-            )[:limit]
+        if len(statuses) > 1 and _by_status(where):
+            part = partial(self.find, after=after, limit=limit, newest_first=newest_first)
+            rows = (row for status in statuses for row in part(evolve(where, statuses=[status])))
+            return sorted(rows, key=attrgetter("n"), reverse=newest_first)[:limit]
         conditions, parameters = self._conditions(where)
-        n = (
-            "s.n + 0" if where.name or where.finished_before else "s.n"
-        )  # `+ 0`: not by way of the primary key
-        order = n if where.finished_before is None else "s.finished_at"
-        tail = f"{_FROM_SCHEDULES} AND {' AND '.join(conditions)} AND {n} > ? ORDER BY {order} LIMIT ?"
-        return self.series_rows(tail, [*parameters, after, limit], wait=wait)
+        loose = where.finished_before or (where.name and not _by_status(where))
+        n = "s.n + 0" if loose else "s.n"  # the `+ 0` keeps the planner off the primary key
+        order = "s.finished_at" if where.finished_before else f"{n} {'DESC' if newest_first else 'ASC'}"
+        tail = f"{_FROM_SCHEDULES} AND {conditions} AND {n} > ? ORDER BY {order} LIMIT ?"
+        return self._series(tail, [*parameters, after, limit])
 
     def count(self, where: Filter, limit: int) -> int:
         conditions, parameters = self._conditions(where)
-        return self._count(f"schedules s WHERE {' AND '.join(conditions)}", parameters, limit)
+        return self._count(f"schedules s WHERE {conditions}", parameters, limit)
 
     def _count(self, source: str, parameters: Sequence[Any], limit: int) -> int:
         return int(
             self.query(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?) t", [*parameters, limit])[0][0]
         )
 
-    def due(self, now: int, limit: int) -> Sequence[Row]:
-        return self.series_rows(
-            f"{_FROM_PROGRESS} AND priority IN {_PRIORITIES} AND wake_at <= ? AND gate = '' "
-            "ORDER BY priority, wake_at LIMIT ?",
-            (now, limit),
-            wait=False,
-        )
-
-    def upcoming(self, limit: int) -> Sequence[Row]:
-        tail = f"{_FROM_PROGRESS} AND priority = ? AND {_TIMED} ORDER BY wake_at LIMIT ?"
-        rows = (
-            row for priority in _PRIORITIES for row in self.series_rows(tail, (priority, limit), wait=False)
-        )
-        return sorted(rows, key=lambda row: row[14])[:limit]
-
-    def next_wake(self) -> int | None:
-        times = self.query(_FIRST_WAKES)[0]
-        return min((time for time in times if isinstance(time, int)), default=None)
-
-    def count_due(self, start: int, end: int, limit: int) -> int:
-        source = f"progress WHERE priority IN {_PRIORITIES} AND gate = '' AND wake_at >= ? AND wake_at < ?"
-        return self._count(source, (start, end), limit)
-
-    def gates(self) -> Sequence[str]:
-        """Hops from each gate to the next in the index, however many series wait at one."""
-        first = "SELECT p.gate FROM progress p WHERE p.gate <> '' {} ORDER BY p.gate LIMIT 1"
-        rows = self.query(
-            f"WITH RECURSIVE hop(gate) AS (SELECT ({first.format('')}) UNION ALL "
-            f"SELECT ({first.format('AND p.gate > hop.gate')}) FROM hop WHERE hop.gate IS NOT NULL) "
-            "SELECT gate FROM hop WHERE gate IS NOT NULL"
-        )
-        return [row[0] for row in rows]
-
-    def waiting(self, gates: Sequence[str], limit: int) -> Sequence[Row]:
-        head = "SELECT w.n FROM progress w WHERE w.gate <> '' AND w.gate = {} ORDER BY w.priority, w.wake_at LIMIT {}"
-        rows: list[Row] = []
-        for batch in batches(gates) if limit == 1 else ([gate] for gate in gates):
-            if limit == 1:
-                firsts, parameters = (
-                    f"SELECT ({head.format('v.column1', 1)}) FROM ({_values(len(batch), 1)}) v",
-                    batch,
-                )
-            else:
-                firsts, parameters = head.format("?", "?"), [*batch, limit]  # type: ignore[list-item]
-            rows += self.series_rows(f"{_FROM_PROGRESS} AND p.n IN ({firsts})", parameters, wait=False)
-        return rows
-
     def leases(self) -> dict[str, int]:
+        rows = self.query("SELECT node, count(*) FROM states WHERE node <> '' GROUP BY node")
+        return {node: count for node, count in rows}  # noqa: C416  # rows may be lists, which mypy's dict() refuses
+
+    def leased(self, node: str, limit: int) -> Sequence[SeriesRow]:
+        return self._series(f"{_FROM_STATES} AND node <> '' AND node = ? LIMIT ?", (node, limit))
+
+    def turns(self, sessions: Sequence[str], *, running: bool = False) -> dict[str, int]:
+        condition = "turn <> '' AND node || '' <> ''" if running else "turn <> ''"
         return {
-            row[0]: row[1]
-            for row in self.query("SELECT node, count(*) FROM progress WHERE node <> '' GROUP BY node")
+            turn: n
+            for among, batch in self._keys(sessions)
+            for turn, n in self.query(f"SELECT turn, n FROM states WHERE {condition} AND turn {among}", batch)
         }
 
-    def leased(self, node: str, limit: int) -> Sequence[Row]:
-        return self.series_rows(
-            f"{_FROM_PROGRESS} AND node <> '' AND node = ? LIMIT ?", (node, limit), wait=False
+    # Queues
+
+    def outlook(self, queue: str) -> Outlook:
+        timed, ready, expires_at, look_at, cause = self.query(_OUTLOOK, (queue, queue))[0]
+        return Outlook(_least(timed, ready), _least(expires_at), _least(look_at), cause is not None)
+
+    def first_wake(self, queue: str) -> int | None:
+        return _least(*self.query(f"SELECT {_FIRST_WAKES}", (queue, queue))[0])
+
+    def lines(self, queues: Sequence[str], now: int, limit: int) -> Sequence[LineRow]:
+        row_id, found = self.row_id, []
+        due = self.among.format(
+            f"SELECT {row_id} FROM lines WHERE waits_for = v.column1 AND ready = 0 AND first_at <= ? "
+            f"ORDER BY first_at LIMIT {MOST_MADE_READY}"
+        )
+        firsts = self.among.format(
+            f"SELECT {row_id} FROM lines WHERE ready = 1 AND waits_for = v.column1 AND priority = r.column1 "
+            "AND first_at + 0 <= ? ORDER BY served, first_at LIMIT ?"
+        )
+        columns = ", ".join(f"l.{column}" for column in LineRow._fields)
+        for source, names in self._tuples([(queue,) for queue in queues]):
+            chosen = f"SELECT l.{row_id} FROM ({source}) v CROSS JOIN lines l WHERE l.{row_id} {due}"
+            self.execute(
+                f"UPDATE lines SET ready = 1 WHERE {row_id} {self.among.format(chosen)}", [*names, now]
+            )
+            tail = f"FROM ({source}) v CROSS JOIN ({_RANKS}) r CROSS JOIN lines l WHERE l.{row_id} {firsts}"
+            found += self.select(LineRow, columns, tail, [*names, now, limit])
+        return found
+
+    def heads(self, lines: Sequence[LineRow], now: int, limit: int) -> Sequence[SeriesRow]:
+        firsts = (
+            f"SELECT h.n FROM states h WHERE {_IN_LINE} AND h.wake_at <= ? ORDER BY h.wake_at, h.n LIMIT ?"
+        )
+        return self._for_each(
+            [(line.waits_for, line.owner, line.priority) for line in lines], firsts, now, limit
         )
 
-    def _select_in(self, select: str, values: Sequence[Any]) -> list[Row]:
-        return [
-            row
-            for batch in batches(values)
-            for row in self.query(f"{select} IN ({marks(len(batch))})", batch)
-        ]
+    def expired(self, now: int, limit: int) -> Sequence[SeriesRow]:
+        return self._series(f"{_FROM_STATES} AND expires_at <= ? ORDER BY expires_at LIMIT ?", (now, limit))
 
-    def turns(self, sessions: Sequence[str], *, running: bool = False) -> Sequence[str]:
-        condition = "turn <> '' AND node || '' <> ''" if running else "turn <> ''"
-        return [
-            row[0]
-            for row in self._select_in(f"SELECT turn FROM progress WHERE {condition} AND turn", sessions)
-        ]
+    def upcoming(self, limit: int) -> Sequence[SeriesRow]:
+        parts = [_OWNED, *(f"{_UNOWNED} AND priority = {rank}" for rank in RANKS)]
+        firsts = " UNION ALL ".join(
+            f"SELECT * FROM (SELECT n, wake_at FROM states WHERE {part} ORDER BY wake_at LIMIT {limit:d}) t"
+            for part in parts
+        )
+        chosen = self.among.format(f"SELECT n FROM ({firsts}) u ORDER BY wake_at LIMIT {limit:d}")
+        return self._series(f"{_FROM_STATES} AND p.n {chosen} ORDER BY p.wake_at + 0, p.n", ())
+
+    def count_due(self, start: int, end: int, limit: int) -> int:
+        parts = (_OWNED, f"{_UNOWNED} AND priority IN {tuple(RANKS)}")
+        due = " UNION ALL ".join(
+            f"SELECT 1 FROM states WHERE {part} AND wake_at >= ? AND wake_at < ?" for part in parts
+        )
+        return self._count(f"({due}) u", (start, end, start, end), limit)
+
+    def count_waiting(self, prefix: str, limit: int) -> int:
+        source = "states WHERE waits_for >= ? AND waits_for < ? AND wake_at IS NOT NULL"
+        return self._count(source, (prefix, prefix + _LAST), limit)
+
+    def _by_key(self, table: str, keys: Sequence[str], condition: str = "true") -> list[Any]:
+        columns, key = ", ".join(TABLES[table].columns), TABLES[table].key[0]
+        found = (
+            self.select(
+                TABLES[table].row, columns, f"FROM {table} WHERE {key} {among} AND {condition}", batch
+            )
+            for among, batch in self._keys(keys)
+        )
+        return list(chain.from_iterable(found))
+
+    def _under(self, table: str, prefix: str, after: str, limit: int, condition: str = "true") -> list[Any]:
+        key = TABLES[table].key[0]
+        within = (
+            f"{key} {'>' if after >= prefix else '>='} ? AND {key} < ? AND {condition} ORDER BY {key} LIMIT ?"
+        )
+        return self._rows(table, within, (max(prefix, after), prefix + _LAST, limit))
+
+    def waits(self, causes: Sequence[str]) -> Sequence[WaitRow]:
+        return self._by_key("waits", causes)
+
+    def waits_under(self, prefix: str, after: str, limit: int) -> Sequence[WaitRow]:
+        return self._under("waits", prefix, after, limit)
+
+    def due_waits(self, now: int, limit: int) -> Sequence[WaitRow]:
+        return self._rows("waits", "look_at <= ? ORDER BY look_at LIMIT ?", (now, limit))
+
+    # Accounts
+
+    def accounts(self, scopes: Sequence[str]) -> Sequence[AccountRow]:
+        return self._by_key("accounts", scopes, "node = ''")
+
+    def accounts_under(self, prefix: str, after: str, limit: int) -> Sequence[AccountRow]:
+        return self._under("accounts", prefix, after, limit, "node = ''")
 
     # Runs
 
-    def runs(self, n: int, before: int | None, limit: int) -> Sequence[Row]:
-        return self.query(
-            "SELECT n, ordinal, at, body FROM runs WHERE n = ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?",
-            (n, 2**62 if before is None else before, limit),
-        )
+    def runs(self, n: int, before: int | None, limit: int) -> Sequence[RunRow]:
+        below = 2**62 if before is None else before
+        return self._rows("runs", "n = ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?", (n, below, limit))
 
-    def all_runs(self, before: Row | None, limit: int) -> Sequence[Row]:
-        return self.query(
+    def all_runs(self, before: RunPosition | None, limit: int) -> Sequence[NamedRunRow]:
+        sql = (
             "SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM runs r CROSS JOIN schedules s "
             "WHERE s.n = r.n AND s.status <> 'destroyed' AND (r.at, r.n, r.ordinal) < (?, ?, ?) "
-            "ORDER BY r.at DESC, r.n DESC, r.ordinal DESC LIMIT ?",
-            (*(before or (2**62, 0, 0)), limit),
+            "ORDER BY r.at DESC, r.n DESC, r.ordinal DESC LIMIT ?"
         )
+        return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), limit)))
 
-    def old_runs(self, before: int, limit: int) -> Sequence[Row]:
-        return self.query("SELECT n, ordinal FROM runs WHERE at < ? ORDER BY at LIMIT ?", (before, limit))
+    def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
+        return typed(
+            RunKey,
+            self.query("SELECT n, ordinal FROM runs WHERE at < ? ORDER BY at LIMIT ?", (before, limit)),
+        )
 
     # Inbox
 
@@ -346,45 +423,32 @@ class SqlTransaction(ABC):
         after: str | None = None,
         newest_first: bool = False,
         limit: int,
-    ) -> Sequence[Row]:
+    ) -> Sequence[EntryRow]:
         compare, order, start = ("<", "DESC", after or _LAST) if newest_first else (">", "ASC", after or "")
-        condition, extra = ("", []) if session is None else ("AND session <> '' AND session = ?", [session])
-        sql = f"SELECT {_INBOX} FROM inbox WHERE kind = ? AND id {compare} ? {condition} ORDER BY id {order} LIMIT ?"
-        rows = (row for kind in kinds for row in self.query(sql, [kind, start, *extra, limit]))
-        return sorted(rows, key=_KEY, reverse=newest_first)[:limit]
+        of_session, extra = ("", []) if session is None else ("AND session <> '' AND session = ?", [session])
+        condition = f"kind = ? AND id {compare} ? {of_session} ORDER BY id {order} LIMIT ?"
+        rows = (row for kind in kinds for row in self._rows("inbox", condition, [kind, start, *extra, limit]))
+        return sorted(rows, key=attrgetter("id"), reverse=newest_first)[:limit]
 
-    def entry(self, entry_id: str) -> Row | None:
-        return next(iter(self.query(f"SELECT {_INBOX} FROM inbox WHERE id = ?", [entry_id])), None)
+    def entry(self, entry_id: str) -> EntryRow | None:
+        return next(iter(self._rows("inbox", "id = ?", [entry_id])), None)
 
-    def ready_entries(self, kind: str, limit: int) -> Sequence[Row]:
-        return self.query(
-            f"SELECT {_INBOX} FROM inbox WHERE kind = ? ORDER BY ready_at, id LIMIT ?", (kind, limit)
-        )
+    def ready_entries(self, kind: str, limit: int) -> Sequence[EntryRow]:
+        return self._rows("inbox", "kind = ? ORDER BY ready_at, id LIMIT ?", (kind, limit))
 
     def count_entries(self, kind: str, limit: int) -> int:
         return self._count("inbox WHERE kind = ?", [kind], limit)
 
     # Notes
 
-    def notes(self, keys: Sequence[str]) -> Sequence[Row]:
-        return self._select_in("SELECT key, at, body FROM notes WHERE key", keys)
+    def notes(self, keys: Sequence[str]) -> Sequence[NoteRow]:
+        return self._by_key("notes", keys)
 
-    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[Row]:
-        return self.query(
-            "SELECT key, at, body FROM notes WHERE key > ? AND key < ? ORDER BY key LIMIT ?",
-            (max(prefix, after), prefix + _LAST, limit),
-        )
+    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[NoteRow]:
+        return self._under("notes", prefix, after, limit)
 
     def old_notes(self, prefixes: Sequence[str], before: int, limit: int) -> Sequence[str]:
         sql = "SELECT key FROM notes WHERE key > ? AND key < ? AND at < ? LIMIT ?"
         return [
-            row[0] for prefix in prefixes for row in self.query(sql, (prefix, prefix + _LAST, before, limit))
+            key for prefix in prefixes for (key,) in self.query(sql, (prefix, prefix + _LAST, before, limit))
         ]
-
-    def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Row]:
-        key = KEYS[table]
-        condition = f"WHERE ({', '.join(key)}) > ({marks(len(key))})" if after else ""
-        return self.query(
-            f"SELECT {', '.join(COLUMNS[table])} FROM {table} {condition} ORDER BY {', '.join(key)} LIMIT ?",
-            [*(after or ())[: len(key)], limit],
-        )

@@ -6,20 +6,28 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from ...kernel import codec
 from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable
-from ...kernel.ports import SERIES_COLUMNS, Row
-from .sql import FORMAT, SCHEMA, SERIES, SqlTransaction
+from ...kernel.state.rows import Row
+from . import schema
+from .schema import FORMAT
+from .sql import R, SqlTransaction, typed
 from .tick_lock import TickLock
 
 APPLICATION_ID = 0x77616B65  # "wake"
 BUSY_TIMEOUT = 5.0
 
-_AS_JSON = f"SELECT json_group_array(json_array({', '.join(SERIES_COLUMNS)})) FROM (SELECT {SERIES} "
+TYPES = {
+    "new_key": "INTEGER PRIMARY KEY AUTOINCREMENT",
+    "key": "INTEGER PRIMARY KEY",
+    "text": "TEXT",
+    "and_n": "",
+}
+
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -28,21 +36,19 @@ class SqliteTransaction(SqlTransaction):
         self.connection = connection
         self.now = self.store_now = now
         self.undisturbed = undisturbed
+        self.most_parameters = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]:
         return self.connection.execute(sql, parameters).fetchall()
 
-    def series_rows(self, tail: str, parameters: Sequence[Any], *, wait: bool) -> Sequence[Row]:
+    def select(self, kind: type[R], columns: str, tail: str, parameters: Sequence[Any]) -> list[R]:
         """Fetched as one JSON value, since sqlite3 gives up the GIL for every column of every row."""
         try:
-            rows: Sequence[Row] = codec.loads(self.query(f"{_AS_JSON}{tail})", parameters)[0][0])
+            rows = codec.loads(self.query(f"{_as_json(columns)} {tail})", parameters)[0][0])
         except (sqlite3.OperationalError, ValueError):  # a damaged row holds what JSON cannot
-            found = self.query(f"SELECT {SERIES} {tail}", parameters)
+            found = self.query(f"SELECT {columns} {tail}", parameters)
             rows = [[_text(value) if isinstance(value, bytes) else value for value in row] for row in found]
-        return rows
-
-    def lock(self) -> bool:
-        return False
+        return typed(kind, rows)
 
     def allocate(self, count: int) -> Sequence[int]:
         last = next(
@@ -52,6 +58,12 @@ class SqliteTransaction(SqlTransaction):
 
 
 _text = partial(bytes.decode, errors="replace")
+
+
+@cache
+def _as_json(columns: str) -> str:
+    names = ", ".join(column.rpartition(".")[2] for column in columns.split(", "))
+    return f"SELECT json_group_array(json_array({names})) FROM (SELECT {columns}"
 
 
 def connect(target: str) -> sqlite3.Connection:
@@ -68,8 +80,7 @@ def connect(target: str) -> sqlite3.Connection:
 
 
 def create_tables(connection: sqlite3.Connection) -> None:
-    types = {"new_key": "INTEGER PRIMARY KEY AUTOINCREMENT", "key": "INTEGER PRIMARY KEY", "text": "TEXT"}
-    for statement in SCHEMA.format(**types).split(";"):
+    for statement in schema.statements(TYPES):
         connection.execute(statement)
     connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
     connection.execute(f"PRAGMA user_version = {FORMAT}")
@@ -168,8 +179,7 @@ class SqliteStore:
     def close(self) -> None:
         with self._mutex:
             self._disconnect()
-        if self._tick_lock:
-            self._tick_lock.release()
+        self.resign()
 
     def _disconnect(self) -> None:
         connections, self._readers = self._readers, []
@@ -204,8 +214,12 @@ class SqliteStore:
             self._version_polled = self._current_writer().execute("PRAGMA data_version").fetchone()[0]
             return bool(self._version_polled != before)
 
-    def lead(self) -> bool:
-        return self._tick_lock is None or self._tick_lock.acquire()
+    def lead(self) -> str | None:
+        return "memory" if self._tick_lock is None else self._tick_lock.acquire()
+
+    def resign(self) -> None:
+        if self._tick_lock:
+            self._tick_lock.release()
 
     def has_leader(self) -> bool:
         return self._tick_lock is not None and self._tick_lock.is_held()

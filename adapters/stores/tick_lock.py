@@ -17,11 +17,12 @@ class TickLock:
         self._patience = 0.05  # outlasts a passing `is_held`; a standby that asks again need not wait
         self._mutex = threading.Lock()
 
-    def acquire(self) -> bool:
+    def acquire(self) -> str | None:
+        """A name for the lock, as `Store.lead` gives, or None if another process holds it."""
         with self._mutex:
             self._held = self._held or self._try(self._patience)
             self._patience = 0.0
-            return self._held is not None
+            return None if self._held is None else str(self._path.stat().st_ino)
 
     def release(self) -> None:
         with self._mutex:

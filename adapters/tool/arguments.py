@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ...kernel import codec, times
-from ...kernel.budget import Budget, whole
+from ...kernel import codec
+from ...kernel.checks import MAX_PROMPT, text, whole
 from ...kernel.errors import InvalidInput, shown, suggestion
-from ...kernel.fields import parse_budget, parse_number
-from ...kernel.schedule import MAX_PROMPT, text
+from ...kernel.model.budget import Budget
+from ...kernel.model.parsing import parse_budget, parse_number
+from ...kernel.time import units
 from .schema import ACTIONS, ARGUMENTS
 
 MAX_CALL = 4 * MAX_PROMPT
@@ -119,10 +120,10 @@ def _minutes(name: str, value: object) -> int:
     if isinstance(value, str):  # it has units of its own, as in "2h"
         with suppress(InvalidInput):
             if value.strip()[-1].isalpha():
-                return times.duration(value, name)
+                return units.duration(value, name)
     elif isinstance(value, int | float) and not isinstance(value, bool):
         if abs(value) <= 36_500 * 1440 and math.isfinite(value):
-            return round(value * times.MINUTE)
+            return round(value * units.MINUTE)
     raise InvalidInput(
         name, f"{shown(value)} is not a number of minutes within 100 years. Give one such as 15."
     )

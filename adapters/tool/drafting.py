@@ -11,12 +11,13 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from ...kernel import codec, times
-from ...kernel.budget import Budget
+from ...kernel import codec
 from ...kernel.errors import InvalidInput
-from ...kernel.fields import fields_of, parse_schedule
-from ...kernel.schedule import Schedule
-from ...kernel.triggers import Cron, Every, Once
+from ...kernel.model.budget import Budget
+from ...kernel.model.parsing import fields_of, parse_schedule
+from ...kernel.model.schedule import Schedule
+from ...kernel.time import units
+from ...kernel.time.triggers import Cron, Every, Once
 from .arguments import Arguments
 from .limits import BUDGETS, Limits, check_within
 
@@ -152,14 +153,14 @@ def _timing(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, 
         )
     fields: dict[str, Any] = {}
     if (period := given.get("repeat_every_minutes")) is not None:
-        if period < times.SECOND:
+        if period < units.SECOND:
             raise InvalidInput("repeat_every_minutes", "it is below 1. Give 1 or more, or null for one run.")
-        fields["interval"] = times.to_timedelta(period)
+        fields["interval"] = units.to_timedelta(period)
     first = given.get("wake_at")
     if (delay := given.get("wake_in_minutes")) is not None:
         if delay < 0:
             raise InvalidInput("wake_in_minutes", "it is negative, which is in the past. Give 1 or more.")
-        first = now + times.to_timedelta(delay)
+        first = now + units.to_timedelta(delay)
     if first is not None:
         trigger = old.trigger if old and not fields else None
         if trigger is not None and not isinstance(trigger, Once | Every):

@@ -5,16 +5,14 @@ from itertools import pairwise
 
 from attrs import frozen
 
-from ...kernel import cron, times
-from ...kernel.budget import Budget, dollars_text, limits_of
 from ...kernel.errors import Conflict, InvalidInput, shown, suggestion
-from ...kernel.rules import definition_of
-from ...kernel.schedule import Mode, Schedule
-from ...kernel.settings import Settings
-from ...kernel.times import DAY, Duration, duration_text
-from ...kernel.triggers import Cron, Once
-from ...kernel.values import Series, Status
-from ..forecast import daily_runs
+from ...kernel.model.budget import Budget, dollars_text, limits_of
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series, Status
+from ...kernel.state.spec import definition_of
+from ...kernel.time import cron, units
+from ...kernel.time.triggers import Cron, Once
+from ...kernel.time.units import DAY, Duration, duration_text
 
 DEFAULT_FLOOR = "1m"
 BUDGETS = ("run_budget", "daily_budget", "total_budget")
@@ -25,12 +23,12 @@ _DAYS_LOOKED_AT = 400  # matching days, which is over a year of any cron
 
 def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
     """Raises `InvalidInput` if two of its runs could be closer together than `floor`."""
-    least, trigger = times.duration(floor, "floor"), schedule.trigger
+    least, trigger = units.duration(floor, "floor"), schedule.trigger
     if isinstance(trigger, Once):
         return
-    rule = f"the floor here is {duration_text(least)} ({least / times.MINUTE:g} min) between runs"
+    rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"
     if not isinstance(trigger, Cron):
-        if (period := times.duration(trigger.period, "interval")) < least:
+        if (period := units.duration(trigger.period, "interval")) < least:
             raise InvalidInput(
                 "interval", f"{duration_text(period)} is too short: {rule}. Repeat less often."
             )
@@ -63,7 +61,7 @@ class Limits:
     def check(self, schedule: Schedule, old: Schedule | None = None) -> None:
         """What an update leaves alone is not checked, since the host may have set it."""
         if old is None or schedule.trigger != old.trigger:
-            check_floor(schedule, times.to_timedelta(self.floor))
+            check_floor(schedule, units.to_timedelta(self.floor))
         monitor = schedule.monitor
         if monitor and monitor not in self.monitors and (old is None or monitor != old.monitor):
             known = (
@@ -101,13 +99,6 @@ def check_edit(series: Series, new: Schedule, floor: Duration = DEFAULT_FLOOR) -
         check_no_looser(new, old)
 
 
-def conversation_of(running: Schedule, settings: Settings) -> str | None:
-    """The one session that a run's schedules may name. A spawned session ends with its run, so it is not."""
-    if running.session is None and running.mode is Mode.MISSION and running.mission:
-        return settings.mission_session(running.mission)
-    return running.session
-
-
 def is_open(series: Series) -> bool:
     """Whether it has a run still to start. A one-shot that is running now has none."""
     return series.status in UNFINISHED and series.remaining != 0
@@ -124,7 +115,7 @@ def check_open(series: Series) -> None:
 
 def check_no_looser(new: Schedule, old: Schedule) -> None:
     """For a series that the host made. The owner's default budget does not bind it, so its own terms must."""
-    rates = (daily_runs(definition_of(schedule).rules) for schedule in (new, old))
+    rates = (spec.trigger.rate(spec.hours) for spec in (definition_of(new).spec, definition_of(old).spec))
     repeats = isinstance(old.trigger, Once) and not isinstance(new.trigger, Once)
     changes = {
         "make it run more often": repeats or any(now > before for now, before in zip(*rates, strict=True)),

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
-from ...kernel.schedule import Mode, Schedule, Target
-from ...kernel.values import Run, Series, Status
+from ...kernel.model.schedule import Mode, Schedule, Target
+from ...kernel.model.snapshots import Run, Series, Status
 from ..display.views import describe, local, next_times, relative
 from ..forecast import Forecast
 from .arguments import Arguments

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...kernel.schedule import Priority, Target
-from ...kernel.times import duration_text
+from ...kernel.model.schedule import Priority, Target
+from ...kernel.time.units import duration_text
 
 NAME = "schedule"
 ACTIONS = ("create", "list", "update", "pause", "resume", "cancel")

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 from attrs import frozen
 
+from ...actors.api.scheduler import Scheduler
 from ...actors.host import log
-from ...actors.scheduler import Scheduler
-from ...kernel import times
-from ...kernel.budget import Budget
+from ...kernel.checks import label
 from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, StoreError, WakefulError, shown
-from ...kernel.schedule import Schedule, Shape, label
-from ...kernel.times import Duration
-from ...kernel.triggers import Once
-from ...kernel.values import Series
-from ...kernel.wake import Wake
+from ...kernel.model.budget import Budget
+from ...kernel.model.schedule import Schedule, Shape
+from ...kernel.model.snapshots import Series
+from ...kernel.model.wake import Wake
+from ...kernel.time import units
+from ...kernel.time.triggers import Once
+from ...kernel.time.units import Duration
 from ..display.views import local, next_times
 from ..forecast import forecast_in
 from . import drafting, replies, schema
@@ -30,7 +31,6 @@ from .limits import (
     check_no_looser,
     check_open,
     check_within,
-    conversation_of,
     is_open,
 )
 
@@ -72,12 +72,12 @@ class ScheduleTool:
         monitors: Iterable[str] | None = None,
     ) -> None:
         budgets: dict[str, Any] = dict(zip(BUDGETS, (run_budget, daily_budget, total_budget), strict=True))
-        Schedule(Once(times.EPOCH), "checks the budgets", **budgets)
+        Schedule(Once(units.EPOCH), "checks the budgets", **budgets)
         if isinstance(monitors, str):
             raise InvalidInput("monitors", f"{shown(monitors)} is one name. Give a list of names.")
         self.scheduler = scheduler
         self._limits = Limits(
-            times.duration(floor, "floor", least=times.MINUTE),
+            units.duration(floor, "floor", least=units.MINUTE),
             {name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
             tuple(scheduler.monitors if monitors is None else monitors),
         )
@@ -136,16 +136,15 @@ class ScheduleTool:
     def _bind(self, session: str, tz: str, owner: str | None, parent: str | None) -> None:
         self.session = label("session", session or "") or ""
         self.owner = label("owner", owner) or self.session
-        self.tz = times.zone(tz).key
+        self.tz = units.zone(tz).key
         self.parent = parent or None
 
     async def _caller(self) -> Caller:
-        scheduler = self.scheduler
-        owner = await scheduler.run_owner(self.parent)
-        if owner is None or (series := await scheduler.run_series(self.parent)) is None:
+        if (run := await self.scheduler.enclosing_run(self.parent)) is None:
             return Caller(self.owner, self.session, self.tz)
-        session = conversation_of(series.schedule, scheduler.settings)
-        return Caller(owner, session, self.tz, in_run=True, scout=series.schedule.shape is Shape.SCOUT)
+        return Caller(
+            run.owner, run.conversation, self.tz, in_run=True, scout=run.series.schedule.shape is Shape.SCOUT
+        )
 
     async def _create(self, given: Arguments, caller: Caller) -> ToolResult:
         schedule = drafting.draft(given, caller, self._limits, self.scheduler.clock.now())
@@ -241,11 +240,11 @@ class ScheduleTool:
                 f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one."
             )
         if caller.in_run and series.last_run_at is not None and new.trigger != series.schedule.trigger:
-            earliest = series.last_run_at + times.to_timedelta(self._limits.floor)
+            earliest = series.last_run_at + units.to_timedelta(self._limits.floor)
             if any(moment < earliest for moment in next_times(new, self.scheduler.clock.now(), 1)):
                 raise InvalidInput(
                     "when",
-                    f"the floor here is {times.duration_text(self._limits.floor)} between runs, so the next "
+                    f"the floor here is {units.duration_text(self._limits.floor)} between runs, so the next "
                     f"cannot come before {local(earliest, self.tz)}. Give a later time.",
                 )
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from attrs import evolve
 
-from ...kernel.record import BROKEN
-from ...kernel.values import EntryKind, Health, Status
+from ...kernel.model.snapshots import EntryKind, Health, Status
+from ...kernel.state.series import BROKEN
 from . import budgets, form, health, inbox, openapi, overview, schedules, stream
 from .routing import Call, Operation, Param
 

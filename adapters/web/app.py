@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.routing import Route
 
-from ...actors.scheduler import Scheduler
+from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import WakefulError
 from .api import OPERATIONS
 from .auth import NO_AUTH, Auth, Token, guard_of

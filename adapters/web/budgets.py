@@ -3,8 +3,8 @@
 from operator import attrgetter
 
 from ...kernel.errors import InvalidInput
-from ...kernel.fields import parse_budget
-from ...kernel.values import Balance
+from ...kernel.model.parsing import parse_budget
+from ...kernel.model.snapshots import Balance
 from .routing import Call, Page, page
 
 
@@ -23,4 +23,6 @@ async def set_budget(call: Call) -> Balance:
     ceilings = {name: parse_budget(call[name], name) for name in ("daily", "total") if call[name] is not None}
     if not ceilings:
         raise InvalidInput("daily", 'give it, or total, or both. "unlimited" lifts a ceiling.')
-    return await call.scheduler.budgets.set(call["scope"], **ceilings)
+    return await call.scheduler.budgets.set(
+        call["scope"], daily=ceilings.get("daily"), total=ceilings.get("total")
+    )

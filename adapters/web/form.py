@@ -2,8 +2,8 @@
 
 from attrs import fields_dict, frozen
 
-from ...kernel.fields import FIELDS, TRIGGERS
-from ...kernel.schedule import Schedule
+from ...kernel.model.options import OPTIONS, TRIGGERS
+from ...kernel.model.schedule import Schedule
 from .routing import Call, Param
 
 
@@ -13,7 +13,7 @@ def _choices(name: str) -> list[str]:
 
 
 SCHEDULE_FIELDS = [
-    Param(name, field.kind, field.help, choices=_choices(name), most=10**9) for name, field in FIELDS.items()
+    Param(name, field.kind, field.help, choices=_choices(name), most=10**9) for name, field in OPTIONS.items()
 ]
 
 

@@ -6,9 +6,9 @@ import anyio
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.responses import Response
 
-from ...actors.scheduler import Scheduler
+from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import WakefulError
-from ...kernel.values import Health
+from ...kernel.model.snapshots import Health
 from .replies import Refusal, json_reply
 from .routing import Call
 

@@ -3,7 +3,7 @@
 from functools import partial
 from operator import attrgetter
 
-from ...kernel.values import Entry
+from ...kernel.model.snapshots import Entry
 from .routing import Call, Page, page
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from ...kernel.values import Balance, Event, Health, Outcome
+from ...kernel.model.snapshots import Balance, Event, Health, Outcome
 
 _LATENESS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600)
 _DURATION = (0.1, 1, 5, 15, 60, 300, 900, 1800, 3600)

@@ -10,9 +10,9 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import attrs
 
-from ...kernel.budget import DIMENSIONS, Budget
-from ...kernel.schedule import Schedule
-from ...kernel.values import Series
+from ...kernel.model.budget import DIMENSIONS, Budget
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series
 from .form import SCHEDULE_FIELDS
 from .routing import Operation, Page, Param
 

@@ -6,8 +6,8 @@ from itertools import islice
 
 from attrs import frozen
 
-from ...kernel import timing
-from ...kernel.values import Balance, Entry, EntryKind, Health, Run, Series
+from ...kernel.model.snapshots import Balance, Entry, EntryKind, Health, Run, Series
+from ...kernel.rules import timing
 from ..display.views import describe
 from .health import trouble
 from .routing import Call

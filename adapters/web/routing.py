@@ -10,12 +10,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from ...actors.scheduler import Scheduler
+from ...actors.api.scheduler import Scheduler
 from ...kernel import codec
-from ...kernel.budget import whole
+from ...kernel.checks import text, whole
 from ...kernel.errors import InvalidInput, shown, suggestion
-from ...kernel.fields import parse_number
-from ...kernel.schedule import text
+from ...kernel.model.parsing import parse_number
 from ..display.views import view
 from .replies import Refusal, json_reply
 from .site import Site

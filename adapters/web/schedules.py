@@ -9,10 +9,10 @@ import anyio.to_thread
 from attrs import evolve, frozen
 
 from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
-from ...kernel.fields import parse_schedule
-from ...kernel.schedule import Schedule
-from ...kernel.times import instant
-from ...kernel.values import Run, Series, Status
+from ...kernel.model.parsing import parse_schedule
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Run, Series, Status
+from ...kernel.time.units import instant
 from ..display.views import describe, next_times
 from ..forecast import Forecast, forecast_in
 from ..routines import parse_routines

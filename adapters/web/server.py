@@ -11,8 +11,8 @@ from urllib.parse import quote
 import anyio
 import uvicorn
 
-from ...actors.scheduler import Scheduler
-from ...kernel.budget import whole
+from ...actors.api.scheduler import Scheduler
+from ...kernel.checks import whole
 from ...kernel.errors import WakefulError
 from .app import create_app
 

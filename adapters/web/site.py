@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import anyio
 
+from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
-from ...actors.scheduler import Scheduler
-from ...kernel.times import zone
+from ...kernel.time.units import zone
 from .metrics import Metrics
 from .replies import Refusal
 

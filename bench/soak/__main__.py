@@ -14,7 +14,7 @@ from pathlib import Path
 
 import anyio
 
-from wakeful.kernel.times import duration as parse_duration
+from wakeful.kernel.time.units import duration as parse_duration
 
 from ..places import KINDS, open_place
 from . import real_time, report, virtual_time

@@ -6,7 +6,7 @@ from itertools import count
 from random import Random
 
 from wakeful import open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 from wakeful.actors.virtual_clock import VirtualClock
 
 from ..places import Place

@@ -7,7 +7,7 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying, resist, taking
 from wakeful import Conflict, Cron, Every, Once, Result, RetryLater, Schedule, open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 
 
 async def test_four_workers_on_one_store_run_each_occurrence_once(store, clock):

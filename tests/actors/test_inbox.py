@@ -3,7 +3,7 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying, taking
 from wakeful import Budget, Conflict, Every, NotFound, Once, Schedule, SessionBusy, open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 
 
 async def test_each_target_goes_to_its_own_place(store, clock):

@@ -23,17 +23,10 @@ from wakeful import (
     StoreError,
     open_scheduler,
 )  # fmt: skip
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 from wakeful.adapters.stores import store_at
 
 KEEP_ALL = {"history_runs": 10**6, "history_age": "3650d", "max_unmetered_calls": None}
-
-
-@pytest.fixture(params=["schedules.db", "queue.json", "postgres"])
-def store(request, tmp_path):
-    return (
-        request.getfixturevalue("postgres_url") if request.param == "postgres" else tmp_path / request.param
-    )
 
 
 class Witness:

@@ -3,7 +3,7 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying
 from wakeful import Budget, Conflict, Every, InvalidInput, Once, OverBudget, Result, Schedule, open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 
 
 def spending(clock, usd, *, steps=1, each=0):
@@ -173,7 +173,7 @@ async def test_what_a_run_creates_inherits_its_owner_and_budget_to_a_bounded_dep
 
     async def behaviour(wake):
         try:
-            await scheduler.add(Schedule(Once(clock.now()), "copy", owner="someone else"))
+            await scheduler.add(Schedule(Once(clock.now()), "copy"))
         except Conflict as error:
             refusals.append(str(error))
         await wake.spend(usd=1)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, taking
 from wakeful import Budget, Conflict, Every, Schedule, StoreUnavailable, open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 from wakeful.adapters.stores import store_at
 from wakeful.kernel.errors import CommitUnknown
 
@@ -72,9 +72,9 @@ async def test_an_unanswered_commit_is_neither_stranded_nor_applied_twice(store,
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE progress SET state = '{oops' WHERE n = 2",
-        "UPDATE progress SET state = x'ff00fe' WHERE n = 2",
-        'UPDATE progress SET state = \'[null,null,null,["soon","soon"]]\' WHERE n = 2',
+        "UPDATE states SET state = '{oops' WHERE n = 2",
+        "UPDATE states SET state = x'ff00fe' WHERE n = 2",
+        'UPDATE states SET state = \'[null,null,null,["soon","soon"]]\' WHERE n = 2',
         'UPDATE schedules SET rules = \'{"cron": "61 * * * *"}\' WHERE n = 2',
         "UPDATE schedules SET metadata = 'not json' WHERE n = 2",
     ],
@@ -102,7 +102,7 @@ async def test_a_command_that_commits_while_the_timer_polls_is_not_missed(store,
         def changed(self):
             if self.lose is None:  # as though a commit had come back during this call
                 self.lose = []
-                scheduler._root.timer.stir()
+                scheduler._root.timer.tick_soon()
                 return False
             return self.store.changed()
 
@@ -144,7 +144,7 @@ async def test_a_reservation_that_was_lost_with_a_damaged_series_holds_nobody_up
         await clock.advance(2)
         await crash(scheduler)
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE progress SET state = '{oops' WHERE n = 1")
+        database.execute("UPDATE states SET state = '{oops' WHERE n = 1")
     async with open_scheduler(path, agent, clock=clock):
         await clock.advance(120)
     assert agent.seconds() == [1, 60]

@@ -8,7 +8,7 @@ import pytest
 from attrs import evolve
 
 from wakeful import Budget, Conflict, Cron, Every, InvalidInput, Once, Schedule, StoreError, open_scheduler
-from wakeful.actors.scheduler import crash
+from wakeful.actors.api.scheduler import crash
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.transfer import export_store, import_store
 from wakeful.kernel.ports import Changes

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful import Cron, InvalidInput, Schedule
-from wakeful.kernel.timing import upcoming
+from wakeful.kernel.rules.timing import upcoming
 
 CASES = json.loads((Path(__file__).parent.parent / "cases/cron-fire-times.json").read_text())
 

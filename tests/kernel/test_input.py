@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule
-from wakeful.kernel import times
-from wakeful.kernel.fields import FIELDS, fields_of, parse_budget, parse_schedule, split_command
-from wakeful.kernel.rules import definition_of, schedule_of
-from wakeful.kernel.wake import is_silent, quoted
+from wakeful.kernel.model.options import OPTIONS
+from wakeful.kernel.model.parsing import fields_of, parse_budget, parse_schedule, split_command
+from wakeful.kernel.model.wake import is_silent, quoted
+from wakeful.kernel.state.spec import definition_of, schedule_of
+from wakeful.kernel.time import units
 
 NOW = datetime(2031, 3, 8, 17, tzinfo=UTC)
 SEEDED = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -75,10 +76,10 @@ def test_a_bad_interval_is_refused(bad):
 )
 def test_any_duration_is_refused_or_reads_back_from_its_text(value):
     try:
-        micros = times.duration(value, "d")
+        micros = units.duration(value, "d")
     except InvalidInput:
         return
-    assert times.duration(times.duration_text(micros), "d") == micros
+    assert units.duration(units.duration_text(micros), "d") == micros
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_a_schedule_survives_the_store_and_the_parser(schedule):
 
 
 def test_every_option_has_a_field():
-    assert set(FIELDS) - set(fields_of(FULL)) == {"interval", "at", "heartbeat", "start", "slowest"}
+    assert set(OPTIONS) - set(fields_of(FULL)) == {"interval", "at", "heartbeat", "start", "slowest"}
 
 
 def test_an_edit_changes_only_what_it_names():
@@ -195,7 +196,7 @@ JSON = st.recursive(
 
 
 @SEEDED
-@given(st.sampled_from([None, FULL]), st.dictionaries(st.sampled_from(list(FIELDS)), JSON, max_size=2))
+@given(st.sampled_from([None, FULL]), st.dictionaries(st.sampled_from(list(OPTIONS)), JSON, max_size=2))
 def test_any_fields_are_refused_or_can_be_stored(base, fields):
     try:
         schedule = parse_schedule(

@@ -11,20 +11,26 @@ from typing import Any
 
 from attrs import evolve
 
-from ....actors.books import commands, history, settling
+from ....actors.books import settling
 from ....actors.books.books import Books
 from ....actors.books.tick import ASK_STOP
-from ....kernel import codec, lifecycle, times
+from ....actors.transactions import commands
+from ....kernel import codec
+from ....kernel.checks import choice, label
 from ....kernel.errors import Conflict, InvalidInput, shown
-from ....kernel.fields import FIELDS, TRIGGERS, parse_schedule
-from ....kernel.firing import Ending
-from ....kernel.ports import Row
-from ....kernel.record import ACTIVE, ARCHIVED, BROKEN, COMPLETED, DESTROYED, PAUSED, Occurrence, Record
-from ....kernel.rules import definition_of, schedule_of
-from ....kernel.schedule import Schedule, choice, label
-from ....kernel.showing import DAMAGE
-from ....kernel.times import maybe_datetime, to_datetime, to_micros
-from ....kernel.values import Outcome, Status
+from ....kernel.model.options import OPTIONS, TRIGGERS
+from ....kernel.model.parsing import parse_schedule
+from ....kernel.model.schedule import Schedule
+from ....kernel.model.snapshots import Outcome, Status
+from ....kernel.record import Record
+from ....kernel.rules import history, lifecycle
+from ....kernel.rules.admission import Occurrence
+from ....kernel.rules.results import Ending
+from ....kernel.state.rows import DAMAGE, Row
+from ....kernel.state.series import ACTIVE, ARCHIVED, BROKEN, COMPLETED, DESTROYED, PAUSED
+from ....kernel.state.spec import definition_of, schedule_of
+from ....kernel.time import units
+from ....kernel.time.units import maybe_datetime, to_datetime, to_micros
 from .items import count_in, fields_in, repeat_of
 from .stamps import TIME_KEYS, Aspects, aspects_of
 
@@ -33,13 +39,13 @@ _JCODE_KEYS = {
     *("id", "context", "created_at", "task_description", "working_dir", "git_branch"),
     *("additional_context", "relevant_files", "repeat", "target"),
 }
-_MEANINGFUL = (*FIELDS, *_JCODE_KEYS, "status", "scheduled_for")
+_MEANINGFUL = (*OPTIONS, *_JCODE_KEYS, "status", "scheduled_for")
 
 
 def _time(books: Books, holder: dict[str, Any], key: str, tz: object = None) -> int | None:
     if (value := holder.get(key)) is None:
         return None
-    return to_micros(times.instant(value, key, times.zone(tz or "UTC").key, to_datetime(books.now)))
+    return to_micros(units.instant(value, key, units.zone(tz or "UTC").key, to_datetime(books.now)))
 
 
 def _next_time(books: Books, item: dict[str, Any]) -> int | None:
@@ -157,7 +163,7 @@ def edit(books: Books, row: Row, item: Any, edited: Aspects) -> None:
     if (old := _recovered(books, row)) is None:
         record = add(books, row[0], row[1], item, row[2])
         if last := books.tx.runs(record.n, None, 1):
-            record.rows, record.seq = last[0][1], books.now // times.SECOND  # past any key that it has used
+            record.rows, record.seq = last[0][1], books.now // units.SECOND  # past any key that it has used
         return
     redefined = edited.definition or edited.time or edited.remaining
     schedule, status = _schedule(books, item, old, edited), _status(item)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from ....actors.books.books import Books
 from ....kernel.errors import Conflict, InvalidInput, shown
-from ....kernel.ports import Row, Transaction
-from ....kernel.record import BROKEN
+from ....kernel.ports import Transaction
 from ....kernel.settings import Settings
+from ....kernel.state.rows import Row
+from ....kernel.state.series import BROKEN
 from . import changing
 from .index import LISTED, Index
 from .items import KEPT, extras_in, id_in, made_up_id

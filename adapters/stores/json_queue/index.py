@@ -9,7 +9,7 @@ from attrs import asdict, define, fields
 
 from ....kernel import codec
 from ....kernel.ports import COLUMNS, Changes
-from ....kernel.record import ACTIVE, BROKEN, PAUSED
+from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
 from ..sqlite import SqliteTransaction, connect, create_tables
 
 LISTED = (ACTIVE, PAUSED, BROKEN)  # the statuses of the series that the queue file lists

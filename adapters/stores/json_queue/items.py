@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ....kernel import codec
-from ....kernel.budget import whole
+from ....kernel.checks import label, whole
 from ....kernel.errors import InvalidInput, StoreError, shown
-from ....kernel.fields import ALIASES, FIELDS, TRIGGERS, parse_number
-from ....kernel.schedule import label
+from ....kernel.model.options import ALIASES, OPTIONS, TRIGGERS
+from ....kernel.model.parsing import parse_number
 from .files import REBUILD, asks_for_rebuild, digest_of
 from .stamps import STAMP, TIME_KEYS
 
 KEPT = "item:"  # note of what a series' item held besides its schedule, by the series' id
-OWN_KEYS = frozenset((*FIELDS, *ALIASES))
+OWN_KEYS = frozenset((*OPTIONS, *ALIASES))
 SESSION_KEYS = {"session": "session_id", "spawn": "parent_session_id", "ambient": "session_id"}
 
 _TARGETS = {"session": "resume", "spawn": "spawn", "ambient": "ambient"}

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from ....kernel import codec
-from ....kernel.fields import fields_of
-from ....kernel.ports import Filter, Row, Transaction
-from ....kernel.record import BROKEN, PAUSED, Record, read_record
-from ....kernel.rules import schedule_of
-from ....kernel.schedule import Target
-from ....kernel.showing import DAMAGE
-from ....kernel.times import MINUTE, to_datetime
+from ....kernel.model.parsing import fields_of
+from ....kernel.model.schedule import Target
+from ....kernel.ports import Filter, Transaction
+from ....kernel.record import Record, read_record
+from ....kernel.state.rows import DAMAGE, Row
+from ....kernel.state.series import BROKEN, PAUSED
+from ....kernel.state.spec import schedule_of
+from ....kernel.time.units import MINUTE, to_datetime
 from .index import LISTED
 from .items import KEPT, SESSION_KEYS, details_of, task_of
 from .stamps import STAMP, stamp_for

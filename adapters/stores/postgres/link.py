@@ -16,7 +16,7 @@ from psycopg import pq
 from psycopg.adapt import Transformer
 
 from ....kernel.errors import StoreError, StoreUnavailable, TryAgain
-from ....kernel.ports import Row
+from ....kernel.state.rows import Row
 from .address import Address
 
 # Error codes, or their classes.

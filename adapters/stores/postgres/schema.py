@@ -1,7 +1,8 @@
 """Creating and migrating the tables, in one transaction and one node at a time."""
 
 from ....kernel.errors import StoreError
-from ..sql import FORMAT, SCHEMA
+from ..schema import FORMAT
+from ..sql import SCHEMA
 from .address import Address
 from .link import Link
 

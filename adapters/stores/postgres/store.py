@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 
 from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain
-from ....kernel.ports import Row
+from ....kernel.state.rows import Row
 from . import listening, schema
 from .address import parse_address
 from .link import Link

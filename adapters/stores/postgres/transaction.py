@@ -12,7 +12,8 @@ from typing import Any
 
 from ....kernel import codec
 from ....kernel.errors import StoreUnavailable, TryAgain
-from ....kernel.ports import COLUMNS, Changes, Row
+from ....kernel.ports import COLUMNS, Changes
+from ....kernel.state.rows import Row
 from ..sql import KEYS, SCHEMA, SERIES, SqlTransaction
 from .link import Link
 

@@ -7,7 +7,7 @@ import pytest
 from tests.adapters.cli.history import play
 from wakeful import Every, Schedule
 from wakeful.adapters.cli import listing
-from wakeful.kernel.fields import FIELDS
+from wakeful.kernel.model.options import OPTIONS
 
 POLL = "schedule create --name poll --interval 15m --message 'poll CI'"
 
@@ -26,7 +26,7 @@ def test_create_confirms_the_id_the_trigger_three_times_and_the_cost(cli):
 
 def test_every_field_is_a_flag(cli):
     text = cli("schedule create --help").stdout
-    assert [name for name in FIELDS if f"--{name.replace('_', '-')}" not in text] == []
+    assert [name for name in OPTIONS if f"--{name.replace('_', '-')}" not in text] == []
 
 
 def test_flags_become_the_schedule(cli):

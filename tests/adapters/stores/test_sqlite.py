@@ -10,7 +10,7 @@ import pytest
 from wakeful import StoreError
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.stores.contract import TransactionContract
-from wakeful.adapters.stores.sql import FORMAT
+from wakeful.adapters.stores.schema import FORMAT
 from wakeful.adapters.stores.sqlite import SqliteStore, SqliteTransaction
 from wakeful.kernel.errors import StoreUnavailable
 from wakeful.kernel.ports import COLUMNS, Changes

@@ -3,7 +3,7 @@ import sys
 
 from tests.adapters.web.hosting import BEARER, in_thread
 from wakeful import Every, Schedule
-from wakeful.kernel.fields import FIELDS
+from wakeful.kernel.model.options import OPTIONS
 
 
 async def test_the_document_and_the_form_have_every_field_of_a_schedule(api):
@@ -12,9 +12,9 @@ async def test_the_document_and_the_form_have_every_field_of_a_schedule(api):
     assert (
         list(document["components"]["schemas"]["ScheduleFields"]["properties"])
         == list(choices)
-        == list(FIELDS)
+        == list(OPTIONS)
     )
-    assert all(choices[name] for name, field in FIELDS.items() if field.kind == "choice")
+    assert all(choices[name] for name, field in OPTIONS.items() if field.kind == "choice")
     assert choices["monitor"] == ["disk"]
 
 

@@ -1,6 +1,6 @@
 from tests.adapters.web.hosting import scope_of
 from wakeful.adapters.web.routing import MAX_BODY
-from wakeful.kernel.fields import FIELDS, TRIGGERS
+from wakeful.kernel.model.options import OPTIONS, TRIGGERS
 
 GOOD = b'{"interval": "1h", "prompt": "x"}'
 
@@ -68,7 +68,7 @@ async def test_an_odd_value_in_any_one_field_of_a_good_schedule_is_never_a_serve
         [[]],
         {"usd": []},
     ]
-    for name in FIELDS:
+    for name in OPTIONS:
         for value in odd:
             fields = ({} if name in TRIGGERS else {"interval": "1h"}) | {"prompt": "x", name: value}
             for path in ("/api/preview", "/api/schedules"):

@@ -1,0 +1,1 @@
+"""What a host holds: the scheduler, and its inbox, budgets and turns."""

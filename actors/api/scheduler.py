@@ -1,0 +1,312 @@
+"""The handle that a host holds."""
+
+import builtins
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from attrs import evolve, fields_dict
+
+from ...kernel.checks import choice, label, text, whole
+from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import EnclosingRun, Event, Health, Run, Series, Status
+from ...kernel.ports import Filter
+from ...kernel.state.series import BROKEN
+from ...kernel.state.showing import run_position
+from ...kernel.time.triggers import Once
+from ...kernel.time.units import aware, to_micros
+from ..events import EventStream
+from ..root import Root
+from ..transactions import commands, declare, lookup, queries
+from ..transactions.commands import Command
+from ..transactions.work import UnitOfWork
+from .budgets import Budgets
+from .inbox import Inbox
+from .paging import pages
+from .references import Ref, author, reference
+from .turns import Turn, open_turn
+
+CHUNK = 2000
+MAX_CONTEXT = 32 * 1024
+
+
+class Scheduler:
+    """Made by `open_scheduler`. A change is durable when its method returns.
+
+    Methods raise `InvalidInput`, `NotFound`, `Conflict` or `StoreError`, and then change nothing.
+
+    A series is given as itself, its id or its name. With `owner`, no other owner's series is found. Without it, a name
+    means a series that has no owner or that the host made, and never one that an agent made.
+    """
+
+    def __init__(self, root: Root) -> None:
+        self._root = root
+        root.pool.scheduler = self
+        self._writer = root.writer
+        self.inbox = Inbox(root.writer)
+        self.budgets = Budgets(root.writer)
+        self.clock = root.host.clock
+        self.settings = root.host.settings
+        self.store_name = root.host.store.name
+        self.monitors = tuple(root.host.monitors)
+
+    @property
+    def role(self) -> str:
+        """`ticker` if it fires, `standby` while another process does, `manager` if it has no agent."""
+        return self._root.role()
+
+    @property
+    def problem(self) -> str | None:
+        """Why this scheduler is not working, if it is not."""
+        return self._root.problem()
+
+    # Changing series
+
+    async def add(self, schedule: Schedule, *, by_agent: bool = False, parent: str | None = None) -> Series:
+        """Adds a series, or updates in place the one that has this name and owner.
+
+        `by_agent` puts it under its owner's quota and default budget. Inside a run, or given a run's key
+        as `parent`, it also takes that run's owner and draws on its budgets. Another owner is then refused.
+        """
+        return (await self.add_many([schedule], by_agent=by_agent, parent=parent))[0]
+
+    async def add_many(
+        self, schedules: Iterable[Schedule], *, by_agent: bool = False, parent: str | None = None
+    ) -> builtins.list[Series]:
+        """All are checked first. They are then saved 2,000 to a transaction, so firing goes on meanwhile."""
+        if not isinstance(schedules, Iterable):
+            raise InvalidInput("schedules", "it takes a list of them. For one, use add.")
+        given = builtins.list(schedules)
+        for schedule in given:
+            if not isinstance(schedule, Schedule) or schedule.monitor:
+                self._check(schedule, by_agent=by_agent)
+        who = author(self._writer, by_agent, parent)
+        add = partial(declare.declare, author=who)
+        if len(given) > CHUNK and who.is_host:
+            doubtful = [
+                s
+                for s in given[CHUNK:]
+                if isinstance(s.trigger, Once) or s.until or s.run_budget or s.active_hours
+            ]
+            for start in range(0, len(doubtful), CHUNK):
+                await self._writer.read(
+                    partial(add, schedules=doubtful[start : start + CHUNK], rehearse=True)
+                )
+        added: builtins.list[Series] = []
+        for start in range(0, len(given), CHUNK):
+            added += await self._writer.write(partial(add, schedules=given[start : start + CHUNK]))
+        return added
+
+    async def update(
+        self,
+        series: Ref,
+        schedule: Schedule | Callable[[Schedule], Schedule] | None = None,
+        /,
+        *,
+        owner: str | None = None,
+        by_agent: bool = False,
+        **changes: Any,
+    ) -> Series:
+        """Takes a whole schedule, a function of the stored one, or changes such as `prompt="..."`.
+
+        A priority that is set `by_agent`, or inside a run, counts only among its owner's series.
+        """
+        for name in changes.keys() - fields_dict(Schedule).keys():
+            raise InvalidInput(
+                name, f"a schedule has no such option.{suggestion(name, fields_dict(Schedule))}"
+            )
+
+        if schedule is not None and not callable(schedule):
+            self._check(schedule)
+
+        def changed(old: Schedule) -> Schedule:
+            new = schedule(old) if callable(schedule) else schedule or old
+            new = evolve(new, **changes) if changes else new
+            return new if new.monitor == old.monitor else self._check(new)
+
+        whole_new = isinstance(schedule, Schedule) and not changes
+        change = self._check(schedule) if whole_new else changed
+        where = reference(self._writer, series, owner, by_agent)
+        return await self._writer.write(partial(declare.update, reference=where, change=change))
+
+    async def pause(self, series: Ref, *, owner: str | None = None) -> Series:
+        """Stops firing. A run in progress goes on."""
+        return await self._apply(commands.pause, series, owner)
+
+    async def resume(self, series: Ref, *, owner: str | None = None) -> Series:
+        return await self._apply(commands.resume, series, owner)
+
+    async def cancel(self, series: Ref, *, owner: str | None = None, parent: str | None = None) -> Series:
+        """Archives the series. Its history stays, and its name is free.
+
+        Its run is interrupted, unless the call comes from inside that run, or gives its key as `parent`.
+        """
+        return await self._apply(commands.cancel, series, owner, parent)
+
+    async def destroy(self, series: Ref, *, owner: str | None = None) -> None:
+        """Deletes the series and its history, and interrupts its run."""
+        await self._writer.write(partial(commands.destroy, reference=reference(self._writer, series, owner)))
+
+    async def run_now(self, series: Ref, *, context: str | None = None, owner: str | None = None) -> str:
+        """Asks for one extra run, even if the series is paused or completed, and returns that run's key."""
+        context = text("context", context, MAX_CONTEXT) if context else None
+        where = reference(self._writer, series, owner)
+        return await self._writer.write(partial(commands.run_now, reference=where, context=context))
+
+    async def pause_mission(self, mission: str) -> builtins.list[Series]:
+        return await self._apply_to_mission(commands.pause, mission)
+
+    async def resume_mission(self, mission: str) -> builtins.list[Series]:
+        return await self._apply_to_mission(commands.resume, mission)
+
+    async def cancel_mission(self, mission: str) -> builtins.list[Series]:
+        return await self._apply_to_mission(commands.cancel, mission)
+
+    def turn(self, session: str) -> AbstractAsyncContextManager[Turn]:
+        """Marks a session as in mid-turn, for every process, after waiting for any wake in it."""
+        return open_turn(self._root, label("session", session) or "")
+
+    # Reading
+
+    async def get(self, series: Ref, *, owner: str | None = None) -> Series:
+        where = reference(self._writer, series, owner)
+        return await self._writer.read(lambda work: queries.show_row(work, lookup.look_up(work, where)))
+
+    async def named(self, name: str, *, owner: str | None = None) -> Series | None:
+        """The series that declaring this name and owner would update, if there is one."""
+        key = label("name", name) or "", label("owner", owner) or ""
+
+        def read(work: UnitOfWork) -> Series | None:
+            return next((queries.show_row(work, row) for row in work.tx.by_name([key])), None)
+
+        return await self._writer.read(read)
+
+    async def list(
+        self,
+        *,
+        status: Status | str | Iterable[Status | str] | None = None,
+        owner: str | None = None,
+        mission: str | None = None,
+        search: str | None = None,
+        limit: int | None = None,
+        after: Ref | None = None,
+    ) -> builtins.list[Series]:
+        """Oldest first. `after` is the last series of the page before, or its cursor, id or name."""
+        wanted = [status] if isinstance(status, str) else status or ()
+        statuses = [BROKEN if each == BROKEN else choice(Status, "status", each).value for each in wanted]
+        where = Filter(
+            statuses=[*statuses, BROKEN] if Status.PAUSED in statuses else statuses,
+            owner=label("owner", owner),
+            mission=label("mission", mission),
+            search=text("search", search, 200) if search else None,
+        )
+
+        first = reference(self._writer, after.cursor if isinstance(after, Series) else after or "", owner)
+
+        def page(work: UnitOfWork, last: Series | None, size: int) -> builtins.list[Series]:
+            start = first._replace(text=last.cursor) if last else first
+            position = queries.position(work, start) if start.text else 0
+            return [queries.show_row(work, row) for row in work.tx.find(where, position, size)]
+
+        return await pages(self._writer, page, limit)
+
+    async def runs(
+        self,
+        series: Ref | None = None,
+        *,
+        owner: str | None = None,
+        limit: int | None = None,
+        after: Run | str | None = None,
+    ) -> builtins.list[Run]:
+        """Newest first, runs in progress included. `after` is the page before's last run, or its cursor."""
+        if series is None and owner is not None:
+            raise InvalidInput("owner", "it says whose series is meant. Name the series too.")
+        where = None if series is None else reference(self._writer, series, owner)
+
+        def page(work: UnitOfWork, last: Run | None, size: int) -> builtins.list[Run]:
+            start = last or after
+            cursor = start.cursor if isinstance(start, Run) else start
+            return queries.runs(work, where, run_position(cursor) if cursor else None, size)
+
+        return await pages(self._writer, page, limit)
+
+    async def running(self) -> builtins.list[Run]:
+        """The runs in progress, on every node."""
+        return await self._writer.read(queries.running)
+
+    async def upcoming(self, limit: int = 20) -> builtins.list[Series]:
+        """The series that the timer will look at first."""
+        size = whole(limit, "limit", most=10_000)
+        return await self._writer.read(lambda b: [queries.show_row(b, row) for row in b.tx.upcoming(size)])
+
+    async def due_between(self, edges: Sequence[datetime], *, limit: int = 1000) -> builtins.list[int]:
+        """How many series are next due between each edge and the next, each counted up to `limit`."""
+        spans = builtins.list(pairwise(to_micros(aware(edge, "edges")) for edge in edges))
+        return await self._writer.read(lambda b: [b.tx.count_due(start, end, limit) for start, end in spans])
+
+    async def status(self) -> Health:
+        store, role, problem = self._root.host.store, self.role, self.problem
+
+        def read(work: UnitOfWork) -> Health:
+            led = role == "ticker" or store.has_leader()
+            return queries.health(work, shared=store.shared, led=led, role=role, problem=problem)
+
+        return await self._writer.read(read)
+
+    async def enclosing_run(self, parent: str | None = None) -> EnclosingRun | None:
+        """The run that the caller is inside, or the one with the key `parent`."""
+        who = author(self._writer, parent=parent)
+        return await self._writer.read(partial(queries.enclosing_run, author=who)) if who.run_key else None
+
+    def events(self, *, buffer: int = 1000) -> EventStream:
+        """What this process commits from now on. Use it in `async with`, or drop it when done."""
+        stream = EventStream(self._root.hub, whole(buffer, "buffer", least=1))
+        self._root.hub.streams.add(stream)
+        return stream
+
+    def observe(self, observer: Callable[[Event], object]) -> Callable[[], None]:
+        """Calls `observer` with every event, on the event loop, until the function returned is called."""
+        self._root.hub.observers.append(observer)
+        return partial(self._root.hub.observers.remove, observer)
+
+    def _check(self, schedule: object, *, by_agent: bool = False) -> Schedule:
+        if not isinstance(schedule, Schedule):
+            raise InvalidInput(
+                "schedule", f"{shown(schedule)} is not one. Use Schedule(Every('15m'), 'a prompt')."
+            )
+        monitor = schedule.monitor
+        if by_agent and isinstance(monitor, tuple):
+            raise InvalidInput(
+                "monitor", "an agent cannot give a command. Name a monitor that the host registered."
+            )
+        if isinstance(monitor, str) and self._root.host.agent is not None and monitor not in self.monitors:
+            known = (
+                f"Registered: {', '.join(self.monitors) or 'none'}. Give a command as a list of arguments."
+            )
+            raise InvalidInput("monitor", f"{shown(monitor)} is not a registered monitor. {known}")
+        return schedule
+
+    async def _apply(
+        self, command: Command, series: Ref, owner: str | None, parent: str | None = None
+    ) -> Series:
+        where = reference(self._writer, series, owner, parent=parent)
+        return await self._writer.write(partial(commands.apply, command=command, reference=where))
+
+    async def _apply_to_mission(self, command: Command, mission: str) -> builtins.list[Series]:
+        name = label("mission", mission) or ""
+        work = partial(commands.apply_to_mission, command=command, mission=name, author=author(self._writer))
+        changed: builtins.list[Series] = []
+        after: int | None = 0
+        while after is not None:
+            page, after = await self._writer.write(partial(work, after=after))
+            changed += page
+        return changed
+
+
+async def crash(scheduler: Scheduler) -> None:
+    """For tests: stops a scheduler as `kill -9` would. Nothing more is saved, and its store is let go."""
+    await scheduler._root.crash()

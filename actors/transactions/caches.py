@@ -1,0 +1,212 @@
+"""A unit of work's notes, accounts and queues. Each is read once, and written back by `flush` if it has changed."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from ...kernel.ports import Changes, Transaction
+from ...kernel.rules import ledger, waiting
+from ...kernel.state.accounts import OWNER, SERIES, STORE, Account, account_row, read_account
+from ...kernel.state.notes import Note, NoteKind
+from ...kernel.state.rows import AccountRow, NoteRow, WaitRow
+from ...kernel.state.series import SeriesState
+from ...kernel.state.waits import Queue, read_queue, wait_row
+from ...kernel.time.units import DAY
+
+T = TypeVar("T")
+
+PAGE = 1000
+
+
+class Notes:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._rows: dict[str, NoteRow | None] = {}
+        self._changed: set[str] = set()
+
+    def fetch(self, kind: NoteKind[Any], subjects: Iterable[str]) -> None:
+        """Reads ahead, in one query."""
+        if keys := list({kind.prefix + subject for subject in subjects} - self._rows.keys()):
+            self._rows |= dict.fromkeys(keys) | {row.key: row for row in self._tx.notes(keys)}
+
+    def exists(self, kind: NoteKind[Any], subject: str = "") -> bool:
+        """Whether there is such a note, even a damaged one."""
+        if (key := kind.prefix + subject) not in self._rows:
+            self.fetch(kind, [subject])
+        return self._rows[key] is not None
+
+    def get(self, kind: NoteKind[T], subject: str = "") -> Note[T] | None:
+        row = self._rows[kind.prefix + subject] if self.exists(kind, subject) else None
+        return row and kind.read(row)
+
+    def each(self, kind: NoteKind[T]) -> Iterator[Note[T]]:
+        """All of a kind, as of the last flush."""
+        after = ""
+        while rows := self._tx.notes_under(kind.prefix, after, PAGE):
+            yield from filter(None, map(kind.read, rows))
+            if len(rows) < PAGE:
+                return
+            after = rows[-1].key
+
+    def put(self, kind: NoteKind[T], subject: str, value: T, at: int | None = None) -> None:
+        row = kind.row(subject, self._tx.now if at is None else at, value)
+        self._rows[row.key] = row
+        self._changed.add(row.key)
+
+    def drop(self, kind: NoteKind[Any], subject: str = "") -> None:
+        self._rows[key := kind.prefix + subject] = None
+        self._changed.add(key)
+
+    def flush(self, changes: Changes) -> None:
+        for key in self._changed:
+            if (row := self._rows[key]) is None:
+                changes.drop_notes.append(key)
+            else:
+                changes.notes.append(row)
+        self._changed.clear()
+
+
+class Accounts:
+    """Every account comes out on the present day. Get one again after a flush before changing it."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+        self._loaded: dict[str, Account] = {}
+        self._stored: dict[str, AccountRow] = {}
+        self._in_use: dict[str, Account] = {}
+
+    def fetch(self, scopes: Iterable[str]) -> None:
+        """Reads ahead, in one query."""
+        if missing := list(set(scopes) - self._loaded.keys()):
+            rows, now = {row.scope: row for row in self._tx.accounts(missing)}, self._tx.now
+            for scope in missing:
+                account = self._loaded[scope] = read_account(scope, row := rows.get(scope))
+                if row is None or account.ledger.day != now // DAY:  # a new day alone is not worth a write
+                    ledger.start_day(account, now)
+                    row = account_row(account, now)
+                self._stored[scope] = row
+
+    def get(self, scope: str) -> Account:
+        if (account := self._in_use.get(scope)) is None:
+            if scope not in self._loaded:
+                self.fetch([scope])
+            account = self._in_use[scope] = self._loaded[scope]
+        return account
+
+    def start_afresh(self, scope: str) -> Account:
+        account = self._loaded[scope] = self._in_use[scope] = read_account(scope, None)
+        ledger.start_day(account, self._tx.now)
+        self._stored[scope] = AccountRow(scope, "", 0, 0, "")
+        return account
+
+    def own(self, series: SeriesState) -> Account:
+        if series.ledger is None:
+            return self.get(SERIES + series.id)
+        account = Account(SERIES + series.id, series.ledger, series.spec.ceilings)
+        if series.ledger.day != self._tx.now // DAY:
+            ledger.start_day(account, self._tx.now)
+        return account
+
+    def drawn_on(self, series: SeriesState | None, scopes: list[str] | None) -> list[Account]:
+        """Every account that a run draws on, from its series' own to the store's."""
+        store = self._in_use.get(STORE) or self.get(STORE)
+        if series is not None and scopes is None:
+            return [self.own(series), store]
+        accounts = [] if series is None else [self.own(series)]
+        for scope in scopes or ():
+            account = self.get(scope)
+            by_agent = (series is None or series.lineage) and scope.startswith(OWNER)
+            accounts.append(account.as_agents_see_it() if by_agent else account)
+        accounts.append(store)
+        return accounts
+
+    def serve(self, owner: str) -> None:
+        """Notes that an owner has had a turn."""
+        store = self._in_use.get(STORE) or self.get(STORE)
+        (self._in_use.get(OWNER + owner) or self.get(OWNER + owner)).served = store.served = store.served + 1
+
+    def store_damage(self) -> str | None:
+        """What is wrong with the store's own account: empty if nothing is, and None if it was not read."""
+        return self._loaded[STORE].damage if STORE in self._loaded else None
+
+    def flush(self, changes: Changes) -> None:
+        for scope, account in self._in_use.items():
+            row, stored = account_row(account, self._tx.now), self._stored[scope]
+            if not account.damage and (row.body != stored.body or row.served != stored.served):
+                self._stored[scope] = row
+                changes.accounts.append(row)
+        self._in_use.clear()
+
+
+class Queues:
+    """As a container, it holds the causes for which a queue exists."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self.may_exist = True  # false spares every look-up
+        self.changed = False
+        self._tx = tx
+        self._loaded: dict[str, Queue | None] = {}
+        self._stored: dict[str, WaitRow | None] = {}
+        self._in_use: set[str] = set()
+        self._to_open: dict[str, bool] = {}
+
+    def __bool__(self) -> bool:
+        return self.may_exist
+
+    def __contains__(self, cause: object) -> bool:
+        return self.get(str(cause)) is not None
+
+    def fetch(self, causes: Iterable[str]) -> None:
+        """Reads ahead, in one query."""
+        if missing := list(set(causes) - self._loaded.keys()):
+            self._loaded |= dict.fromkeys(missing)
+            self._stored |= dict.fromkeys(missing)
+            for row in self._tx.waits(missing) if self.may_exist else ():
+                self._loaded[row.cause], self._stored[row.cause] = read_queue(row), row
+
+    def adopt(self, row: WaitRow) -> Queue | None:
+        if row.cause not in self._loaded:
+            self._loaded[row.cause], self._stored[row.cause] = read_queue(row), row
+        return self.get(row.cause)
+
+    def get(self, cause: str) -> Queue | None:
+        if cause not in self._loaded:
+            self.fetch([cause])
+        if (queue := self._loaded[cause]) is not None:
+            self._in_use.add(cause)
+        return queue
+
+    def under(self, prefix: str) -> Iterator[Queue]:
+        """Those whose cause starts with `prefix`, as of the last flush."""
+        after = ""
+        while rows := self._tx.waits_under(prefix, after, PAGE):
+            yield from filter(None, map(self.adopt, rows))
+            after = rows[-1].cause
+
+    def put(self, queue: Queue) -> None:
+        self._loaded[queue.cause], self.may_exist = queue, True
+        self._in_use.add(queue.cause)
+
+    def drop(self, cause: str) -> None:
+        self._loaded[cause] = None
+        self._in_use.add(cause)
+
+    def open(self, cause: str, *, widen: bool = False) -> None:
+        """Opens the cause's queue at the next flush, if it has one by then."""
+        self._to_open[cause] = widen or self._to_open.get(cause, False)
+
+    def flush(self, changes: Changes) -> None:
+        if self._to_open and self.may_exist:
+            self.fetch(self._to_open)
+            for cause, widen in self._to_open.items():
+                if (queue := self.get(cause)) is not None:
+                    waiting.open_queue(queue, widen=widen)
+        for cause in self._in_use:
+            row = wait_row(queue) if (queue := self._loaded[cause]) else None
+            if row != self._stored[cause]:
+                self._stored[cause], self.changed = row, True
+                if row is None:
+                    changes.drop_waits.append(cause)
+                else:
+                    changes.waits.append(row)
+        self._to_open.clear()
+        self._in_use.clear()

@@ -1,0 +1,169 @@
+"""Turning due series into runs. The series advances here, before anything is delivered."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+from attrs import Factory, define
+
+from ...kernel import codec
+from ...kernel.model.wake import Wake
+from ...kernel.rules import admission, overlap, waiting
+from ...kernel.rules.admission import Conditions, Occurrence, Post, Skip, Start
+from ...kernel.rules.overlap import Overlap
+from ...kernel.rules.results import Settlement
+from ...kernel.rules.waiting import Wait
+from ...kernel.state import notes, waits
+from ...kernel.state.accounts import OWNER, STORE, shared_scopes
+from ...kernel.state.damage import parents_left_in
+from ...kernel.state.rows import SeriesRow
+from ...kernel.state.runs import RunState
+from ...kernel.state.series import SeriesState
+from . import damage, faults, queues
+from .messages import Claim, Probe
+from .work import UnitOfWork
+
+LEAST_BATCH, MAX_BATCH = 16, 256
+
+
+@define
+class Round:
+    """One pass over the front of the queue for a slot, and what came of it."""
+
+    conditions: Conditions
+    node: str
+    free: int  # slots that are left
+    turns: int  # series that this node has taken from that queue
+    claims: list[tuple[Claim, Wake]] = Factory(list)
+    probes: list[Probe] = Factory(list)
+    out_of_slots: bool = False
+
+
+def claim(work: UnitOfWork, round_: Round) -> None:
+    """Starts as many due series as there are slots, and deals with those on the way that need none."""
+    size = min(max(round_.free, LEAST_BATCH), MAX_BATCH)
+    lines = queues.fronts(work, [waits.SLOT], size)[waits.SLOT]
+    order = waiting.in_turn(lines, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now))
+    picks = list(islice(order, size))
+    _read_ahead(work, [row for row, _ in picks], round_.conditions)
+    for row, favoured in picks:
+        if row.n in work.dropped:
+            continue
+        if (series := work.adopt(row)) is None:
+            damage.set_aside(work, row)
+            continue
+        if favoured:
+            series.favoured = True
+        faults.guarded(work, _consider, series, round_)
+        round_.turns += 1
+        if round_.out_of_slots or (not round_.turns % LEAST_BATCH and work.out_of_time()):
+            break
+
+
+def _read_ahead(work: UnitOfWork, rows: Sequence[SeriesRow], conditions: Conditions) -> None:
+    """Reads all that admission will ask about these series, in one query for each kind of thing."""
+    scopes, sessions = {STORE, OWNER} if rows else set(), set()
+    for row in rows:
+        if row.owner or row.mission:
+            scopes.update(shared_scopes(row.lineage and parents_left_in(row), row.mission, row.owner))
+        if row.session or row.mission:
+            sessions.add(row.session or work.settings.mission_session(row.mission))
+    work.accounts.fetch(scopes)
+    if work.queues.may_exist:
+        causes = [waits.RESERVED + scope for scope in scopes] + [
+            waits.SESSION + session for session in sessions
+        ]
+        work.queues.fetch(causes)
+    if sessions:
+        _read_turns(work, list(sessions), conditions)
+
+
+def _read_turns(work: UnitOfWork, sessions: list[str], conditions: Conditions) -> None:
+    changed = {series.n: series.turn for series in work.unflushed()}
+    conditions.turns = {session: n for session, n in work.tx.turns(sessions).items() if n not in changed}
+    conditions.turns |= {turn: n for n, turn in changed.items() if turn}
+    for row in work.tx.notes([notes.HOST_TURN.prefix + session for session in sessions]):
+        if (note := notes.HOST_TURN.read(row)) and note.at > work.now:
+            conditions.host_turns[note.subject] = note.at
+
+
+def _consider(work: UnitOfWork, series: SeriesState, round_: Round) -> None:
+    out, occurrence = Settlement(), None
+    if series.waits_for:  # it has joined a queue since its row was read
+        return
+    if series.spec.unknown:
+        queues.join(work, series, admission.unknown_here(series))
+        work.unreadable = True
+    elif series.lease is None or _lease_is_free(work, series, round_, out):
+        occurrence = admission.next_occurrence(series, round_.conditions, out)
+    if occurrence is not None:
+        _decide(work, series, occurrence, round_, out)
+    elif series.called_for and not series.waits_for:
+        waiting.leave(series)
+    work.save(series, out)
+
+
+def _lease_is_free(work: UnitOfWork, series: SeriesState, round_: Round, out: Settlement) -> bool:
+    if (wake_at := series.wake_at()) is None or wake_at > work.now:
+        return False
+    lease, verdict = series.lease, overlap.check(series, work.now, out)
+    if verdict is Overlap.ASK and lease is not None:
+        round_.probes.append(Probe(series.n, lease.seq, lease.session or ""))
+    return verdict is Overlap.NONE
+
+
+def _decide(
+    work: UnitOfWork, series: SeriesState, occurrence: Occurrence, round_: Round, out: Settlement
+) -> None:
+    conditions, scopes = round_.conditions, series.scopes()
+    accounts = work.accounts.drawn_on(series, scopes)
+    if series.spec.posted and (kind := admission.entry_kind(series)) not in conditions.entries:
+        conditions.entries[kind] = work.tx.count_entries(kind.value, work.settings.max_waiting_entries)
+    decision = admission.admit(series, occurrence, accounts, conditions)
+    if type(decision) is Start:
+        if round_.free:
+            run = admission.start(series, occurrence, decision, accounts, conditions, round_.node)
+            run.scopes = scopes
+            _hand_over(work, series, run, round_)
+        round_.out_of_slots = not round_.free
+    elif type(decision) is Post:
+        entry_id = work.new_entry_id()
+        entry = admission.post(series, occurrence, decision, accounts, conditions, entry_id, out)
+        work.post(entry, series, entry_id=entry_id)
+        work.accounts.serve(series.owner)
+    elif type(decision) is Skip:
+        admission.skip(series, occurrence, decision, work.now, out)
+    elif type(decision) is Wait:
+        if decision.cause in (series.called_for or ()):
+            conditions.stalled.add(decision.cause)
+        work.unreadable |= decision.cause.startswith(waits.ACCOUNT)
+        queues.join(work, series, decision)
+
+
+def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, round_: Round) -> None:
+    spec, key = series.spec, f"{series.id}:{run.seq}"
+    wake = Wake(
+        series.id,
+        key,
+        series.prompt,
+        run.session or "",
+        series.name or None,
+        run.due,
+        spec.tz,
+        spec.target,
+        series.session or None if spec.spawns else None,
+        series.owner or None,
+        series.mission or None,
+        spec.shape,
+        run.attempt,
+        codec.loads(series.metadata) if series.metadata else {},
+        run.context,
+        series.last_reply if spec.carry_reply else None,
+    )
+    claim = Claim(
+        series.n, run.seq, run.attempt, run.ordinal, run.scopes, spec, key, run.asked, series.baseline
+    )
+    round_.claims.append((claim, wake))
+    round_.free -= 1
+    work.accounts.serve(series.owner)
+    if work.events is not None:
+        work.tell("started", series, run)

@@ -1,0 +1,84 @@
+"""Pausing, resuming, cancelling, destroying and running a series."""
+
+from collections.abc import Callable
+
+from ...kernel.model.snapshots import Series
+from ...kernel.ports import Filter
+from ...kernel.rules import lifecycle
+from ...kernel.rules.results import Settlement
+from ...kernel.rules.trust import HOST, Author
+from ...kernel.state import notes
+from ...kernel.state.series import UNFINISHED, SeriesState
+from . import damage
+from .lookup import Reference, look_up, readable
+from .queries import show, show_row
+from .work import UnitOfWork
+
+Command = Callable[[UnitOfWork, SeriesState, Author], None]
+
+_PAGE = 500
+_EVERY_ORDINAL = 2**62
+
+
+def pause(work: UnitOfWork, series: SeriesState, author: Author = HOST) -> None:
+    _save(work, series, "paused", lifecycle.pause(series, work.now))
+
+
+def resume(work: UnitOfWork, series: SeriesState, author: Author = HOST) -> None:
+    _save(work, series, "resumed", lifecycle.resume(series, work.now))
+
+
+def cancel(work: UnitOfWork, series: SeriesState, author: Author = HOST) -> None:
+    """A run that cancels its own series is left to finish, since it has yet to give its answer."""
+    result = lifecycle.cancel(series, work.now)
+    if series.lease is None or series.key(series.lease) != author.run_key:
+        interrupt(work, series)
+    _save(work, series, "cancelled", result)
+
+
+def interrupt(work: UnitOfWork, series: SeriesState) -> None:
+    """Asks the node on which the series' run is alive to stop it."""
+    if series.node and series.lease is not None:
+        work.notes.put(notes.STOP, f"{series.node}:{series.key(series.lease)}", None)
+
+
+def _save(work: UnitOfWork, series: SeriesState, event: str, result: Settlement | None = None) -> None:
+    work.save(series, result)
+    work.tell(event, series)
+    work.needs_tick = True
+
+
+def apply(work: UnitOfWork, command: Command, reference: Reference) -> Series:
+    series = readable(work, look_up(work, reference))
+    command(work, series, reference.author)
+    return show(work, series)
+
+
+def apply_to_mission(
+    work: UnitOfWork, command: Command, mission: str, author: Author, after: int
+) -> tuple[list[Series], int | None]:
+    """One page of a mission's unfinished series, and where the next page starts."""
+    rows = work.tx.find(Filter(mission=mission, statuses=UNFINISHED), after, _PAGE)
+    for series in filter(None, map(work.checked, rows)):
+        command(work, series, author)
+    return [show_row(work, row) for row in rows], rows[-1].n if rows else None
+
+
+def destroy(work: UnitOfWork, reference: Reference) -> None:
+    """A series with a live run stays, hidden, until the run is settled, so its spend is not lost."""
+    row = look_up(work, reference)
+    work.changes.trim_reports.append((row.n, _EVERY_ORDINAL))
+    if (series := work.checked(row)) is None:
+        return damage.discard(work, row)
+    lifecycle.destroy(series, work.now)
+    interrupt(work, series)
+    work.changes.trim_runs.append((series.n, series.ordinal))
+    _save(work, series, "destroyed")
+
+
+def run_now(work: UnitOfWork, reference: Reference, context: str | None) -> str:
+    series = readable(work, look_up(work, reference))
+    key = series.key(lifecycle.ask_to_run(series, context, work.now))
+    work.save(series)
+    work.needs_tick = True
+    return key

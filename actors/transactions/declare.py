@@ -1,0 +1,230 @@
+"""Adding a series and changing its schedule. Every way in, the JSON queue's file included, comes through here."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ...kernel import codec
+from ...kernel.errors import Conflict, InvalidInput, shown
+from ...kernel.model.budget import Usage
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series
+from ...kernel.ports import Filter
+from ...kernel.rules import lifecycle, status, trust, waiting
+from ...kernel.rules.trust import HOST, Author
+from ...kernel.state import notes, waits
+from ...kernel.state.accounts import SERIES, STORE, Account, Ledger, shared_scopes
+from ...kernel.state.damage import ledger_left_in, parents_left_in
+from ...kernel.state.rows import DAMAGE, SeriesRow
+from ...kernel.state.runs import read_run
+from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState, stored_as
+from ...kernel.state.spec import Definition, definition_of, schedule_of
+from . import damage
+from .lookup import Reference, look_up, parent_of, readable
+from .queries import show
+from .work import UnitOfWork
+
+Holder = SeriesState | SeriesRow  # of a name; a row if it cannot be read
+
+
+def declare(
+    work: UnitOfWork, schedules: Sequence[Schedule], author: Author, *, rehearse: bool = False
+) -> list[Series]:
+    """Adds each schedule, or updates the series that has its name.
+
+    A rehearsal raises the same errors inside a read transaction.
+    """
+    parent = (row := parent_of(work, author)) and readable(work, row)
+    lineage = trust.lineage_of(author, parent, work.settings)
+    if parent is not None:
+        schedules = [trust.inherit(schedule, parent) for schedule in schedules]
+        _share_ledger(work, parent)
+    holders = _holders(work, [(each.name, each.owner or "") for each in schedules if each.name])
+    work.accounts.fetch(
+        scope
+        for each in schedules
+        if each.run_budget
+        for scope in shared_scopes(None, each.mission, each.owner)
+    )
+    numbers = iter(range(-len(schedules), 0) if rehearse else work.tx.allocate(len(schedules)))
+    salt, shown_as = os.urandom(6).hex(), []
+    for index, schedule in enumerate(schedules):
+        definition = definition_of(schedule)
+        try:
+            series = _replace(work, holders.get((definition.name, definition.owner)), definition, author)
+            if series is None:
+                # Ids rise with time, so that adding many touches few pages. The salt keeps them apart.
+                series_id = (
+                    f"{'sched' if definition.spec.once else 'recur'}_{(work.now >> 10) + index:011x}{salt}"
+                )
+                series = add(work, next(numbers), series_id, definition, lineage)
+        except InvalidInput as error:
+            if len(schedules) > 1 and schedule.name:
+                raise InvalidInput(error.field, f"{error.problem} (In {shown(schedule.name)}.)") from None
+            raise
+        if definition.name:
+            holders[definition.name, definition.owner] = series
+        shown_as.append((series, schedule))
+    return [show(work, series, schedule) for series, schedule in shown_as]
+
+
+def _holders(work: UnitOfWork, names: list[tuple[str, str]]) -> dict[tuple[str, str], Holder]:
+    return {
+        (row.name, row.owner): work.checked(row) or row for row in (work.tx.by_name(names) if names else ())
+    }
+
+
+def _replace(work: UnitOfWork, holder: Holder | None, new: Definition, author: Author) -> SeriesState | None:
+    """The holder of a name with its new definition, or None if a new series is to have the name."""
+    if holder is None or (isinstance(holder, SeriesState) and holder.definition().same_as(new)):
+        return holder
+    trust.check_name_reuse(holder, author)
+    if isinstance(holder, SeriesRow):
+        return repair(work, holder, new, author)
+    if trust.takes_name(holder, author):
+        holder.name = ""
+        work.save_definition(holder)
+        return None
+    return redefine(work, holder, new, author)
+
+
+def add(
+    work: UnitOfWork, n: int, series_id: str, definition: Definition, lineage: str = "", *, since: int = 0
+) -> SeriesState:
+    """With `since`, a time in the past, what has fallen due from then on fires once. If it raises, nothing changed."""
+    series = lifecycle.create(n, series_id, definition, work.now, lineage, since)
+    if lineage:
+        _check_quota(work, series.owner)
+    _check_run_budget(work, series, definition)
+    work.save(series)
+    work.tell("added", series)
+    if definition.spec.max_lateness is not None:
+        work.needs_tick = True
+    elif series.fire_at is not None and (work.earliest is None or series.fire_at < work.earliest):
+        work.earliest = series.fire_at
+    return series
+
+
+def update(
+    work: UnitOfWork, reference: Reference, change: Schedule | Callable[[Schedule], Schedule]
+) -> Series:
+    row = look_up(work, reference)
+    if isinstance(change, Schedule) and work.checked(row) is None:
+        return show(work, repair(work, row, definition_of(change), reference.author))
+    series = readable(work, row)
+    lifecycle.check_changeable(series)
+    schedule = change if isinstance(change, Schedule) else change(schedule_of(series.definition()))
+    return show(work, redefine(work, series, definition_of(schedule), reference.author), schedule)
+
+
+def check_identity(work: UnitOfWork, new: Definition, old: Holder | None) -> None:
+    """Raises if a series would get another owner, or a name that is taken."""
+    if old is not None and new.owner != old.owner:
+        raise InvalidInput("owner", "it cannot be changed. Create a new series for the other owner.")
+    if new.name and (old is None or new.name != old.name):
+        work.flush()
+        for row in work.tx.by_name([(new.name, new.owner)]):
+            raise Conflict(
+                f"Another series is named {shown(new.name)}: {row.id}. Choose another name, or cancel that one."
+            )
+
+
+def redefine(
+    work: UnitOfWork, series: SeriesState, new: Definition, author: Author = HOST, *, since: int = 0
+) -> SeriesState:
+    """Raises before it changes anything, unless it revives an agent's series past its owner's quota."""
+    if series.definition().same_as(new):
+        return series
+    check_identity(work, new, series)
+    if new.spec.run_budget != series.spec.run_budget:
+        _check_run_budget(work, series, new)
+    limited = series.status == COMPLETED and (series.lineage or not author.is_host)
+    unfinished = _unfinished(work, series.owner) if limited else 0
+    result = lifecycle.redefine(series, new, work.now, by_agent=not author.is_host, since=since)
+    if limited and series.status == ACTIVE:
+        trust.check_quota(series.owner, unfinished, work.settings)
+    if series.ledger is None:
+        set_limits(work, work.accounts.own(series), series)
+    work.save_definition(series, result)
+    work.tell("updated", series)
+    work.needs_tick = True
+    return series
+
+
+def repair(
+    work: UnitOfWork, row: SeriesRow, new: Definition, author: Author = HOST, *, since: int = 0
+) -> SeriesState:
+    """A series that cannot be read starts afresh under its id. It keeps its lineage, its spend and a pause."""
+    check_identity(work, new, row)
+    lineage = codec.dumps(parents_left_in(row)) if row.lineage else ""
+    series = lifecycle.create(row.n, row.id, new, work.now, lineage, since)
+    _check_run_budget(work, series, new)
+    series.stored, series.agents_priority = stored_as(row), not author.is_host
+    last = next((run.ordinal for run in work.tx.runs(row.n, None, 1)), 0)
+    ledger = ledger_left_in(row) or _ledger_from_history(work, row)
+    lifecycle.restore(
+        series, ledger if row.ledger else work.accounts.get(SERIES + row.id).ledger, last, work.now
+    )
+    if not row.ledger:
+        series.ledger = None
+        set_limits(work, work.accounts.own(series), series)
+    if damage.own_status(work, row) == PAUSED:
+        status.change(series, "paused", work.now)
+    status.finish_if_spent(series, work.now)
+    work.notes.drop(notes.BROKEN, row.id)
+    work.save_definition(series)
+    damage.free_reservations(work, row)
+    work.tell("updated", series)
+    work.needs_tick = True
+    return series
+
+
+def _ledger_from_history(work: UnitOfWork, row: SeriesRow) -> Ledger:
+    """The least that a series has spent. All of it counts as today's, since the day's part is not known."""
+    ledger = Ledger(day=work.accounts.get(STORE).ledger.day)
+    for stored in work.tx.runs(row.n, None, 10**6):
+        with suppress(*DAMAGE):
+            run = read_run(stored)
+            ledger.total.add(Usage(int(run.usd or 0), int(run.tokens or 0), int(run.steps), int(run.attempt)))
+    return ledger
+
+
+def _share_ledger(work: UnitOfWork, parent: SeriesState) -> None:
+    """Children draw on their parent's ledger, which must then outlast it."""
+    if parent.ledger is not None:
+        account = work.accounts.get(SERIES + parent.id)
+        account.ledger, parent.ledger = work.accounts.own(parent).ledger, None
+        set_limits(work, account, parent)
+        work.save(parent)
+
+
+def set_limits(work: UnitOfWork, account: Account, series: SeriesState) -> None:
+    if (account.limits or {}) != series.spec.limits:
+        account.set_limits(series.spec.limits)
+        open_ceiling_queues(work, account.scope)
+
+
+def open_ceiling_queues(work: UnitOfWork, scope: str) -> None:
+    """For an account whose ceilings have changed."""
+    for queue in work.queues.under(waits.ceiling_causes(scope)):
+        waiting.open_wide(queue)
+    work.queues.open(waits.RESERVED + scope)
+
+
+def _unfinished(work: UnitOfWork, owner: str) -> int:
+    work.flush()
+    return (
+        work.tx.count(Filter(owner=owner, statuses=UNFINISHED), work.settings.max_series_per_owner)
+        if owner
+        else 0
+    )
+
+
+def _check_quota(work: UnitOfWork, owner: str) -> None:
+    trust.check_quota(owner, _unfinished(work, owner), work.settings)
+
+
+def _check_run_budget(work: UnitOfWork, series: SeriesState, new: Definition) -> None:
+    if new.spec.run_budget is not None:
+        scopes = shared_scopes(series.parents(), new.mission, new.owner)
+        trust.check_run_budget(new.spec.run_budget, work.accounts.drawn_on(series, scopes)[1:])

@@ -1,0 +1,42 @@
+"""What passes between transactions and the actors."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from attrs import define
+
+from ...kernel.state.spec import Spec
+from .work import UnitOfWork
+
+
+@define(weakref_slot=False)
+class Claim:
+    """A committed attempt, for an actor to carry out."""
+
+    n: int
+    seq: int
+    attempt: int
+    ordinal: int
+    scopes: list[str] | None
+    spec: Spec
+    key: str
+    asked: bool  # by `run_now`
+    baseline: str
+
+
+@define
+class Probe:
+    """A detached lease, about whose session the session store must be asked."""
+
+    n: int
+    seq: int
+    session: str
+    scopes: None = None
+
+
+class Message(NamedTuple):
+    """From an actor to the store. The next tick calls `handle(work, about, detail)`."""
+
+    handle: Callable[[UnitOfWork, Any, Any], Any]
+    about: Claim | Probe
+    detail: object

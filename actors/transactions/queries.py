@@ -1,0 +1,134 @@
+"""Reading series, history and health. Nothing here writes."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from operator import attrgetter
+from typing import Any
+
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, Run, Series
+from ...kernel.rules import admission, trust
+from ...kernel.rules.trust import Author
+from ...kernel.state import notes, waits
+from ...kernel.state.accounts import STORE
+from ...kernel.state.rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
+from ...kernel.state.series import DESTROYED, VISIBLE, SeriesState
+from ...kernel.state.showing import (
+    broken_series,
+    recorded_run,
+    run_of,
+    run_position,
+    series_of,
+    series_position,
+)
+from ...kernel.time.units import maybe_datetime, to_datetime, to_timedelta
+from . import damage
+from .lookup import Reference, look_up, parent_of
+from .work import UnitOfWork
+
+COUNT_LIMIT = 10_000
+
+_RECENT_RUNS = 20  # a run in progress is among them, even with skips on record after it
+
+
+def show(work: UnitOfWork, series: SeriesState, schedule: Schedule | None = None) -> Series:
+    return series_of(series, series.ledger or work.accounts.own(series).ledger, work.now, schedule)
+
+
+def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
+    if series := work.adopt(row):
+        with suppress(*DAMAGE):
+            return show(work, series)
+    return broken_series(row, damage.problem_with(work, row))
+
+
+def position(work: UnitOfWork, after: Reference) -> int:
+    """Where a page starts, given a cursor, an id or a name."""
+    found = series_position(after.text)
+    return look_up(work, after).n if found is None else found
+
+
+def _in_progress(series: list[SeriesState]) -> list[Run]:
+    return [
+        run_of(each.n, each.id, each.name, run)
+        for each in series
+        if (run := each.running()) and each.status != DESTROYED
+    ]
+
+
+def _position(run: Run) -> RunPosition:
+    return run_position(run.cursor)
+
+
+def running(work: UnitOfWork) -> list[Run]:
+    return sorted(_in_progress(damage.running(work)), key=_position, reverse=True)
+
+
+def runs(work: UnitOfWork, reference: Reference | None, before: RunPosition | None, limit: int) -> list[Run]:
+    """A page of history, newest first. A run in progress is its series' lease, and joins it here."""
+    order: Callable[[RunPosition], Any]
+    if reference is None:
+        live = _in_progress(damage.running(work))
+        rows, order = work.tx.all_runs(before, limit + len(live)), tuple
+    else:
+        row = look_up(work, reference)
+        live = _in_progress([series] if (series := work.adopt(row)) else [])
+        page = work.tx.runs(row.n, before and before.ordinal, limit + 1)
+        rows, order = [NamedRunRow(*run, row.id, row.name) for run in page], attrgetter("ordinal")
+    open_runs = {(place.n, place.ordinal) for place in map(_position, live)}
+    found = [run for run in live if before is None or order(_position(run)) < order(before)]
+    found += [recorded_run(each) for each in rows if (each.n, each.ordinal) not in open_runs]
+    return sorted(found, key=lambda run: order(_position(run)), reverse=True)[:limit]
+
+
+def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
+    if (row := parent_of(work, author)) is None:
+        return None
+    series, key = show_row(work, row), author.run_key or ""
+    session = next(
+        (run.session for run in runs(work, Reference(row.id), None, _RECENT_RUNS) if run.key == key), None
+    )
+    return EnclosingRun(
+        key, series, trust.owner_below(row), trust.conversation_of(series.schedule, work.settings), session
+    )
+
+
+def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str | None) -> Health:
+    tx, now = work.tx, work.now
+    leases, tally, outlook = tx.leases(), work.tally(), tx.outlook(waits.SLOT)
+    nodes = tuple(
+        Node(
+            each.subject,
+            node.host,
+            node.pid,
+            to_datetime(node.started_at),
+            node.slots,
+            leases.get(each.subject, 0),
+        )
+        for each in work.notes.each(notes.NODE)
+        if (each.at > tx.store_now if shared else led) and (node := each.value)
+    )
+    if problem is None and (store := work.accounts.get(STORE)).damage:
+        problem = store_damage(store.damage)
+    return Health(
+        now=to_datetime(now),
+        running=bool(nodes) or (led and not shared),
+        role=role,
+        behind=to_timedelta(0 if outlook.wake_at is None else max(now - outlook.wake_at, 0)),
+        due=tx.count_due(0, now + 1, COUNT_LIMIT),
+        next_run_at=maybe_datetime(outlook.wake_at),
+        runs_in_progress=sum(leases.values()),
+        series={status: tally.get(status, 0) for status in VISIBLE},
+        inbox={kind.value: tx.count_entries(kind.value, COUNT_LIMIT) for kind in EntryKind},
+        nodes=nodes,
+        problem=problem,
+        waiting={
+            kind.removesuffix(":"): count
+            for kind in (waits.KINDS if outlook.has_waits else ())
+            if (count := tx.count_waiting(kind, COUNT_LIMIT))
+        },
+    )
+
+
+def store_damage(why: str) -> str:
+    return f"Nothing fires, because the store's account cannot be read ({why}). {admission.MEND_ACCOUNT}"

@@ -1,0 +1,85 @@
+"""Reading queues in their order, joining them, and calling from those that have opened. See `rules.waiting`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from operator import attrgetter
+
+from ...kernel.rules import waiting
+from ...kernel.rules.waiting import Line, Wait
+from ...kernel.state.rows import LineRow, SeriesRow
+from ...kernel.state.series import SeriesState
+from ...kernel.state.waits import Queue
+from . import damage
+from .work import UnitOfWork
+
+MOST_CALLED = 512  # in one tick
+
+_line_of = attrgetter("waits_for", "owner", "priority")
+_place = attrgetter("wake_at", "n")
+
+
+def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list[Line]]:
+    """For each queue, enough of its lines to find the first `size` series that are due."""
+    lines = work.tx.lines(causes, work.now, size)
+    alike = Counter((line.waits_for, line.priority) for line in lines)
+    by_depth: dict[int, list[LineRow]] = defaultdict(list)
+    for line in lines:
+        by_depth[-(-size // alike[line.waits_for, line.priority])].append(line)
+    found: dict[str, list[Line]] = {cause: [] for cause in causes}
+    for depth, group in by_depth.items():
+        heads: dict[tuple[str, str, int], list[SeriesRow]] = defaultdict(list)
+        for row in sorted(work.tx.heads(group, work.now, depth), key=_place):
+            heads[_line_of(row)].append(row)
+        for line in group:
+            if rows := heads.get(_line_of(line)):
+                found[line.waits_for].append(Line(line, rows, whole=len(rows) < depth))
+            else:  # its series were changed from outside
+                work.refresh_line(*_line_of(line))
+    return found
+
+
+def join(work: UnitOfWork, series: SeriesState, wait: Wait) -> None:
+    queue, alert = waiting.join(series, wait, work.queues.get(wait.cause), work.now)
+    work.queues.put(queue)
+    if alert is not None:
+        work.post(alert, None if alert is wait.first_alert else series)
+
+
+def serve(work: UnitOfWork) -> None:
+    """Deals with each queue whose time has come: raises its alert, calls the first in it, or drops it if it is empty."""
+    by_width: dict[int, list[Queue]] = defaultdict(list)
+    room = MOST_CALLED
+    for queue in filter(None, map(work.queues.adopt, work.tx.due_waits(work.now, MOST_CALLED))):
+        if queue.alert_at is not None and queue.alert_at <= work.now:
+            _check_long_wait(work, queue)
+        if width := waiting.take_opening(queue, work.now):
+            by_width[width].append(queue)
+            if (room := room - width) <= 0:
+                break
+    for width, queues in by_width.items():
+        lines = fronts(work, [queue.cause for queue in queues], width)
+        for queue in queues:
+            _call(work, queue, lines[queue.cause], width)
+
+
+def _check_long_wait(work: UnitOfWork, queue: Queue) -> None:
+    if (oldest := work.tx.first_wake(queue.cause)) is None:
+        waiting.open_queue(queue)
+    elif alert := waiting.long_wait_alert(queue, oldest, work.now):
+        work.post(alert)
+
+
+def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> None:
+    if not lines:
+        if (first := work.tx.first_wake(queue.cause)) is None:
+            work.queues.drop(queue.cause)
+        else:  # the clock has gone back
+            queue.opens_at = max(first, work.now + 1)
+    order = waiting.in_turn(lines, queue.turns, waiting.passed_over_by(queue.since, work.now))
+    for row, favoured in islice(order, width):
+        if series := work.adopt(row):
+            waiting.call(series, queue, favoured=favoured)
+            work.save(series)
+        else:
+            damage.set_aside(work, row)

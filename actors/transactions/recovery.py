@@ -1,0 +1,53 @@
+"""Nodes: registering one, and closing what dead ones left running."""
+
+from ...kernel.rules.results import Ending
+from ...kernel.state import notes
+from ...kernel.state.notes import NodeInfo
+from ...kernel.state.runs import CRASHED
+from . import damage, faults, inbox, settle
+from .work import UnitOfWork
+
+PAGE = 500
+
+
+def renew(work: UnitOfWork, node: str, info: NodeInfo, lease: int) -> bool:
+    """Says whether the lease that it replaces was still good."""
+    before = work.notes.get(notes.NODE, node)
+    work.notes.put(notes.NODE, node, info, work.tx.store_now + lease)
+    return before is not None and before.at > work.tx.store_now
+
+
+def leave(work: UnitOfWork, node: str) -> None:
+    work.notes.drop(notes.NODE, node)
+
+
+def under_another_lock(work: UnitOfWork, lock_id: str) -> bool:
+    """Whether a node is registered that took a tick lock other than this one. If so, it may be alive."""
+    return any(note.value.lock_id not in ("", lock_id) for note in work.notes.each(notes.NODE))
+
+
+def recover(work: UnitOfWork, me: str, *, shared: bool, patient: bool) -> bool:
+    """Closes one page of dead nodes' runs as crashed, and says whether there may be more.
+
+    On a file store every other node is dead, since we hold the tick lock. On a shared store, one is once its lease has
+    lapsed. While `patient`, a lapsed node may still renew: the store was away for all.
+    """
+    tx, alive = work.tx, {me}
+    for node in work.notes.each(notes.NODE):
+        if shared and (patient or node.at > tx.store_now):
+            alive.add(node.subject)
+        elif node.subject != me:
+            leave(work, node.subject)
+    for sending in work.notes.each(notes.SENDING):
+        if (sender := sending.subject.partition(":")[0]) not in alive:
+            work.notes.drop(notes.SENDING, sending.subject)
+            inbox.return_unsent(work, sender, sending.value)
+    rows = [row for node in tx.leases().keys() - alive for row in tx.leased(node, PAGE)]
+    for row in rows:
+        if series := work.checked(row):
+            ending = Ending(CRASHED, "its process died during the run", called=series.spec.calls_agent)
+            faults.guarded(work, settle.close, series, ending)
+        else:
+            damage.set_aside(work, row)
+        work.needs_tick = True
+    return bool(rows)

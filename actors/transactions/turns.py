@@ -1,0 +1,40 @@
+"""A host's own turn in a session."""
+
+from collections.abc import Sequence
+
+from ...kernel.model.snapshots import Entry, EntryKind
+from ...kernel.state import notes, waits
+from ...kernel.state.entries import entry_of
+from ...kernel.time.units import SECOND
+from .work import UnitOfWork
+
+LASTS = 30 * SECOND  # unless it is renewed
+MOST_REPORTS = 50
+
+
+def reports_for(work: UnitOfWork, session: str) -> list[Entry]:
+    return [
+        entry_of(row)
+        for row in work.tx.entries([EntryKind.REPORT.value], session=session, limit=MOST_REPORTS)
+    ]
+
+
+def take(work: UnitOfWork, session: str, holder: str) -> list[Entry] | None:
+    """Takes or renews a host's turn. Returns the reports that wait, or None if the session is busy.
+
+    The turn is noted even while a wake runs, so that the host goes next however many wakes queue.
+    """
+    note = work.notes.get(notes.HOST_TURN, session)
+    if note and note.value != holder and note.at > work.now:
+        return None
+    if not note or note.value != holder or not 0 <= work.now + LASTS - note.at < LASTS // 6:
+        work.notes.put(notes.HOST_TURN, session, holder, work.now + LASTS)
+    return None if work.tx.turns([session], running=True) else reports_for(work, session)
+
+
+def give_back(work: UnitOfWork, session: str, holder: str, placed: Sequence[str]) -> None:
+    """`placed` are the reports that the turn has used."""
+    if (note := work.notes.get(notes.HOST_TURN, session)) and note.value == holder:
+        work.notes.drop(notes.HOST_TURN, session)
+        work.queues.open(waits.SESSION + session)
+    work.changes.drop_inbox += placed

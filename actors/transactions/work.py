@@ -1,0 +1,265 @@
+"""One transaction's working copies, and the rows that they turn into."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+from ...kernel.model.snapshots import EntryKind, Event
+from ...kernel.ports import Changes, Filter, Transaction
+from ...kernel.rules.results import Settlement
+from ...kernel.settings import Settings
+from ...kernel.state import notes, waits
+from ...kernel.state.damage import check_series
+from ...kernel.state.entries import Notice, entry_of, entry_row
+from ...kernel.state.rows import DAMAGE, SeriesRow
+from ...kernel.state.runs import RunState, run_row
+from ...kernel.state.series import (
+    BROKEN,
+    COMPLETED,
+    DESTROYED,
+    VISIBLE,
+    SeriesState,
+    Stored,
+    read_series,
+    schedule_row,
+    state_row,
+)
+from ...kernel.state.showing import run_of
+from ...kernel.time.units import SECOND, to_datetime
+from .caches import Accounts, Notes, Queues
+
+TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
+
+
+class SeriesFault(Exception):
+    """A step failed on one series. The transaction is redone, and does without that step. See `faults`."""
+
+    def __init__(self, n: int, step: object = None) -> None:
+        self.n, self.step = n, step
+
+
+class UnitOfWork:
+    """Holds each series, account, queue and note that a transaction has read, and writes back what was changed."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        settings: Settings,
+        *,
+        series: dict[int, SeriesState] | None = None,
+        serial: Iterator[int] | None = None,
+        monotonic: Callable[[], int] = int,
+        watched: bool = False,
+    ) -> None:
+        self.tx = tx
+        self.now = tx.now
+        self.settings = settings
+        self.series = (
+            {} if series is None else series
+        )  # may arrive holding the leased ones of earlier transactions
+        self.notes, self.accounts, self.queues = Notes(tx), Accounts(tx), Queues(tx)
+        self.changes = Changes()
+        self.dropped: set[int] = set()
+        self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
+        self.began = monotonic()
+
+        # What is acted on after the commit.
+        self.wrote = False
+        self.events: list[Event] | None = [] if watched else None
+        self.alerts: list[str] = []
+        self.posted = False
+        self.is_tick = False  # if so, the timer knows all that it did
+        self.needs_tick = False  # the timer should look again
+        self.earliest: int | None = None  # or at least by this time
+        self.unreadable = False  # something was found that upkeep should keep trying to read
+
+        self._monotonic = monotonic
+        self._serial = serial or itertools.count()  # orders the inbox entries of one instant
+        self._seen: list[int] = []
+        self._dirty: dict[int, SeriesState] = {}
+        self._redefined: set[int] = set()
+        self._runs: dict[tuple[int, int], RunState] = {}
+        self._lines: set[tuple[str, str, int]] = set()
+        self._tally: Counter[str] = Counter()
+
+    def out_of_time(self) -> bool:
+        return self._monotonic() > self.began + TIME_ALLOWED
+
+    # Series
+
+    def adopt(
+        self, row: SeriesRow, read: Callable[[SeriesRow], SeriesState] = read_series
+    ) -> SeriesState | None:
+        """The working copy of a row, or None if it is set aside or cannot be read."""
+        series = self.series.get(row.n)
+        if series is None and row.status != BROKEN:
+            try:
+                series = self.series[row.n] = read(row)
+            except DAMAGE:
+                return None
+            self._seen.append(row.n)
+        return series
+
+    def checked(self, row: SeriesRow) -> SeriesState | None:
+        """`adopt`, with a look at every value."""
+        return self.adopt(row, check_series)
+
+    def load(self, numbers: Iterable[int]) -> None:
+        if missing := [n for n in numbers if n not in self.series]:
+            for row in self.tx.series(sorted(set(missing))):
+                self.adopt(row)
+
+    def unflushed(self) -> Iterable[SeriesState]:
+        """The series whose changes the transaction's reads do not see yet."""
+        return self._dirty.values()
+
+    def save(self, series: SeriesState, settlement: Settlement | None = None) -> None:
+        if settlement is not None:
+            for notice in settlement.notices:
+                self.post(notice, series)
+            if settlement.amended is not None:
+                self._runs[series.n, settlement.amended.ordinal] = settlement.amended
+            for run in settlement.ended:
+                self.record(series, run)
+        if series.status == DESTROYED and not series.node:
+            assert series.stored is not None
+            self._open_queues_left(series)
+            self.drop(series.n, series.owner, series.stored)
+        else:
+            self._dirty[series.n] = series
+
+    def save_definition(self, series: SeriesState, settlement: Settlement | None = None) -> None:
+        self.series[series.n] = series
+        self._redefined.add(series.n)
+        self.save(series, settlement)
+
+    def drop(self, n: int, owner: str, stored: Stored) -> None:
+        self.withdraw(n, owner, stored, None)
+        self._runs = {key: run for key, run in self._runs.items() if key[0] != n}
+        self.dropped.add(n)
+        self.changes.drop_series.append(n)
+
+    def withdraw(self, n: int, owner: str, stored: Stored, status: str | None) -> None:
+        """Forgets a working copy whose rows the caller drops, or replaces with ones that have this `status`."""
+        self._dirty.pop(n, None)
+        self.series.pop(n, None)
+        self._tally[stored.status] -= 1
+        if status is not None:
+            self._tally[status] += 1
+        self.refresh_line(stored.waits_for, owner, stored.priority)
+        if stored.waits_for:
+            self.queues.open(stored.waits_for)
+        if stored.turn:
+            self.queues.open(waits.SESSION + stored.turn)
+
+    def refresh_line(self, waits_for: str, owner: str, priority: int) -> None:
+        self._lines.add((waits_for, owner, priority))
+
+    # History, inbox and events
+
+    def record(self, series: SeriesState, run: RunState) -> None:
+        """Puts a run that has ended in history, which pushes the oldest out."""
+        self._runs[series.n, run.ordinal] = run
+        if (oldest := run.ordinal - self.settings.history_runs) > 0 and self.settings.fires:
+            self.changes.trim_runs.append((series.n, oldest))
+            if series.has_reported and not self.settings.collects_reports:
+                self.changes.trim_reports.append((series.n, oldest))
+        if self.events is not None:
+            self.tell("ended", series, run)
+
+    def new_entry_id(self) -> str:
+        return f"msg_{self.now:014x}{next(self._serial) % 2**20:05x}{os.urandom(4).hex()}"
+
+    def post(
+        self,
+        notice: Notice,
+        series: SeriesState | None = None,
+        *,
+        entry_id: str = "",
+        series_id: str | None = None,
+    ) -> None:
+        row = entry_row(entry_id or self.new_entry_id(), notice, series, self.now, series_id)
+        self.changes.inbox.append(row)
+        self.posted = True
+        if notice.kind is EntryKind.ALERT:
+            self.alerts.append(notice.text)
+        if self.events is not None:
+            entry = entry_of(row)
+            self.events.append(Event("posted", to_datetime(self.now), entry.series_id, entry=entry))
+
+    def tell(self, kind: str, series: SeriesState, run: RunState | None = None) -> None:
+        if self.events is not None:
+            shown = run_of(series.n, series.id, series.name, run) if run else None
+            self.events.append(Event(kind, to_datetime(self.now), series.id, shown))
+
+    def tally(self) -> dict[str, int]:
+        """How many series have each status, as of the last flush."""
+        if note := self.notes.get(notes.TALLY):
+            return note.value
+        return {status: self.tx.count(Filter(statuses=[status]), 2**31) for status in (*VISIBLE, DESTROYED)}
+
+    # Writing
+
+    def flush(self) -> None:
+        """Hands the changes so far to the transaction, so that its reads see them."""
+        changes = self.changes
+        for series in self._dirty.values():
+            try:
+                self._write(series, changes)
+            except Exception as error:
+                raise SeriesFault(series.n) from error
+        self._seen += self._dirty
+        changes.runs += [run_row(n, run) for (n, _), run in self._runs.items()]
+        changes.lines += self._lines
+        if any(self._tally.values()):
+            self._tally.update(self.tally())
+            self.notes.put(notes.TALLY, "", {status: count for status, count in self._tally.items() if count})
+        if changes.drop_inbox:
+            self.queues.open(waits.INBOX + EntryKind.TASK)
+            self.queues.open(waits.INBOX + EntryKind.AMBIENT)
+        for cache in (self.accounts, self.queues, self.notes):
+            cache.flush(changes)
+        for pending in (self._dirty, self._redefined, self._runs, self._lines, self._tally):
+            pending.clear()
+        if changes:
+            self.tx.apply(changes)
+            self.changes, self.wrote = Changes(), True
+
+    def _write(self, series: SeriesState, changes: Changes) -> None:
+        before = series.stored
+        if series.opens or (before and before.turn):
+            self._open_queues_left(series)
+        changes.states.append(state_row(series))
+        if (after := series.stored) != before:
+            assert after is not None
+            if after.wake_at is not None:
+                self._lines.add((after.waits_for, series.owner, after.priority))
+            if before is not None and before.wake_at is not None:
+                self._lines.add((before.waits_for, series.owner, before.priority))
+            if before is None or before.status != after.status:
+                self._note_status(series, before)
+        if series.n in self._redefined:
+            changes.schedules.append(schedule_row(series))
+
+    def _open_queues_left(self, series: SeriesState) -> None:
+        for cause in series.opens or ():
+            self.queues.open(cause, widen=True)
+        series.opens = None
+        if series.stored and series.stored.turn and series.stored.turn != series.turn:
+            self.queues.open(waits.SESSION + series.stored.turn)
+
+    def _note_status(self, series: SeriesState, before: Stored | None) -> None:
+        if before is not None:
+            self._tally[before.status] -= 1
+        self._tally[series.status] += 1
+        self._redefined.add(series.n)
+        if series.status == COMPLETED:
+            self.tell("completed", series)
+
+    def forget_idle(self) -> None:
+        """Keeps only leased series for the next transaction, which will be settling them."""
+        series = self.series
+        for n in self._seen:
+            if n in series and not series[n].node:
+                del series[n]

@@ -1,0 +1,5 @@
+"""Reading what earlier releases stored.
+
+format1   the rows of format 1, as those of the present format
+tables    the same for a whole SQL database, in place
+"""

@@ -1,0 +1,106 @@
+"""Migrating a SQL database from format 1, inside one transaction that the store begins and commits.
+
+A process of format 1 that still has the store open can write nothing afterwards: each of its transactions needs the
+table `progress` or the column `notes.body`, and both are gone.
+"""
+
+from collections.abc import Callable, Iterator
+
+from ....kernel.ports import Changes
+from ....kernel.state.rows import NoteRow, ScheduleRow
+from .. import schema
+from ..sql import SqlTransaction
+from . import format1
+from .format1 import ProgressRow
+
+PAGE = 2000
+
+_NEW_TABLES = ("states", "lines", "waits", "accounts", "logs", "signals", "notes")
+_NEW_INDEXES = ("schedules_named", "schedules_hosts", "inbox_owner")
+
+# The definition is read without its prompt and metadata, which the state does not depend on.
+_SERIES = ", ".join(
+    [
+        *("''" if name in ("prompt", "metadata") else f"s.{name}" for name in ScheduleRow._fields),
+        *(f"p.{name}" for name in ProgressRow._fields),
+    ]
+)
+
+Step = Callable[[SqlTransaction, dict[str, str]], None]
+
+
+def migrate(tx: SqlTransaction, types: dict[str, str]) -> None:
+    """`types` are the dialect's, as `schema.statements` takes them. The caller then records the new format."""
+    for step in STEPS:
+        step(tx, types)
+
+
+def _create_tables(tx: SqlTransaction, types: dict[str, str]) -> None:
+    tx.execute(f"CREATE TABLE old_notes (key {types['text']} PRIMARY KEY, at BIGINT, body {types['text']})")
+    tx.execute("INSERT INTO old_notes SELECT key, at, body FROM notes")
+    tx.execute("DROP TABLE notes")
+    for statement in schema.statements(types, *_NEW_TABLES):
+        tx.execute(statement)
+
+
+def _move_notes(tx: SqlTransaction, types: dict[str, str]) -> None:
+    after = ""
+    while rows := tx.query(
+        "SELECT key, at, body FROM old_notes WHERE key > ? ORDER BY key LIMIT ?", (after, PAGE)
+    ):
+        changes = Changes()
+        for note in map(NoteRow._make, rows):
+            format1.upgrade_note(note._replace(value=_text(note.value)), changes)
+            after = note.key
+        tx.apply(changes)
+
+
+def _move_series(tx: SqlTransaction, types: dict[str, str]) -> None:
+    for page in _series_pages(tx):
+        changes = Changes()
+        for schedule, progress in page:
+            format1.upgrade_series(schedule, progress, tx.now, changes)
+        tx.apply(changes)
+
+
+def _series_pages(tx: SqlTransaction) -> Iterator[list[tuple[ScheduleRow, ProgressRow | None]]]:
+    sql = f"SELECT {_SERIES} FROM schedules s LEFT JOIN progress p ON p.n = s.n WHERE s.n > ? ORDER BY s.n LIMIT ?"
+    after, size = 0, len(ScheduleRow._fields)
+    while rows := tx.query(sql, (after, PAGE)):
+        pairs = [(ScheduleRow._make(row[:size]), ProgressRow._make(row[size:])) for row in rows]
+        yield [(each, None if old.n is None else old._replace(state=_text(old.state))) for each, old in pairs]
+        after = pairs[-1][0].n
+
+
+def _text(value: object) -> str:
+    """SQLite lets a damaged row hold any type."""
+    return value if isinstance(value, str) else repr(value)
+
+
+def _give_entries_owners(tx: SqlTransaction, types: dict[str, str]) -> None:
+    tx.execute(f"ALTER TABLE inbox ADD COLUMN owner {types['text']} NOT NULL DEFAULT ''")
+    tx.execute(
+        "UPDATE inbox SET owner = coalesce((SELECT owner FROM schedules s WHERE s.n = inbox.n), '') WHERE n > 0"
+    )
+
+
+def _replace_indexes(tx: SqlTransaction, types: dict[str, str]) -> None:
+    tx.execute("DROP INDEX schedules_name")
+    for statement in schema.statements(types):
+        if statement.startswith(tuple(f"CREATE INDEX {name} " for name in _NEW_INDEXES)):
+            tx.execute(statement)
+
+
+def _drop_old_tables(tx: SqlTransaction, types: dict[str, str]) -> None:
+    tx.execute("DROP TABLE progress")
+    tx.execute("DROP TABLE old_notes")
+
+
+STEPS: tuple[Step, ...] = (
+    _create_tables,
+    _move_notes,
+    _move_series,
+    _give_entries_owners,
+    _replace_indexes,
+    _drop_old_tables,
+)

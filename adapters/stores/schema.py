@@ -1,0 +1,94 @@
+"""The tables and indexes that SQLite and PostgreSQL share. `kernel.state.rows` says what each column holds."""
+
+FORMAT = 2
+
+# `{key}` and `{new_key}` are the dialect's types for a series' number, and `{text}` compares byte by byte. `{and_n}`
+# ends an index with that number, where the dialect does not do so itself.
+# A series has two rows, so that a fire rewrites a short one however long the prompt is.
+TABLES = {
+    "schedules": """
+        CREATE TABLE schedules (
+            n {new_key}, id {text} NOT NULL UNIQUE, status {text} NOT NULL, created_at BIGINT NOT NULL,
+            lineage {text} NOT NULL, name {text} NOT NULL, owner {text} NOT NULL, mission {text} NOT NULL,
+            session {text} NOT NULL, prompt {text} NOT NULL, metadata {text} NOT NULL, rules {text} NOT NULL,
+            anchor BIGINT, finished_at BIGINT, boot INTEGER NOT NULL
+        );
+        CREATE INDEX schedules_status ON schedules (status, n);
+        CREATE INDEX schedules_named ON schedules (name, owner, status, n) WHERE name <> '';
+        CREATE INDEX schedules_hosts ON schedules (name, status, n) WHERE name <> '' AND owner <> '' AND lineage = '';
+        CREATE INDEX schedules_owner ON schedules (owner, status, n) WHERE owner <> '';
+        CREATE INDEX schedules_mission ON schedules (mission, n) WHERE mission <> '';
+        CREATE INDEX schedules_finished ON schedules (finished_at) WHERE finished_at IS NOT NULL;
+        CREATE INDEX schedules_boot ON schedules (n) WHERE boot = 1
+    """,
+    "states": """
+        CREATE TABLE states (
+            n {key}, waits_for {text} NOT NULL, owner {text} NOT NULL, priority INTEGER NOT NULL, wake_at BIGINT,
+            expires_at BIGINT, node {text} NOT NULL, turn {text} NOT NULL, ledger {text} NOT NULL, state {text} NOT NULL
+        );
+        CREATE INDEX states_line ON states (waits_for, owner, priority, wake_at{and_n}) WHERE wake_at IS NOT NULL;
+        CREATE INDEX states_owned ON states (wake_at) WHERE wake_at IS NOT NULL AND waits_for = '' AND owner <> '';
+        CREATE INDEX states_expiry ON states (expires_at) WHERE expires_at IS NOT NULL;
+        CREATE INDEX states_node ON states (node) WHERE node <> '';
+        CREATE INDEX states_turn ON states (turn) WHERE turn <> ''
+    """,
+    # A line is `ready` once its first series has been seen to be due. That lets one index find the lines that fall
+    # due, by time, and another those to serve next, by turn, with no sorting however many owners there are.
+    "lines": """
+        CREATE TABLE lines (
+            waits_for {text} NOT NULL, owner {text} NOT NULL, priority INTEGER NOT NULL, first_at BIGINT,
+            served BIGINT NOT NULL, ready INTEGER NOT NULL, PRIMARY KEY (waits_for, owner, priority)
+        );
+        CREATE INDEX lines_time ON lines (waits_for, ready, first_at);
+        CREATE INDEX lines_turn ON lines (waits_for, priority, served, first_at) WHERE ready = 1;
+        CREATE INDEX lines_empty ON lines (priority) WHERE first_at IS NULL
+    """,
+    "waits": """
+        CREATE TABLE waits (cause {text} PRIMARY KEY, look_at BIGINT, body {text} NOT NULL);
+        CREATE INDEX waits_time ON waits (look_at) WHERE look_at IS NOT NULL
+    """,
+    "accounts": """
+        CREATE TABLE accounts (
+            scope {text} NOT NULL, node {text} NOT NULL, served BIGINT NOT NULL, at BIGINT NOT NULL,
+            body {text} NOT NULL, PRIMARY KEY (scope, node)
+        )
+    """,
+    "runs": """
+        CREATE TABLE runs (
+            n BIGINT NOT NULL, ordinal BIGINT NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
+            PRIMARY KEY (n, ordinal)
+        );
+        CREATE INDEX runs_at ON runs (at, n, ordinal)
+    """,
+    "logs": """
+        CREATE TABLE logs (
+            n BIGINT NOT NULL, ordinal BIGINT NOT NULL, part BIGINT NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
+            PRIMARY KEY (n, ordinal, part)
+        )
+    """,
+    "signals": """
+        CREATE TABLE signals (
+            name {text} NOT NULL, owner {text} NOT NULL, id {text} NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
+            PRIMARY KEY (name, owner, id)
+        );
+        CREATE INDEX signals_at ON signals (at)
+    """,
+    "inbox": """
+        CREATE TABLE inbox (
+            id {text} PRIMARY KEY, kind {text} NOT NULL, session {text} NOT NULL, n BIGINT NOT NULL,
+            ordinal BIGINT NOT NULL, at BIGINT NOT NULL, ready_at BIGINT NOT NULL, body {text} NOT NULL,
+            owner {text} NOT NULL DEFAULT ''
+        );
+        CREATE INDEX inbox_kind ON inbox (kind, id);
+        CREATE INDEX inbox_ready ON inbox (kind, ready_at, id);
+        CREATE INDEX inbox_session ON inbox (session, kind, id) WHERE session <> '';
+        CREATE INDEX inbox_report ON inbox (n, ordinal) WHERE kind = 'report';
+        CREATE INDEX inbox_owner ON inbox (owner, kind, id) WHERE owner <> ''
+    """,
+    "notes": "CREATE TABLE notes (key {text} PRIMARY KEY, at BIGINT NOT NULL, value {text} NOT NULL)",
+}
+
+
+def statements(types: dict[str, str], *tables: str) -> list[str]:
+    """What creates these tables, or all, in a dialect that has these `types`."""
+    return [each.strip() for table in tables or TABLES for each in TABLES[table].format(**types).split(";")]

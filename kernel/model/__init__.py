@@ -1,0 +1,1 @@
+"""What callers give wakeful and get from it."""

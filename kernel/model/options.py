@@ -1,0 +1,89 @@
+"""The one table of a schedule's options.
+
+The parser, the command line, the HTTP API, the stored form and the trust rules all read it. A new option is
+a line here and a field of `Schedule`, and also of `Spec` if a rule needs it.
+"""
+
+from collections.abc import Callable
+from enum import Enum
+
+from attrs import frozen
+
+from ..time.triggers import Cron, Every, Heartbeat, Once, Trigger
+from .schedule import DEFAULT_MONITOR_TIMEOUT, DEFAULT_TIMEOUT, Mode, Priority, Shape
+
+
+class Setter(Enum):
+    """Who may change an option, besides the host."""
+
+    HOST = "nobody: a series made in a run inherits it"
+    MAKER = "an agent, on a series that an agent made"
+    ANY_AGENT = "an agent, on any series of its owner; on the host's it may not loosen it"
+
+
+@frozen
+class Option:
+    kind: str  # text, choice, duration, time, count, flag, monitor, budget or object; sets the stored form
+    help: str
+    default: object = None
+    setter: Setter = Setter.MAKER
+    trigger: str | None = None  # the trigger that it is, or is part of
+    column: bool = False  # it differs from series to series, so it is stored apart from the shared spec
+    window: str | None = None  # the window of the ceilings that it sets
+
+
+_HOST, _ANY = Setter.HOST, Setter.ANY_AGENT
+
+# fmt: off
+OPTIONS = {
+    "cron": Option("text", "Five-field cron expression, such as '0 9 * * 1-5'.", setter=_ANY, trigger="cron"),
+    "interval": Option("duration", "Time between runs: seconds, or text such as 15m.",
+                       setter=_ANY, trigger="interval"),
+    "at": Option("time", "Run once at this ISO 8601 time, or 'in 10m'.", setter=_ANY, trigger="at"),
+    "heartbeat": Option("duration", "Like interval, but starts at boot.", setter=_ANY, trigger="heartbeat"),
+    "start": Option("time", "An interval's first run, which sets its grid.", setter=_ANY, trigger="interval"),
+    "slowest": Option("duration", "Let a silent heartbeat slow down as far as this.", trigger="heartbeat"),
+    "tz": Option("text", "IANA zone of the cron, of active hours and of times without an offset.", "UTC", _ANY),
+    "prompt": Option("text", "What the agent should do.", "", _ANY, column=True),
+    "name": Option("text", "A name to use in place of the id. Declaring it again updates the series.", column=True),
+    "session": Option("text", "The session to wake, or the parent of spawned runs.", column=True),
+    "target": Option("choice", "resume (default with a session), spawn (default without) or ambient."),
+    "mode": Option("choice", "message (default), task, mission, or monitor for a job with no agent.", Mode.MESSAGE),
+    "mission": Option("text", "The mission whose budget it shares.", setter=_HOST, column=True),
+    "owner": Option("text", "The user or session that it belongs to.", setter=_HOST, column=True),
+    "priority": Option("choice", "high, normal or low: who goes first when runs have to wait.", Priority.NORMAL, _ANY),
+    "max_iterations": Option("count", "Complete after this many runs.", setter=_ANY),
+    "until": Option("time", "Nothing falls due after this time.", setter=_ANY),
+    "active_hours": Option("text", "Run only within these hours, such as 09:00-17:00."),
+    "stagger": Option("duration", "Delay each run by a stable amount within this window."),
+    "max_lateness": Option("duration", "Skip an occurrence that is later than this."),
+    "timeout": Option("duration", "Interrupt a run after this long (default 30m).", DEFAULT_TIMEOUT),
+    "retries": Option("count", "Further attempts after a failure, timeout or crash (default 0).", 0),
+    "monitor": Option("monitor", "A check that runs first. Empty or unchanged output calls no agent."),
+    "monitor_timeout": Option("duration", "Fail the run if its monitor takes longer (default 1m).",
+                              DEFAULT_MONITOR_TIMEOUT),
+    "carry_reply": Option("flag", "Give each wake the previous run's reply.", False),
+    "run_budget": Option("budget", "Ceiling for one run: 0.50, or usd=0.50,tokens=20000,steps=30.", setter=_ANY),
+    "daily_budget": Option("budget", "Ceiling for a UTC day; may also limit runs.", setter=_ANY, window="daily"),
+    "total_budget": Option("budget", "Ceiling for the life of the series; may also limit runs.",
+                           setter=_ANY, window="total"),
+    "shape": Option("choice", "ship (default), or scout to run behind a read-only fence.", Shape.SHIP, _HOST),
+    "metadata": Option("object", "A JSON object that is handed to the agent.", column=True),
+}
+# fmt: on
+
+# Each is called with the option of its own name, and the rest of its options and `tz` as keywords.
+TRIGGERS: dict[str, Callable[..., Trigger]] = {
+    "cron": Cron,
+    "interval": Every,
+    "at": Once,
+    "heartbeat": Heartbeat,
+}
+ALIASES = {"message": "prompt", "every": "interval", "timezone": "tz"}
+
+# The keyword arguments of `Schedule`.
+SCHEDULE_OPTIONS = tuple(
+    name for name, option in OPTIONS.items() if not option.trigger and name not in ("tz", "prompt")
+)
+BUDGETS = tuple(name for name, option in OPTIONS.items() if option.kind == "budget")
+WINDOW_BUDGETS = {option.window: name for name, option in OPTIONS.items() if option.window}

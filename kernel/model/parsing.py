@@ -1,0 +1,194 @@
+"""The one parser: flat fields, as a command line, a file, a form or a model gives them, to a `Schedule`."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from attrs import asdict
+
+from .. import codec
+from ..errors import InvalidInput, shown, suggestion
+from ..time import units
+from ..time.triggers import Trigger
+from .budget import DIMENSIONS, Budget
+from .options import ALIASES, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
+from .schedule import Schedule
+
+
+def parse_schedule(
+    given: Mapping[str, Any],
+    *,
+    now: datetime,
+    tz: str = "UTC",
+    base: Schedule | None = None,
+    trusted: bool = False,
+) -> Schedule:
+    """With `base`, the fields are edits to it, and None puts one back to its default.
+
+    Only a `trusted` source may give a command as its monitor, or change a series that has one.
+    """
+    values = _edited(base, canonical(given))
+    tz = units.zone(values.pop("tz", tz)).key
+    for name, value in values.items():
+        kind = OPTIONS[name].kind
+        if kind == "time":
+            values[name] = units.instant(value, name, tz, now)
+        elif kind in _READERS:
+            values[name] = _READERS[kind](value, name)
+    schedule = Schedule(_trigger(values, tz), values.pop("prompt", ""), **values)
+    if not trusted:
+        _check_command(schedule, base)
+    return schedule
+
+
+def _edited(base: Schedule | None, edits: dict[str, Any]) -> dict[str, Any]:
+    values = fields_of(base) if base else {}
+    if any(edits.get(name) is not None for name in TRIGGERS):  # a new trigger takes the old one's place
+        for name, option in OPTIONS.items():
+            if name in TRIGGERS or (option.trigger and edits.get(option.trigger) is None):
+                values.pop(name, None)
+    if base and "target" not in edits and base.target == _default_target(values):
+        del values["target"]  # it was never chosen, so it follows the session
+    return {name: value for name, value in (values | edits).items() if value is not None}
+
+
+def _check_command(schedule: Schedule, base: Schedule | None) -> None:
+    if not isinstance(schedule.monitor, tuple):
+        return
+    if base is None or schedule.monitor != base.monitor:
+        raise InvalidInput(
+            "monitor", "a command cannot be given here. Name a monitor that the host registered."
+        )
+    if (schedule.shape, schedule.metadata) != (base.shape, base.metadata):
+        raise InvalidInput(
+            "shape", "this series runs a command, so only the host can change its shape or metadata."
+        )
+
+
+def fields_of(schedule: Schedule) -> dict[str, Any]:
+    """The fields that are set, as JSON values that `parse_schedule` reads back to an equal schedule."""
+    trigger = schedule.trigger
+    values = trigger.fields() | {"tz": trigger.tz, "prompt": schedule.prompt}
+    for name in SCHEDULE_OPTIONS:
+        if (value := getattr(schedule, name)) not in (OPTIONS[name].default, {}):
+            values[name] = value
+    return {name: _plain(value, trigger.tz) for name, value in values.items() if value is not None}
+
+
+def parse_budget(value: object, name: str) -> Budget:
+    """A number of dollars, a table, text such as "usd=0.50,tokens=20000", or "unlimited"."""
+    if isinstance(value, Budget):
+        return value
+    if isinstance(value, str):
+        if value.strip().lower() == "unlimited":
+            return Budget()
+        parts = re.split(r"[,;\s]+(?=[a-z]+\s*=)", value[:500].strip().lower())
+        value = {
+            (key or "usd").strip(): amount for key, _, amount in (part.rpartition("=") for part in parts)
+        }
+    elif not isinstance(value, Mapping):
+        value = {"usd": value}
+    for key in value:
+        if key not in DIMENSIONS:
+            hint = suggestion(str(key), DIMENSIONS)
+            raise InvalidInput(name, f"{shown(key)} is not one of {', '.join(DIMENSIONS)}.{hint}")
+    try:
+        return Budget(**{key: parse_number(amount, key) for key, amount in value.items()})
+    except InvalidInput as error:
+        raise InvalidInput(name, str(error)) from None
+
+
+def parse_number(value: Any, name: str) -> Any:
+    """A number from text, with a dollar sign or thousands separators if they leave one meaning."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip().removeprefix("$" if name == "usd" else "").replace("_", "")
+    if re.fullmatch(r"[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?", text):
+        text = text.replace(",", "")
+    thousands = name != "usd" and re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", text)  # 20.000: twenty, or not?
+    if thousands or not re.fullmatch(r"-?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})", text):
+        example = "0.50" if name == "usd" else "20000"
+        raise InvalidInput(name, f"{shown(value)} is not a plain number. Write it like {example}.")
+    return float(text) if "." in text else int(text)
+
+
+def split_command(line: str, name: str) -> list[str]:
+    """A command line as an argument list. No shell will run it, so shell syntax is refused."""
+    try:
+        arguments = shlex.split(line)
+        bare = shlex.shlex(line, punctuation_chars=True)
+        bare.whitespace_split, bare.commenters = True, ""
+        operators = [word for word in bare if word in ("|", "||", "&&", ";", ">", ">>", "<", "&", ">&")]
+    except ValueError as error:
+        raise InvalidInput(name, f"{shown(line)} cannot be split into arguments: {error}.") from None
+    if not arguments:
+        raise InvalidInput(name, "the command is empty. Name a program.")
+    if operators:
+        raise InvalidInput(name, f"{operators[0]!r} needs a shell, and none is used. Write: sh -c '...'")
+    return arguments
+
+
+def canonical(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The same fields under their own names, without aliases."""
+    values: dict[str, Any] = {}
+    for key, value in given.items():
+        name = str(key).strip().lower().replace("-", "_")
+        name = ALIASES.get(name, name)
+        if name not in OPTIONS:
+            hint = suggestion(name, [*OPTIONS, *ALIASES]) or f" The fields are: {', '.join(OPTIONS)}."
+            raise InvalidInput(shown(key).strip("'"), f"there is no such field.{hint}")
+        if name in values:
+            raise InvalidInput(name, f"it is given twice, once as {shown(key)}. Keep one.")
+        values[name] = value
+    return values
+
+
+def _default_target(values: Mapping[str, Any]) -> str:
+    return "resume" if values.get("session") or values.get("mode") == "mission" else "spawn"
+
+
+def _trigger(values: dict[str, Any], tz: str) -> Trigger:
+    named = [name for name in TRIGGERS if name in values]
+    if len(named) != 1:
+        problem = f"{' and '.join(named)} are given together" if named else "there is none"
+        raise InvalidInput("trigger", f"{problem}. Give exactly one of {', '.join(TRIGGERS)}.")
+    kind = named[0]
+    for name in values:
+        if (belongs_to := OPTIONS[name].trigger) not in (None, kind):
+            raise InvalidInput(name, f"it goes with {belongs_to}, not with {kind}. Leave it out.")
+    own = {name: values.pop(name) for name in list(values) if OPTIONS[name].trigger}
+    return TRIGGERS[kind](own.pop(kind), tz=tz, **own)
+
+
+def _flag(value: object, name: str) -> object:
+    words = {"true": True, "yes": True, "false": False, "no": False}
+    return words.get(value.strip().lower(), value) if isinstance(value, str) else value
+
+
+def _object(value: object, name: str) -> object:
+    try:
+        return codec.loads(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise InvalidInput(name, f'it is not JSON ({error}). Write it like {{"team": "ops"}}.') from None
+
+
+_READERS: dict[str, Callable[[Any, str], Any]] = {
+    "count": parse_number,
+    "budget": parse_budget,
+    "flag": _flag,
+    "object": _object,
+}
+
+
+def _plain(value: Any, tz: str) -> Any:
+    if isinstance(value, timedelta):
+        return units.duration_text(units.duration(value, "duration"))
+    if isinstance(value, datetime):
+        return value.astimezone(units.zone(tz)).isoformat()
+    if isinstance(value, Budget):
+        return {key: amount for key, amount in asdict(value).items() if amount is not None}
+    if isinstance(value, tuple):
+        return list(value)
+    return str(value) if isinstance(value, str) else value

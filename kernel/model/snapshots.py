@@ -1,0 +1,186 @@
+"""What a scheduler tells its callers. All frozen, with times in UTC."""
+
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from attrs import frozen
+
+from .budget import Budget
+from .schedule import Schedule
+
+
+class Status(StrEnum):
+    ACTIVE = "active"
+    PAUSED = "paused"
+    COMPLETED = "completed"
+    ARCHIVED = "archived"
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    OK = "ok"
+    SILENT = "silent"
+    FAILED = "failed"
+    TIMED_OUT = "timed_out"
+    OVER_BUDGET = "over_budget"
+    CANCELLED = "cancelled"
+    CRASHED = "crashed"
+    SKIPPED = "skipped"
+
+
+class EntryKind(StrEnum):
+    TASK = "task"
+    AMBIENT = "ambient"
+    REPORT = "report"
+    ALERT = "alert"
+
+
+@frozen
+class Series:
+    """A stored schedule and its state."""
+
+    id: str
+    schedule: Schedule
+    status: Status
+    next_run_at: datetime | None
+    last_run_at: datetime | None
+    last_outcome: Outcome | None
+    remaining: int | None
+    created_at: datetime
+    iterations: int = 0  # scheduled runs started so far
+    recent: tuple[Outcome, ...] = ()  # oldest first
+    usd_today: float = 0.0
+    usd_total: float = 0.0
+    last_usd: float | None = None  # what the last metered run cost
+    lineage: tuple[str, ...] | None = None  # None if the host made it; else the series whose runs led to it
+    waiting: str | None = None  # what holds its next run back
+    broken: str | None = None  # why its record cannot be read; `schedule` is then a stand-in
+    cursor: str = ""  # pass as `after` for the next page
+    next_due_at: datetime | None = None  # the trigger's next time, without stagger or a retry's wait
+
+
+@frozen
+class Run:
+    """The record of an occurrence. It stands for `count` of them, from `first_due_at` to `last_due_at`."""
+
+    series_id: str
+    name: str | None
+    key: str
+    due_at: datetime
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: Outcome
+    reason: str | None
+    reply: str | None
+    usd: float | None  # None when the cost is unknown
+    tokens: int | None
+    steps: int
+    estimated: bool
+    session: str | None
+    attempt: int
+    manual: bool
+    first_due_at: datetime
+    last_due_at: datetime
+    count: int
+    cursor: str
+
+
+@frozen
+class EnclosingRun:
+    """The run that some code is inside, and what that code acts for."""
+
+    key: str
+    series: Series
+    owner: str  # of whatever is created inside it
+    conversation: str | None  # the one session that what is created may name
+    session: str | None  # that the run itself has, if that is still known
+
+
+@frozen
+class Entry:
+    """An inbox entry. Its id is the same on every delivery."""
+
+    id: str
+    kind: EntryKind
+    text: str
+    created_at: datetime
+    series_id: str | None
+    name: str | None
+    key: str | None
+    session: str | None  # the conversation that it is for
+    cause: str | None  # of an alert; docs/unattended.md lists them
+    metadata: dict[str, Any]
+    attempts: int  # how often it has been claimed
+    claimed_by: str | None
+    available_at: datetime  # when it can next be claimed
+
+
+@frozen
+class Event:
+    """Something that this process has committed, or a change in its store's health.
+
+    `kind` is `added`, `updated`, `paused`, `resumed`, `cancelled`, `destroyed` or `completed` for a
+    series; `started` or `ended` with a `run`; `posted` with an `entry`; `store_failed` or
+    `store_recovered`; or `lagged` when the reader fell behind and events were dropped.
+    """
+
+    kind: str
+    at: datetime
+    series_id: str | None = None
+    run: Run | None = None
+    entry: Entry | None = None
+    detail: str | None = None
+
+
+@frozen
+class Amounts:
+    usd: float
+    tokens: int
+    steps: int
+    runs: int
+
+
+@frozen
+class Balance:
+    """One scope's ledger."""
+
+    scope: str
+    daily: Budget
+    total: Budget
+    spent_today: Amounts
+    spent_total: Amounts
+    reserved: Amounts
+    left: Budget  # under the tighter ceiling, after reservations
+    unmetered_today: int  # agent calls whose cost is unknown
+    days: dict[date, Amounts]  # for the store: spend by UTC day, today included
+
+
+@frozen
+class Node:
+    """A process that fires the store's series."""
+
+    id: str
+    host: str
+    pid: int
+    started_at: datetime
+    max_concurrent_runs: int
+    running: int
+
+
+@frozen
+class Health:
+    now: datetime
+    running: bool  # some process is firing
+    role: str  # of this scheduler: manager, standby or ticker
+    behind: timedelta  # how long the oldest occurrence that could start has been due
+    due: int  # how many could start, counted up to 10,000
+    next_run_at: datetime | None
+    runs_in_progress: int
+    series: dict[str, int]  # by status, and `broken`
+    inbox: dict[str, int]  # by kind, each counted up to 10,000
+    nodes: tuple[Node, ...]
+    problem: str | None  # why this scheduler is not working
+    waiting: dict[
+        str, int
+    ]  # series that wait for something other than a slot, by kind of cause, up to 10,000

@@ -1,0 +1,112 @@
+"""What fits under an account's ceilings, and moving its ledger on to a new day."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..model.budget import RUNS, WINDOWS, Ceiling, Limits, Usage, Window
+from ..model.snapshots import EntryKind
+from ..state.accounts import SERIES, STORE, Account, Period
+from ..state.entries import Notice
+from ..state.series import SeriesState
+from ..time.units import DAY
+
+STORE_PERIODS_KEPT = 90
+
+_CALENDAR = [(window, window.first_day) for window in WINDOWS.values() if window.first_day]
+
+
+class Shortage(NamedTuple):
+    account: Account
+    ceiling: Ceiling
+    spent: bool  # booked spend is in the way, and not just other runs' reservations
+
+
+def start_day(account: Account, now: int) -> None:
+    """Starts a new UTC day if one has come. A small step back over midnight is not a new day."""
+    ledger, today = account.ledger, now // DAY
+    if ledger.day - today in (0, 1):
+        return
+    if ledger.total:
+        for window, first_day in _CALENDAR:
+            if (old := first_day(ledger.day)) != (new := first_day(today)):
+                _start_period(account, window, old, new)
+    ledger.day, ledger.unmetered, ledger.alerted = today, 0, None
+
+
+def _start_period(account: Account, window: Window, old: int, new: int) -> None:
+    """The period that ends is remembered, so that a jump of the clock and its correction do not reset a ceiling."""
+    ledger, already = account.ledger, Usage()
+    if account.ceilings or not account.scope.startswith(SERIES):
+        periods = {each.first_day: each for each in ledger.past or () if each.window == window.name}
+        if new in periods:
+            already = periods.pop(new).spent
+        if spent := ledger.spent(window):
+            periods[old] = Period(window.name, old, spent)
+        others = [each for each in ledger.past or () if each.window != window.name]
+        kept = STORE_PERIODS_KEPT if account.scope == STORE else 1
+        ledger.past = others + list(periods.values())[-kept:]
+    ledger.marks[window.name] = ledger.total - already
+
+
+def fit(accounts: Sequence[Account], want: Usage, firm: Limits | None) -> Shortage | None:
+    """Whether `want` can be reserved. Its amounts that are not `firm` are cut down to what is left.
+
+    A run that counts as one needs some room under every ceiling, since it may spend what it did not ask for.
+    One that does not, which is a monitor, is held only by the ceilings on what it has been seen to use.
+    """
+    crowded = None
+    for account in accounts:
+        for ceiling in account.ceilings:
+            dimension = ceiling.dimension
+            wanted, left = getattr(want, dimension), account.ledger.left(ceiling)
+            if not wanted and not want.runs:
+                continue
+            if wanted >= left:
+                if left <= 0 or (wanted > left and firm and getattr(firm, dimension) is not None):
+                    return Shortage(account, ceiling, spent=True)
+                setattr(want, dimension, wanted := left)
+            if crowded is None and (wanted or 1) > left - getattr(account.ledger.reserved, dimension):
+                crowded = Shortage(account, ceiling, spent=False)
+    return crowded
+
+
+def reserve(accounts: Sequence[Account], amount: Usage, sign: int = 1) -> None:
+    for account in accounts:
+        account.ledger.reserved.add(amount, sign)
+
+
+def charge(accounts: Sequence[Account], amount: Usage) -> None:
+    for account in accounts:
+        account.ledger.total.add(amount)
+
+
+def reached(accounts: Sequence[Account]) -> Shortage | None:
+    """A ceiling that stops runs in progress. One on the number of runs only stops new ones."""
+    for account in accounts:
+        for ceiling in account.ceilings:
+            if ceiling.dimension != RUNS and account.ledger.left(ceiling) <= 0:
+                return Shortage(account, ceiling, spent=True)
+    return None
+
+
+def first_today(account: Account, what: str) -> bool:
+    """True once a day for each `what`, so that each raises one alert."""
+    alerted = account.ledger.alerted or []
+    if what in alerted:
+        return False
+    account.ledger.alerted = [*alerted, what]
+    return True
+
+
+def ceiling_name(series: SeriesState, shortage: Shortage) -> str:
+    return shortage.account.describe(shortage.ceiling).replace(f"series {series.id}'s", "its own")
+
+
+def ceiling_alert(series: SeriesState, shortage: Shortage) -> Notice | None:
+    """The day's one alert for a ceiling, unless it has been raised."""
+    window, dimension, _ = shortage.ceiling
+    if not first_today(shortage.account, f"{window.name} {dimension}"):
+        return None
+    name = ceiling_name(series, shortage)
+    text = f"{series.label()} is stopped by {name}. Runs that draw on it start again {window.lifts}."
+    return Notice(EntryKind.ALERT, text, "ceiling", session=series.session)

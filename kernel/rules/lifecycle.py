@@ -1,0 +1,218 @@
+"""What commands do to a series. One that raises has changed nothing."""
+
+from attrs import evolve
+
+from ..errors import Conflict
+from ..model.budget import Usage
+from ..state.accounts import Ledger
+from ..state.runs import CANCELLED, RunState
+from ..state.series import ACTIVE, COMPLETED, PAUSED, SeriesState
+from ..state.showing import not_here
+from ..state.spec import Definition, Spec
+from . import history, status, timing, waiting
+from .results import Settlement
+
+MAX_QUEUED = 20
+
+
+def create(
+    n: int, series_id: str, definition: Definition, now: int, lineage: str = "", since: int = 0
+) -> SeriesState:
+    """Its first occurrence is the first from `since`, or from `now`."""
+    series = SeriesState(n, series_id, ACTIVE, now, lineage, *definition, Ledger())
+    series.agents_priority = bool(lineage)
+    timing.set_due(series, timing.first_due(definition.spec, definition.anchor, since or now))
+    return series
+
+
+def redefine(
+    series: SeriesState, new: Definition, now: int, *, by_agent: bool = False, since: int = 0
+) -> Settlement:
+    """Keeps status, history and spend, and the next time unless the trigger is new."""
+    check_changeable(series)
+    out, old = Settlement(), series.spec
+    retimed = (old.trigger.identity, series.anchor) != (new.spec.trigger.identity, new.anchor)
+    due = (
+        timing.first_due(new.spec, new.anchor, since or now)
+        if retimed
+        else _due_within(series, new.spec, now)
+    )
+    restarts = retimed and (series.due is None or new.spec.once)
+    used_up = not restarts and series.iterations >= (new.spec.max_iterations or series.iterations + 1)
+    if retimed or used_up or due != series.due:
+        history.account_for_due(series, "the schedule was changed before it could start", now, out)
+    if retimed:
+        _forget_old_times(series, now, out)
+    if restarts:
+        series.iterations = 0
+    _take_options(series, new, by_agent=by_agent)
+    timing.set_due(series, due)
+    waiting.leave(series)
+    if series.status == COMPLETED and series.due is not None:
+        status.change(series, "revived", now)
+    status.finish_if_spent(series, now)
+    return out
+
+
+def _due_within(series: SeriesState, new: Spec, now: int) -> int | None:
+    """The next time of a series that keeps its trigger, under new active hours and a new end."""
+    old, due = series.spec, series.due
+    if new.once:
+        return due
+    if due is None:
+        return _revived_due(series, new, now)
+    if (old.hours, old.tz) != (new.hours, new.tz) or (new.until is not None and due > new.until):
+        due = timing.from_now(evolve(series, spec=new), now)
+        if due is None and new.until is None:
+            timing.first_due(new, series.anchor, now)  # says why it can never fire
+    return due
+
+
+def _revived_due(series: SeriesState, new: Spec, now: int) -> int | None:
+    if (series.spec.max_iterations, series.spec.until) == (new.max_iterations, new.until):
+        return None
+    due = new.timetable.first(now, series.anchor)
+    if due is not None and due <= (series.last_run_at or 0):
+        return new.timetable.after(due, series.grid())
+    return due
+
+
+def _forget_old_times(series: SeriesState, now: int, out: Settlement) -> None:
+    series.pace = series.backoff_until = 0
+    series.floating = False
+    if series.spec.once and (run := series.retry) is not None and not run.asked:
+        series.retry = None  # a one-shot that is moved must not fire at both times
+        history.skip(series, run, "it was moved to another time", now, out)
+
+
+def _take_options(series: SeriesState, new: Definition, *, by_agent: bool) -> None:
+    if series.spec.monitor != new.spec.monitor:
+        series.baseline = ""
+    if series.spec.priority != new.spec.priority:
+        series.agents_priority = by_agent
+    series.pace = min(series.pace, new.spec.slowest or 0)
+    if series.pace <= new.spec.timetable.period:
+        series.pace = 0
+    series.in_time_until = series.recheck_at = 0
+    for name, value in zip(Definition._fields, new, strict=True):
+        setattr(series, name, value)
+
+
+def check_changeable(series: SeriesState) -> None:
+    status.require(series, "changed")
+    _require_known(series, "changed")
+
+
+def _require_known(series: SeriesState, change: str) -> None:
+    if series.spec.unknown:
+        raise Conflict(f"{series.label()} cannot be {change} here: {not_here(series)}. Use a node that does.")
+
+
+def pause(series: SeriesState, now: int) -> Settlement:
+    status.require(series, "paused")
+    out = Settlement()
+    if not series.spec.once:  # a one-shot keeps its time, and fires when it is resumed
+        history.account_for_due(series, "the series was paused before it could start", now, out)
+    status.change(series, "paused", now)
+    waiting.leave(series)
+    return out
+
+
+def resume(series: SeriesState, now: int) -> Settlement:
+    """Nothing fires for the pause, except a one-shot, which would otherwise be lost."""
+    _require_known(series, "resumed")
+    paused = series.status == PAUSED
+    status.change(series, "resumed", now)
+    if paused:
+        series.backoff_until, series.fold = 0, None
+        if series.retry is not None:
+            series.retry.sealed = True
+        if series.fire_at is not None and series.fire_at < now and not series.spec.once:
+            timing.set_due(series, timing.from_now(series, now))
+        status.finish_if_spent(series, now)
+    return Settlement()
+
+
+def cancel(series: SeriesState, now: int) -> Settlement:
+    """Archives the series, with all that was yet to start on record."""
+    out, reason = Settlement(), "the series was cancelled before it could start"
+    history.account_for_due(series, reason, now, out)
+    if series.retry is not None:
+        history.skip(series, series.retry, "the series was cancelled", now, out)
+    for run in series.queued or ():
+        history.place(series, run)
+        run.started, run.ended, run.outcome, run.reason = now, now, CANCELLED, reason
+        out.ended.append(run)
+    _end(series, "cancelled", now)
+    return out
+
+
+def destroy(series: SeriesState, now: int) -> None:
+    _end(series, "destroyed", now)
+
+
+def _end(series: SeriesState, change: str, now: int) -> None:
+    status.change(series, change, now)
+    series.due = series.fire_at = series.retry = series.queued = None
+    waiting.leave(series)
+
+
+def ask_to_run(series: SeriesState, context: str | None, now: int) -> RunState:
+    """An extra occurrence, outside the trigger and its count. One that waits to be retried goes instead."""
+    status.require(series, "run")
+    queued = series.queued or []
+    run = series.retry if context is None else None
+    run = run or next((each for each in queued if each.context == context), None)
+    if run is None:
+        if len(queued) >= MAX_QUEUED:
+            raise Conflict(
+                f"{series.label()} already has {MAX_QUEUED} runs waiting. Try again when they are done."
+            )
+        series.seq += 1
+        run = RunState(series.seq, now, now, now, manual=True, context=context, asked=True)
+        series.queued = [*queued, run]
+    series.recheck_at = 0
+    if series.retry is not None:
+        series.retry.asked, series.retry_at = True, min(series.retry_at, now)
+        waiting.leave(series)
+    return run
+
+
+def boot(series: SeriesState, now: int) -> bool:
+    """A heartbeat beats when a scheduler starts, though never sooner than one period after its last."""
+    if series.status != ACTIVE or series.due is None or series.spec.unknown:
+        return False
+    timetable = series.spec.timetable
+    earliest = now if series.last_run_at is None else max(now, series.last_run_at + timetable.period)
+    if (due := timetable.first(earliest, None)) is None or due >= series.due:
+        return False
+    series.pace = 0
+    timing.set_due(series, due)
+    return True
+
+
+def rewind(series: SeriesState, on_record: list[int], now: int) -> None:
+    """After a large step back of the clock: moves each time that is now far in the future back to the present.
+
+    `on_record` are the due times in its history, which must not fire again.
+    """
+    series.backoff_until = series.recheck_at = series.in_time_until = 0
+    series.retry_at, series.fold = min(series.retry_at, now), None
+    if series.lease is not None and series.lease.started > now:
+        series.lease.stale_at -= series.lease.started - now
+    for run in series.queued or ():
+        run.due = min(run.due, now)
+    if series.due is not None and series.due > now and not series.spec.once and not series.spec.unknown:
+        series.passed = sorted({moment for moment in [*on_record, *(series.passed or ())] if moment > now})
+        timing.set_due(series, timing.from_now(series, now))
+    waiting.leave(series)
+
+
+def restore(series: SeriesState, ledger: Ledger, last_ordinal: int, now: int) -> None:
+    """Gives a series that was made afresh, in the place of one that could not be read, what is left of that one."""
+    series.ledger, series.ordinal = ledger, last_ordinal
+    ledger.reserved = Usage()
+    series.seq = now // 1_000_000  # past every key that it has used, since none fires more than once a second
+    if not series.spec.once:
+        series.iterations = ledger.total.runs
+        timing.set_due(series, series.due)

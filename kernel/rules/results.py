@@ -1,0 +1,47 @@
+"""What rules are told about an attempt, and what they give back to be written."""
+
+from attrs import Factory, define
+
+from ..model.snapshots import EntryKind
+from ..state.entries import Notice
+from ..state.runs import RunState
+from ..state.series import SeriesState
+
+
+@define(weakref_slot=False)
+class Ending:
+    """How an attempt went."""
+
+    outcome: str
+    reason: str | None = None
+    reply: str | None = None
+    called: bool = False  # the agent was reached, so money may have been spent
+    spent_nothing: bool = False  # and yet it is known that none was
+    reported: bool = False
+    completes: bool = False
+    child: str | None = None  # a session in which the work goes on
+    baseline: str | None = None  # the monitor's output
+    retry_after: int | None = None  # nothing was started; try again after this long
+    keeps_turn: bool = False  # and keep its session's turn meanwhile
+    cut_short: bool = False  # by a shutdown or a lost node lease, through no fault of the agent
+    resisting: bool = False  # its task is still alive
+    at: int | None = None  # on the monotonic clock, since a store that is away may hear of it much later
+
+
+@define(weakref_slot=False)
+class Settlement:
+    """What has to be written for one series, besides its own state and the accounts."""
+
+    ended: list[RunState] = Factory(list)  # records for its history, each of which is also an event
+    notices: list[Notice] = Factory(list)
+    amended: RunState | None = None  # a record that has changed, with no news in it
+    stop: str | None = None  # why the run in progress must stop
+
+    def alert(self, series: SeriesState, cause: str, text: str, run: RunState | None = None) -> None:
+        self.notices.append(
+            Notice(EntryKind.ALERT, text, cause, series.key(run) if run else None, series.session)
+        )
+
+    def add(self, notice: Notice | None) -> None:
+        if notice is not None:
+            self.notices.append(notice)

@@ -1,0 +1,170 @@
+"""What an attempt reserves, and what its steps and its end are charged. `accounts` go from narrowest to the store's."""
+
+from collections.abc import Sequence
+
+from ..model.budget import NANOS, Limits, Usage, amount_text, dollars_text
+from ..model.wake import Step
+from ..settings import Settings
+from ..state.accounts import SERIES, Account
+from ..state.runs import CRASHED, OVER_BUDGET, RunState
+from ..state.series import Cost, SeriesState
+from . import ledger
+from .results import Ending, Settlement
+
+FALLBACK_PRICE = 5 * NANOS // 1_000_000  # of a token that is reported without dollars
+ENDED = "the run has ended"
+
+_ONE_RUN = Usage(runs=1)
+_LEDGER_SIZE = 2**62
+_NO_LIMITS = Limits()
+
+
+def reservation(series: SeriesState, run: RunState) -> Usage:
+    """What an attempt sets aside: its run budget less what earlier attempts used, or the last run's cost."""
+    spec, cost = series.spec, series.last_cost
+    if spec.posted:
+        return Usage(runs=1)
+    want = Usage(0, 0, 0, int(spec.calls_agent))
+    if cost is not None:
+        want.usd, want.tokens, want.steps = cost.usd or 0, cost.tokens or 0, cost.steps
+    if spec.run_budget is not None:
+        used = run.reported()
+        for dimension, limit in spec.run_budget.items():
+            setattr(want, dimension, max(limit - getattr(used, dimension), 0))
+    return want
+
+
+def run_ceiling(series: SeriesState, run: RunState, settings: Settings) -> str | None:
+    """The run's own ceiling, if it has reached one. Only an empty `Budget()` lifts the default on steps."""
+    limits, used = series.spec.run_budget, run.reported()
+    if limits == _NO_LIMITS:
+        return None
+    usd, tokens, steps, _ = limits or _NO_LIMITS
+    for dimension, limit in (("usd", usd), ("tokens", tokens), ("steps", steps or settings.max_steps)):
+        if limit is not None and getattr(used, dimension) >= limit:
+            return f"the run's ceiling of {amount_text(dimension, limit)}"
+    return None
+
+
+def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -> Usage | None:
+    """Charges a step to the accounts and to its run, if that is still known. None if the ledger cannot hold it."""
+    amount = Usage(step.usd or 0, step.tokens or 0, 1)
+    fallback = FALLBACK_PRICE * amount.tokens if step.usd is None else 0
+    if run is not None and step.usd is not None and step.covers_earlier:
+        fallback = -run.fallback_usd
+    amount.usd += fallback
+    total = accounts[-1].ledger.total
+    if total.usd + amount.usd > _LEDGER_SIZE or total.tokens + amount.tokens > _LEDGER_SIZE:
+        return None
+    ledger.charge(accounts, amount)
+    if run is not None:
+        run.steps += 1
+        if step.tokens is not None:
+            run.tokens = (run.tokens or 0) + step.tokens
+        if step.usd is not None or fallback:
+            run.usd, run.priced = (run.usd or 0) + amount.usd, True
+        if fallback:
+            run.fallback_usd += fallback
+            run.estimated = fallback > 0 or (run.attempt > 1 and run.estimated)
+    return amount
+
+
+def spend(
+    series: SeriesState,
+    run: RunState | None,
+    step: Step,
+    accounts: Sequence[Account],
+    settings: Settings,
+    *,
+    live: bool,
+) -> Settlement:
+    """Books one step. It is `live` if its attempt still holds the lease; a late one is booked all the same."""
+    out = Settlement()
+    if (amount := charge_step(run, step, accounts)) is None:
+        out.stop = "it reported more than the store's ledger can hold"
+        return out
+    if step.usd is None and step.tokens and accounts[-1].first_time("fallback_price"):
+        price = dollars_text(FALLBACK_PRICE * 1_000_000 / NANOS)
+        text = (
+            f"{series.label()} reports tokens without their cost, so such tokens are estimated at {price} a million. "
+            "Give the model's price with the adapter's prices=, or report it with wake.spend(usd=...)."
+        )
+        out.alert(series, "unpriced", text, run)
+    if run is None or not live:
+        out.stop, out.amended = ENDED, run if run is not None and run.ended is not None else None
+        return out
+    held = run.reserved
+    assert held is not None
+    used = Usage(max(min(held.usd, amount.usd), 0), min(held.tokens, amount.tokens), min(held.steps, 1))
+    held.add(used, -1)
+    ledger.reserve(accounts, used, -1)
+    out.stop = _reason_to_stop(series, run, accounts, settings, out)
+    return out
+
+
+def _reason_to_stop(
+    series: SeriesState, run: RunState, accounts: Sequence[Account], settings: Settings, out: Settlement
+) -> str | None:
+    for account in accounts:
+        if account.damage:
+            return f"{account.whose} account cannot be read, so its spend cannot be bounded"
+    if (shortage := ledger.reached(accounts)) is not None:
+        out.add(ledger.ceiling_alert(series, shortage))
+        return f"it reached {ledger.ceiling_name(series, shortage)}"
+    ceiling = run_ceiling(series, run, settings)
+    return ceiling and f"it reached {ceiling}"
+
+
+def close(
+    series: SeriesState,
+    run: RunState,
+    ending: Ending,
+    accounts: Sequence[Account],
+    settings: Settings,
+    out: Settlement,
+) -> None:
+    """Gives back what is left of an attempt's reservation, and charges for what it did not report."""
+    reserved, run.reserved = run.reserved, None
+    assert reserved is not None
+    ledger.reserve(accounts, reserved, -1)
+    if ending.called:
+        ledger.charge(accounts, _ONE_RUN)
+        if ending.spent_nothing:
+            run.usd = run.usd or 0
+        elif ending.outcome == CRASHED or not run.priced:
+            _assume(run, reserved, accounts, crashed=ending.outcome == CRASHED)
+    if not run.steps:
+        return
+    if (ending.called or not series.spec.calls_agent) and (run.priced or not run.estimated):
+        used = run.reported()
+        series.last_cost = Cost(used.usd if run.priced else None, run.tokens and used.tokens, used.steps)
+    if ending.outcome == OVER_BUDGET and (ceiling := run_ceiling(series, run, settings)):
+        if ledger.first_today(accounts[0], "run"):
+            out.alert(series, "ceiling", f"{series.label()} was interrupted at {ceiling}.", run)
+
+
+def _assume(run: RunState, reserved: Usage, accounts: Sequence[Account], *, crashed: bool) -> None:
+    """A call of unknown cost is taken to have used what it reserved. With no dollars to go by, it is counted."""
+    if reserved.usd or reserved.tokens or reserved.steps:
+        amount = (
+            Usage(reserved.usd)
+            if run.steps and not crashed
+            else Usage(reserved.usd, reserved.tokens, reserved.steps)
+        )
+        if amount:
+            ledger.charge(accounts, amount)
+            run.estimated, run.assumed = True, run.assumed or Usage()
+            run.assumed.add(amount)
+            run.usd = (run.usd or 0) + amount.usd if amount.usd else run.usd
+            run.tokens = (run.tokens or 0) + amount.tokens if amount.tokens else run.tokens
+            run.steps += amount.steps
+    if not reserved.usd and not run.priced:
+        _count_unmetered(accounts)
+
+
+def _count_unmetered(accounts: Sequence[Account]) -> None:
+    own, *shared = accounts
+    own.ledger.unmetered += 1
+    for account in shared:
+        if not account.scope.startswith(SERIES):  # a parent's cap is for its own calls
+            account.ledger.unmetered += 1

@@ -1,0 +1,202 @@
+"""The one way to wait.
+
+A series that cannot start joins the queue for its cause, and costs nothing there. When the cause may have ended, the
+queue is *opened*, and the first in it are *called*: they go back to the queue for a slot, to be admitted like any
+other. One that is turned back rejoins in its old place. One that leaves, for whatever reason, opens the queue again.
+
+Every queue is served in the same order, that of `in_turn`.
+"""
+
+from collections.abc import Iterator, Sequence
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+from attrs import define
+
+from ..model.snapshots import EntryKind
+from ..state.entries import Notice
+from ..state.rows import LineRow, SeriesRow
+from ..state.series import TIERS, SeriesState
+from ..state.waits import SLOT, Queue
+from ..time.units import MINUTE, duration_text
+
+LONG_WAIT = 10 * MINUTE
+FAVOUR_EVERY = 10  # one turn in so many is for a series that priority has held back for a LONG_WAIT
+MAX_WIDTH = 256
+
+_AT_ONCE = 0  # as `opens_at`: an event has opened the queue, as opposed to the clock
+
+
+class Wait(NamedTuple):
+    cause: str
+    reason: str
+    until: int | None = None  # when the cause ends by itself
+    alert: Notice | None = None
+    told: bool = False  # the cause has alerts of its own, so a long wait raises none
+    first_alert: Notice | None = (
+        None  # raised if nobody waits for this cause yet, in place of the one for a long wait
+    )
+    has_room: bool = False  # only those who queue are in the way
+    # The causes that the series would meet after this one. It gives up its turn in those, and keeps it in the ones
+    # before, or a whole queue would follow it from one to the next at every run. None gives up all.
+    later: Sequence[str] | None = None
+
+
+def join(series: SeriesState, wait: Wait, queue: Queue | None, now: int) -> tuple[Queue, Notice | None]:
+    """Puts a series in its cause's queue. Returns that queue, which is new if there was none, and any alert."""
+    alert = wait.alert
+    if queue is None:
+        alert = alert or wait.first_alert
+        queue = Queue(wait.cause, now, wait.reason, alert_at=None if wait.told or alert else now + LONG_WAIT)
+    called_for = series.called_for or []
+    if wait.cause in called_for:
+        queue.width = max(queue.width // 2, 1)
+    elif wait.has_room:  # it may be the first in order
+        open_queue(queue)
+    if wait.until is not None and queue.opens_at != _AT_ONCE:
+        queue.opens_at = min(wait.until, queue.opens_at or wait.until)
+    others = [cause for cause in (*called_for, series.waits_for) if cause not in (wait.cause, SLOT)]
+    series.opens = [
+        *(series.opens or ()),
+        *(each for each in others if wait.later is None or each in wait.later),
+    ]
+    series.called_for = [cause for cause in others if cause not in series.opens] or None
+    series.waits_for, series.wait_reason = wait.cause, wait.reason
+    if not series.node:
+        series.turn = ""
+    return queue, alert
+
+
+def leave(series: SeriesState) -> None:
+    """Ends all its waiting, so that it is looked at afresh and holds nobody up."""
+    causes = (*(series.opens or ()), *(series.called_for or ()), series.waits_for)
+    series.opens = [cause for cause in causes if cause != SLOT]
+    series.waits_for = series.wait_reason = ""
+    series.called_for, series.favoured = None, False
+    if not series.node:
+        series.turn = ""
+
+
+def open_queue(queue: Queue, *, widen: bool = False) -> None:
+    """A queue that has moved is `widen`ed, so that it soon drains if there is room for all."""
+    queue.opens_at = _AT_ONCE
+    if widen:
+        queue.width = min(2 * queue.width, MAX_WIDTH)
+
+
+def open_wide(queue: Queue) -> None:
+    """For a cause that has ended for everyone at once."""
+    queue.opens_at, queue.width = _AT_ONCE, MAX_WIDTH
+
+
+def take_opening(queue: Queue, now: int) -> int:
+    """How many to call from a queue now. It is then closed until the next opening."""
+    if queue.opens_at is None or queue.opens_at > now:
+        return 0
+    if queue.opens_at != _AT_ONCE:
+        queue.width = MAX_WIDTH
+    queue.opens_at = None
+    return queue.width
+
+
+def call(series: SeriesState, queue: Queue, *, favoured: bool) -> None:
+    queue.turns += 1
+    series.waits_for, series.wait_reason = SLOT, ""
+    series.called_for = [*(series.called_for or ()), queue.cause]
+    series.favoured |= favoured
+
+
+def long_wait_alert(queue: Queue, oldest: int, now: int) -> Notice | None:
+    """At a queue's `alert_at`. `oldest` is when the first of those in it fell due."""
+    if oldest + LONG_WAIT > now:
+        queue.alert_at = oldest + LONG_WAIT
+        return None
+    queue.alert_at = None
+    return waiting_alert(queue.reason)
+
+
+def waiting_alert(reason: str) -> Notice:
+    return Notice(
+        EntryKind.ALERT, f"Runs have waited for over {duration_text(LONG_WAIT)}: {reason}.", "waiting"
+    )
+
+
+@define(eq=False)
+class Line:
+    """The front of one line, as far as it was read."""
+
+    row: LineRow
+    series: Sequence[SeriesRow]  # those that are due, in order
+    whole: bool  # no more of them are due
+    taken: int = 0
+
+    def due(self) -> int:
+        return self.series[min(self.taken, len(self.series) - 1)].wake_at or 0
+
+
+def in_turn(
+    lines: Sequence[Line], turns: int, passed_over_by: int | None
+) -> Iterator[tuple[SeriesRow, bool]]:
+    """The order in which one queue is served, and whether each series is favoured.
+
+    It goes by the priority that the host set, then owners in turn with the least recently served first, then
+    priority, then due time. It ends where the next would be a series that was not read.
+
+    `turns` counts those served before. Each FAVOUR_EVERYth goes to the longest waiter of a lower priority, if one fell
+    due by `passed_over_by`.
+    """
+    if len(lines) == 1:
+        return ((row, False) for row in lines[0].series)
+    return _merged(lines, turns, passed_over_by)
+
+
+def _merged(
+    lines: Sequence[Line], turns: int, passed_over_by: int | None
+) -> Iterator[tuple[SeriesRow, bool]]:
+    served: dict[str, int] = {}
+    for line in lines:
+        served[line.row.owner] = max(line.row.served, served.get(line.row.owner, 0))
+    latest = max(served.values(), default=0)
+
+    def place(index: int) -> tuple[int, ...]:
+        row = lines[index].row
+        return TIERS[row.priority], served[row.owner], row.priority, lines[index].due(), index
+
+    heap = [place(index) for index in range(len(lines))]
+    heapify(heap)
+    while heap:
+        *_, index = first = heappop(heap)
+        line = lines[index]
+        if line.whole and line.taken == len(line.series):
+            continue
+        if first == (present := place(index)):  # or else its owner has had a turn since
+            if line.taken == len(line.series):
+                return
+            turns += 1
+            favoured = None if turns % FAVOUR_EVERY else _passed_over(lines, line, passed_over_by)
+            line = favoured or line
+            served[line.row.owner] = latest = latest + 1
+            line.taken += 1
+            yield line.series[line.taken - 1], favoured is not None
+            present = place(index)
+        heappush(heap, present)
+
+
+def _passed_over(lines: Sequence[Line], first: Line, due_by: int | None) -> Line | None:
+    lower = (
+        line for line in lines if line.row.priority > first.row.priority and line.taken < len(line.series)
+    )
+    oldest = min(lower, key=Line.due, default=None)
+    return oldest if oldest and due_by is not None and oldest.due() <= min(due_by, first.due()) else None
+
+
+def passed_over_by(since: int, now: int) -> int | None:
+    """For `in_turn`, in a queue that has been served `since` then."""
+    return now - LONG_WAIT if since <= now - LONG_WAIT else None
+
+
+def rewind(queue: Queue, now: int) -> None:
+    """After a large step back of the clock."""
+    open_queue(queue)
+    queue.since = min(queue.since, now)
+    queue.alert_at = queue.alert_at and min(queue.alert_at, now + LONG_WAIT)

@@ -1,0 +1,112 @@
+"""Notes: the small facts that are about the whole store, a process or a passing request. Every kind is listed here.
+
+A note's key is its kind's prefix and a subject. It has a time, `at`, and a JSON value.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from attrs import frozen
+
+from .. import codec
+from .rows import DAMAGE, NoteRow
+
+T = TypeVar("T")
+
+
+@frozen
+class Note(Generic[T]):
+    subject: str
+    at: int
+    value: T
+
+
+@frozen
+class NoteKind(Generic[T]):
+    prefix: str
+    load: Callable[[Any], T]
+    exported: bool = True  # it means something in another store
+    expires: bool = False  # with history, if it is left behind
+
+    def row(self, subject: str, at: int, value: T) -> NoteRow:
+        return NoteRow(self.prefix + subject, at, codec.dumps_rows(value))
+
+    def read(self, row: NoteRow) -> Note[T] | None:
+        """None if it is damaged. Each kind can be done without, or worked out again."""
+        with suppress(*DAMAGE):
+            return Note(row.key.removeprefix(self.prefix), int(row.at), self.load(codec.loads(row.value)))
+        return None
+
+
+class NodeInfo(NamedTuple):
+    host: str
+    pid: int
+    started_at: int
+    slots: int
+    lock_id: str = ""  # which tick lock it holds, on a file store
+
+
+class UptimeMark(NamedTuple):
+    uptime: int
+    wall: int
+
+
+class Uptime(NamedTuple):
+    """How long schedulers have run on the store, and what the wall clock read along the way."""
+
+    total: int
+    marks: list[UptimeMark]
+
+
+class SetAside(NamedTuple):
+    """A broken series' own status, and why it is set aside."""
+
+    status: str
+    problem: str
+    by_store: bool = (
+        False  # the store found the fault, outside the series' rows, and will say when it is mended
+    )
+
+
+def _nothing(value: object) -> None:
+    return None
+
+
+def _uptime(value: list[Any]) -> Uptime:
+    total, marks = value
+    return Uptime(int(total), [UptimeMark(*map(int, mark)) for mark in marks])
+
+
+def _counts(value: dict[str, Any]) -> dict[str, int]:
+    return {status: int(count) for status, count in value.items()}
+
+
+# About the whole store. These have no subject.
+TALLY = NoteKind("tally", _counts, exported=False)  # how many series have each status
+CLOCK = NoteKind("clock", _nothing)  # `at` is, to the minute, when anything was last written
+UPTIME = NoteKind("uptime", _uptime)  # `at` is when it was last added to
+REWIND = NoteKind("ask:rewind", int)  # the clock went far back; series up to this number have been put right
+BACKLOG = NoteKind("backlog", _nothing, exported=False)  # the wait for slots has raised its alert
+
+# About a process, by its id.
+NODE = NoteKind("node:", lambda value: NodeInfo(*value), exported=False)  # `at` is when its lease lapses
+BATCH = NoteKind("batch:", int, exported=False, expires=True)  # the number of its last commit
+SENDING = NoteKind[list[str]]("sending:", list)  # by "node:kind": the entries that its courier has out
+STOP = NoteKind("ask:stop:", _nothing, exported=False, expires=True)  # by "node:run key": interrupt that run
+
+# About other things.
+HOST_TURN = NoteKind(
+    "turn:", str, exported=False, expires=True
+)  # by session: who holds it; `at` is when that lapses
+BROKEN = NoteKind("broken:", lambda value: SetAside(*value))  # by series id
+ITEM = NoteKind[dict[str, Any]]("item:", dict)  # by series id: what else its item in a queue file held
+IMPORTED = NoteKind("imported:", _nothing, exported=False)  # by checksum: an export whose inbox has come in
+
+REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick finds both in one read
+
+KINDS: tuple[NoteKind[Any], ...] = (
+    *(TALLY, CLOCK, UPTIME, REWIND, BACKLOG),
+    *(NODE, BATCH, SENDING, STOP),
+    *(HOST_TURN, BROKEN, ITEM, IMPORTED),
+)

@@ -1,0 +1,245 @@
+"""The stored form of a schedule's trigger and options.
+
+What differs from one series to the next (prompt, name, session, start time) has columns of its own.
+The rest is one JSON text that many series share, so it is decoded once and cached.
+"""
+
+from collections.abc import Callable
+from datetime import timedelta
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from attrs import define, field
+
+from .. import codec
+from ..errors import InvalidInput
+from ..model.budget import Ceiling, Limits, budget_of, ceilings_of, limits_of
+from ..model.options import OPTIONS, SCHEDULE_OPTIONS, WINDOW_BUDGETS
+from ..model.schedule import Mode, Priority, Schedule, Shape, Target
+from ..time import cron
+from ..time.hours import Hours, read_hours
+from ..time.occurrences import Narrowed
+from ..time.timetables import (
+    CronTimetable,
+    HeartbeatTimetable,
+    IntervalTimetable,
+    LocalDaysTimetable,
+    OnceTimetable,
+    Timetable,
+    TriggerTimetable,
+)
+from ..time.triggers import Cron, Heartbeat, Once, Trigger
+from ..time.units import DAY, SECOND, to_datetime, to_micros, to_timedelta, zone
+
+_TICK = timedelta(microseconds=1)
+
+
+class _Form(NamedTuple):
+    """How one kind of option goes from a `Schedule` into JSON, from there into a `Spec`, and back."""
+
+    store: Callable[[Any], Any]
+    load: Callable[[Any], Any]
+    restore: Callable[[Any], Any]
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _number(value: object) -> int:
+    if type(value) is not int:
+        raise ValueError(f"{value!r} is not a whole number")
+    return value
+
+
+def read_limits(stored: list[int | None]) -> Limits:
+    return Limits(*(None if limit is None else _number(limit) for limit in stored))
+
+
+_PLAIN = _Form(_same, _same, _same)
+_FORMS = {
+    "count": _Form(_same, _number, _same),
+    "duration": _Form(lambda span: span // _TICK, _number, to_timedelta),
+    "time": _Form(to_micros, _number, to_datetime),
+    "budget": _Form(lambda budget: list(limits_of(budget)), read_limits, budget_of),
+}
+_SHARED = {
+    name: _FORMS.get(OPTIONS[name].kind, _PLAIN) for name in SCHEDULE_OPTIONS if not OPTIONS[name].column
+}
+_DEFAULTS = {name: OPTIONS[name].default for name in _SHARED} | {"target": Target.SPAWN}
+_STORED_DEFAULTS = {name: value and _SHARED[name].store(value) for name, value in _DEFAULTS.items()}
+_shared_values = attrgetter(*_SHARED)
+_TRIGGER_KEYS = ("cron", "period", "heartbeat", "slowest", "tz")
+
+
+@define(kw_only=True, eq=False)
+class Spec:
+    """A schedule's trigger and options, as the rules need them. It is shared between series, so never changed."""
+
+    text: str  # as stored
+    unknown: str  # an option or zone in it that this process does not know, which keeps it from running here
+    tz: str
+    trigger: TriggerTimetable
+
+    target: Target
+    mode: Mode
+    priority: Priority
+    shape: Shape
+    max_iterations: int | None
+    until: int | None
+    active_hours: str | None
+    stagger: int | None
+    max_lateness: int | None
+    timeout: int
+    retries: int
+    monitor: list[str] | str | None
+    monitor_timeout: int
+    carry_reply: bool
+    run_budget: Limits | None
+    daily_budget: Limits | None
+    total_budget: Limits | None
+
+    hours: Hours | None = field(init=False)
+    timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`
+    once: bool = field(init=False)
+    at_boot: bool = field(init=False)  # it fires when a scheduler starts, and its news is always reported
+    slowest: int | None = field(init=False)  # the period that silent runs may slow it to
+    limits: dict[str, Limits] = field(init=False)  # by window
+    ceilings: tuple[Ceiling, ...] = field(init=False)
+    posted: bool = field(init=False)  # an inbox entry is the whole delivery
+    calls_agent: bool = field(init=False)
+    takes_turn: bool = field(init=False)  # in a session that others may use
+    spawns: bool = field(init=False)
+    needs_fence: bool = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.target, self.mode = Target(self.target), Mode(self.mode)
+        self.priority, self.shape = Priority(self.priority), Shape(self.shape)
+        self.hours = read_hours(self.active_hours, self.tz) if self.active_hours else None
+        self.timetable = self._narrowed(self.trigger)
+        self.once = self.trigger.once
+        beat = self.trigger if isinstance(self.trigger, HeartbeatTimetable) else None
+        self.at_boot, self.slowest = beat is not None, beat.slowest if beat else None
+        budgets = {window: getattr(self, name) for window, name in WINDOW_BUDGETS.items()}
+        self.limits = {window: limits for window, limits in budgets.items() if limits is not None}
+        self.ceilings = ceilings_of(self.limits)
+        self.posted = self.mode is Mode.TASK or self.target is Target.AMBIENT
+        self.calls_agent = self.mode is not Mode.MONITOR and not self.posted
+        self.takes_turn = self.calls_agent and self.target is Target.RESUME
+        self.spawns = self.target is Target.SPAWN
+        self.needs_fence = self.calls_agent and self.shape is Shape.SCOUT
+
+    def slowed_to(self, period: int) -> Timetable:
+        return self._narrowed(IntervalTimetable(period, self.tz))
+
+    def _narrowed(self, timetable: Timetable) -> Timetable:
+        whole = self.hours is None and self.until is None
+        return timetable if whole else Narrowed(timetable, self.hours, self.until)
+
+
+def _timetable(stored: dict[str, Any], tz: str) -> TriggerTimetable:
+    if expr := stored.get("cron"):
+        cron.parse(expr)
+        return CronTimetable(expr, tz)
+    if not (period := stored.get("period")):
+        return OnceTimetable(tz)
+    if _number(period) < SECOND:
+        raise ValueError("its period is under a second")
+    if stored.get("heartbeat"):
+        return HeartbeatTimetable(period, tz, (slowest := stored.get("slowest")) and _number(slowest))
+    return (LocalDaysTimetable if tz != "UTC" and not period % DAY else IntervalTimetable)(period, tz)
+
+
+def _stored_trigger(trigger: Trigger) -> tuple[dict[str, Any], int | None]:
+    """Its part of the spec, and its anchor."""
+    if isinstance(trigger, Cron):
+        return {"cron": trigger.expr}, None
+    if isinstance(trigger, Once):
+        return {}, to_micros(trigger.at)
+    stored = {"period": trigger.period // _TICK}
+    if isinstance(trigger, Heartbeat):
+        return stored | {"heartbeat": True, "slowest": trigger.slowest and trigger.slowest // _TICK}, None
+    return stored, to_micros(trigger.start) if trigger.start else None
+
+
+@lru_cache(maxsize=16384)
+def read_spec(text: str) -> Spec:
+    stored = codec.loads(text)
+    unknown = [
+        f"option {name}" for name in stored.keys() if name not in _SHARED and name not in _TRIGGER_KEYS
+    ]
+    try:
+        tz = zone(stored.get("tz", "UTC")).key
+    except InvalidInput:
+        tz, unknown = "UTC", [*unknown, "zone " + stored["tz"]]
+    options: dict[str, Any] = {
+        name: _STORED_DEFAULTS[name] if (value := stored.get(name)) is None else form.load(value)
+        for name, form in _SHARED.items()
+    }
+    return Spec(text=text, unknown=", ".join(unknown)[:200], tz=tz, trigger=_timetable(stored, tz), **options)
+
+
+class Definition(NamedTuple):
+    """A schedule as it is stored. Absent text is empty."""
+
+    name: str
+    owner: str
+    mission: str
+    session: str
+    prompt: str
+    metadata: str
+    spec: Spec
+    anchor: int | None  # a one-shot's time, or an interval's start
+
+    def same_as(self, other: "Definition") -> bool:
+        """Whether it means the same, in whatever order the spec's keys were stored."""
+        ours, theirs = self.spec.text, other.spec.text
+        same_spec = ours == theirs or codec.loads(ours) == codec.loads(theirs)
+        return same_spec and self._replace(spec=other.spec) == other
+
+
+_DEFAULT_VALUES = tuple(_DEFAULTS.values())
+
+
+def definition_of(schedule: Schedule) -> Definition:
+    stored, anchor = _stored_trigger(schedule.trigger)
+    if schedule.trigger.tz != "UTC":
+        stored["tz"] = schedule.trigger.tz
+    if (values := _shared_values(schedule)) != _DEFAULT_VALUES:
+        for (name, form), value in zip(_SHARED.items(), values, strict=True):
+            if value != _DEFAULTS[name]:
+                stored[name] = form.store(value)
+    return Definition(
+        schedule.name or "",
+        schedule.owner or "",
+        schedule.mission or "",
+        schedule.session or "",
+        schedule.prompt,
+        codec.dumps(schedule.metadata) if schedule.metadata else "",
+        read_spec(codec.dumps(stored)),
+        anchor,
+    )
+
+
+@lru_cache(maxsize=8192)
+def _options(spec: Spec) -> dict[str, Any]:
+    values = zip(_SHARED.items(), _shared_values(spec), strict=True)
+    options = {name: form.restore(value) for (name, form), value in values if value != _STORED_DEFAULTS[name]}
+    return options | {"target": spec.target}
+
+
+def schedule_of(definition: Definition) -> Schedule:
+    spec = definition.spec
+    schedule = Schedule(
+        spec.trigger.trigger((definition.anchor or 0) if spec.unknown and spec.once else definition.anchor),
+        definition.prompt,
+        name=definition.name or None,
+        owner=definition.owner or None,
+        mission=definition.mission or None,
+        session=definition.session or None,
+        **_options(spec),
+    )
+    if definition.metadata:  # it was checked when it was stored, under the limits of that time
+        object.__setattr__(schedule, "metadata", {**codec.loads(definition.metadata)})
+    return schedule

@@ -1,0 +1,1 @@
+"""When things happen. Instants and durations are whole microseconds."""
