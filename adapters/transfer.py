@@ -20,13 +20,14 @@ from ..actors.books.tick import ASK_REWIND, ASK_STOP
 from ..actors.courier import BATCH
 from ..kernel import codec
 from ..kernel.errors import Conflict, InvalidInput, StoreError, shown
-from ..kernel.ports import COLUMNS, Changes, Store, Transaction
+from ..kernel.ports import Changes, Store, Transaction
 from ..kernel.rules import ledger
 from ..kernel.state.notes import CLOCK, TALLY, UPTIME
 from ..kernel.state.rows import Row
 from ..kernel.state.series import ARCHIVED, DESTROYED
 from ..kernel.state.waits import ACCOUNT, NODE
 from .stores import StoreLike, store_at
+from .stores.migrations.format1 import COLUMNS
 
 FORMAT = 1
 MAX_LINE = 64 << 20

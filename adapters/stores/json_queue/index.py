@@ -8,9 +8,10 @@ from typing import Any
 from attrs import asdict, define, fields
 
 from ....kernel import codec
-from ....kernel.ports import COLUMNS, Changes
+from ....kernel.ports import Changes
 from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
-from ..sqlite import SqliteTransaction, connect, create_tables
+from ..migrations.format1 import COLUMNS
+from ..sqlite_tables import SqliteTransaction, connect, create_tables
 
 LISTED = (ACTIVE, PAUSED, BROKEN)  # the statuses of the series that the queue file lists
 

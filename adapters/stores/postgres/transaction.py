@@ -12,8 +12,9 @@ from typing import Any
 
 from ....kernel import codec
 from ....kernel.errors import StoreUnavailable, TryAgain
-from ....kernel.ports import COLUMNS, Changes
+from ....kernel.ports import Changes
 from ....kernel.state.rows import Row
+from ..migrations.format1 import COLUMNS
 from ..sql import KEYS, SCHEMA, SERIES, SqlTransaction
 from .link import Link
 

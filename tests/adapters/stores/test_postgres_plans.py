@@ -4,7 +4,8 @@ import pytest
 
 from tests.postgres import execute
 from wakeful.adapters.stores import store_at
-from wakeful.kernel.ports import COLUMNS, Changes, Filter
+from wakeful.adapters.stores.migrations.format1 import COLUMNS
+from wakeful.kernel.ports import Changes, Filter
 
 SIZE = 10_000
 TABLES = [f"wakeful.{table}" for table in COLUMNS]

@@ -10,10 +10,12 @@ import pytest
 from wakeful import StoreError
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.stores.contract import TransactionContract
+from wakeful.adapters.stores.migrations.format1 import COLUMNS
 from wakeful.adapters.stores.schema import FORMAT
-from wakeful.adapters.stores.sqlite import SqliteStore, SqliteTransaction
+from wakeful.adapters.stores.sqlite import SqliteStore
+from wakeful.adapters.stores.sqlite_tables import SqliteTransaction
 from wakeful.kernel.errors import StoreUnavailable
-from wakeful.kernel.ports import COLUMNS, Changes
+from wakeful.kernel.ports import Changes
 
 
 @pytest.fixture
