@@ -38,7 +38,7 @@ class Forecast:
     worst_usd_per_day: float | None  # on its busiest day; None if no ceiling bounds it
     bound: str | None = None  # the ceiling that sets the worst case
     runs_left: int | None = None  # None if it has no end in sight
-    calls_agent: bool = True
+    spends: bool = True  # it calls an agent, or its monitor has been seen to spend
 
     def line(self) -> str:
         if not self.runs_per_day:
@@ -47,7 +47,7 @@ class Forecast:
         runs = "One run" if single else _rate(self.runs_per_day)
         if self.allowed_runs_per_day < self.runs_per_day:
             runs += f", of which ceilings allow {_number(self.allowed_runs_per_day)}"
-        if not self.calls_agent:
+        if not self.spends:
             return f"{runs}. It calls no agent, so it spends nothing."
         period = "" if single else " a day"
         expected = "Expected cost unknown until a run is metered"
@@ -81,8 +81,8 @@ def forecast(
     counts = [count for limit in limits for count in (limit.daily.runs, limit.runs_left) if count is not None]
     most = min([busiest, *counts]) if spec.calls_agent or spec.posted else busiest
     allowed = average if most == busiest else average * most / busiest
-    if not spec.calls_agent:
-        return Forecast(average, allowed, 0.0, 0.0, None, left, calls_agent=False)
+    if not spec.calls_agent and not (series and series.last_usd):  # a monitor may spend too
+        return Forecast(average, allowed, 0.0, 0.0, None, left, spends=False)
 
     each = schedule.run_budget.usd if schedule.run_budget else None
     bounds = [] if most else [(0.0, "no run is allowed")]

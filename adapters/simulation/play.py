@@ -1,38 +1,35 @@
 """Copies a store into memory, and takes it from one due time to the next."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import cast
 
 import anyio.from_thread
-import anyio.to_thread
 
-from ...actors.books import settling
-from ...actors.books.books import Books
+from ...actors.transactions import settle
 from ...actors.transactions.claim import MAX_BATCH
-from ...actors.transactions.inbox import claim
 from ...actors.transactions.messages import Claim
+from ...actors.transactions.tick import Ticker, tick
+from ...actors.transactions.work import UnitOfWork
 from ...kernel.errors import InvalidInput
-from ...kernel.model.budget import NANOS
-from ...kernel.model.snapshots import EntryKind, Outcome
+from ...kernel.model.budget import NANOS, Usage
+from ...kernel.model.wake import Step
 from ...kernel.ports import Changes, Filter, Store, Transaction
-from ...kernel.record import Record
-from ...kernel.rules import history, ledger
-from ...kernel.rules.admission import Occurrence
-from ...kernel.rules.results import Ending
+from ...kernel.rules import ledger, waiting
+from ...kernel.rules.results import Ending, Settlement
 from ...kernel.settings import Settings
-from ...kernel.state.rows import Row
-from ...kernel.state.runs import LETTERS
-from ...kernel.state.series import ACTIVE
+from ...kernel.state import lease
+from ...kernel.state.accounts import MISSION, OWNER, SERIES, STORE
+from ...kernel.state.rows import AccountRow
+from ...kernel.state.runs import LETTERS, OK, SKIPPED, RunState
+from ...kernel.state.series import ACTIVE, Cost, SeriesState
 from ...kernel.state.spec import schedule_of
-from ...kernel.state.waits import ACCOUNT
-from ...kernel.time.units import DAY, maybe_datetime, to_datetime
+from ...kernel.state.waits import SLOT
+from ...kernel.time.units import DAY, SECOND, maybe_datetime, to_datetime
 from ..display.views import describe
-from ..forecast import daily_runs
-from ..stores import store_at
+from .memory import Memory
 from .tally import Peak, Tally, bound, caps_of, together
 from .values import SeriesSimulation, Simulation
 
@@ -43,56 +40,52 @@ _PAGE = 2000
 _NODE = "simulation"
 
 
-class _Books(Books):
-    """Counts what would go to history and the inbox, and keeps none of it."""
+class _Counting(UnitOfWork):
+    """Counts what would go to history, and keeps none of it. Inbox entries are as if taken at once."""
 
-    on_end: Callable[[Record, Occurrence, int], None] | None = None
+    on_record: Callable[[SeriesState, RunState, int], None] | None = None
 
-    def crowded(self) -> bool:
-        """Each flush looks at every account that has been loaded, so with many, fresh books are quicker."""
-        return len(self._accounts) > 8
+    def save(self, series: SeriesState, settlement: Settlement | None = None) -> None:
+        """A run ends before the next tick, so its start is written only if others wait for its session."""
+        if series.turn or not series.node or (settlement and settlement.ended):
+            super().save(series, settlement)
 
-    def put_run(self, n: int, run: Occurrence) -> None:
+    def record(self, series: SeriesState, run: RunState) -> None:
+        if self.on_record is not None:
+            self.on_record(series, run, self.now)
+
+    def post(self, *_: object, **__: object) -> None:
         pass
-
-    def post(self, kind: EntryKind, record: Record | None, session: str, ordinal: int, **body: Any) -> str:
-        self.backlog.clear()  # as if the entry were taken at once
-        return ""
-
-    def tell(self, kind: str, record: Record, run: Occurrence | None = None) -> None:
-        if kind == "ended" and run is not None and self.on_end is not None:
-            self.on_end(record, run, self.now)
 
 
 class Play:
+    """One simulation. It stands in for the timer and the series actors, and calls the real transactions."""
+
     def __init__(self, start: int, days: float, settings: Settings, assumed: int | None) -> None:
         self.start, self.days, self.end = start, days, start + round(days * DAY)
         self.settings = settings
         self.assumed = assumed
-        self.records: dict[int, Record] = {}
+        self.series: dict[int, SeriesState] = {}
         self.tallies: dict[int, Tally] = {}
         self.peak = Peak()
 
     def run(self, source: Store | None, progress: Callable[[int], object]) -> Simulation:
-        with closing(store_at(":memory:")) as copy:
-            copy.open()
-            with copy.transaction(self.start, write=True) as tx:
-                notes = [] if source is None else self._read(source)
-                self._check_size()
-                self._set_up(tx, notes)
-                self._play(tx, progress)
+        accounts = [] if source is None else self._read(source)
+        self._check_size()
+        memory = cast(Transaction, Memory(self.start))
+        self._set_up(memory, accounts)
+        self._play(memory, progress)
         return self._result()
 
-    def _books(self, tx: Transaction, now: int) -> _Books:
-        tx.now = now
-        return _Books(tx, self.settings, self.records, itertools.count(), 0, watched=True)
+    def _work(self, tx: Transaction) -> _Counting:
+        return _Counting(tx, self.settings, series=self.series)
 
-    def _read(self, source: Store) -> list[Row]:
+    def _read(self, source: Store) -> list[AccountRow]:
         """Takes the active and the running series, and returns the accounts that they draw on."""
         with closing(source):
             source.open()
             with source.transaction(self.start, write=False) as tx:
-                active, books, after = Filter(statuses=[ACTIVE]), self._books(tx, tx.now), 0
+                active, work, after = Filter(statuses=[ACTIVE]), self._work(tx), 0
                 if tx.count(active, MAX_SERIES + 1) > MAX_SERIES:
                     raise InvalidInput(
                         "store",
@@ -100,15 +93,17 @@ class Play:
                         "Simulate a store with a sample of them.",
                     )
                 while rows := tx.find(active, after, _PAGE):
-                    after = rows[-1][0]
+                    after = rows[-1].n
                     for row in rows:
-                        books.adopt(row)
+                        work.checked(row)
                 for row in (row for node in tx.leases() for row in tx.leased(node, MAX_SERIES)):
-                    books.adopt(row)
-                scopes = {ledger.STORE}
-                for record in self.records.values():
-                    scopes.update(record.scopes() or (), [f"series:{record.id}"] * (record.book is None))
-                return list(tx.notes([ACCOUNT + scope for scope in scopes]))
+                    work.checked(row)
+                scopes = {STORE, OWNER}
+                for series in self.series.values():
+                    scopes.update(series.scopes() or (), [SERIES + series.id] * (series.ledger is None))
+                    if series.lease is not None:
+                        scopes.update(series.lease.scopes or ())
+                return list(tx.accounts(list(scopes)))
 
     def _check_size(self) -> None:
         def occurrences(days: float) -> float:
@@ -117,10 +112,10 @@ class Play:
             )
 
         kinds: Counter[tuple[float, float, float]] = Counter()
-        for record in self.records.values():
-            until, left = record.rules.until, _left(record)
-            lasts = math.inf if until is None else max(until - self.start, 0) / DAY
-            kinds[daily_runs(record.rules)[0], lasts, math.inf if left is None else left] += 1
+        for series in self.series.values():
+            spec, left = series.spec, _left(series)
+            lasts = math.inf if spec.until is None else max(spec.until - self.start, 0) / DAY
+            kinds[spec.trigger.rate(spec.hours).average, lasts, math.inf if left is None else left] += 1
         if (total := occurrences(self.days)) > MAX_OCCURRENCES:
             fits = 0.99 * self.days * MAX_OCCURRENCES / total
             while occurrences(fits) > MAX_OCCURRENCES:
@@ -132,75 +127,84 @@ class Play:
                 f"Simulate fewer days: {fits // unit * unit:g} would fit.",
             )
 
-    def _set_up(self, tx: Transaction, notes: list[Row]) -> None:
-        tx.apply(Changes(notes=notes))
-        books, caps = self._books(tx, self.start), {}
-        for record in list(self.records.values()):
-            shared = books.accounts(record, record.scopes())
-            for account in shared[1:]:
+    def _set_up(self, tx: Transaction, accounts: list[AccountRow]) -> None:
+        tx.apply(Changes(accounts=list(accounts)))
+        work, caps = self._work(tx), {}
+        for series in self.series.values():
+            drawn_on = work.accounts.drawn_on(series, series.scopes())
+            for account in drawn_on[1:]:
                 if (account.scope, account.ceilings) not in caps:
                     caps[account.scope, account.ceilings] = caps_of(account)
-            bounds = {a.scope: caps.get((a.scope, a.ceilings)) or caps_of(a) for a in shared if a.ceilings}
-            cost, known = self._cost(record)
-            first = record.wake_at()
-            self.tallies[record.n] = Tally(record, cost, known, _left(record), first, bounds, Peak())
-        for record in list(self.records.values()):
-            if record.lease is not None and record.running():  # it ends now, and frees what it has reserved
-                settling.close(
-                    books, record, record.lease, Ending(Outcome.OK, called=record.rules.calls_agent)
-                )
-            history.release(record)
-            record.estimate = self.tallies[record.n].cost
-            books.save_definition(record)
-        books.flush()
+            bounds = {a.scope: caps.get((a.scope, a.ceilings)) or caps_of(a) for a in drawn_on if a.ceilings}
+            cost, known = self._cost(series)
+            self.tallies[series.n] = Tally(
+                series, cost, known, _left(series), series.wake_at(), bounds, Peak()
+            )
+        for series in list(self.series.values()):
+            if series.running():  # it ends now, and frees what it has reserved
+                settle.close(work, series, Ending(OK, called=series.spec.calls_agent))
+            elif series.lease is not None:
+                series.move_lease(lease.FREE)
+            if series.n not in work.dropped:
+                waiting.leave(series)  # queues are not copied, and it joins one again if it has to
+                series.last_cost, series.stored = self.tallies[series.n].cost, None
+                work.save(series)
+        work.flush()
 
-    def _cost(self, record: Record) -> tuple[list[int | None] | None, bool]:
-        usd, tokens, steps = record.estimate or (None, None, 1)
+    def _cost(self, series: SeriesState) -> tuple[Cost | None, bool]:
+        """What each run is taken to report, and whether that is known."""
+        if not series.spec.calls_agent:
+            return series.last_cost, True
+        usd, tokens, steps = series.last_cost or Cost(None, None, 1)
         usd = self.assumed if usd is None else usd
-        if usd is not None or not record.rules.calls_agent:
-            return [usd, tokens, steps], True
-        unmetered = LETTERS[Outcome.OK] in record.recent  # it has run, and its agent named no price
-        return None if unmetered else [0, tokens, steps], False
+        if usd is not None:
+            return Cost(usd, tokens, steps), True
+        unmetered = LETTERS[OK] in series.recent  # it has run, and its agent named no price
+        return None if unmetered else Cost(0, tokens, steps), False
 
     def _play(self, tx: Transaction, progress: Callable[[int], object]) -> None:
-        now: int | None = self.start
-        books, day, done = None, None, 0
-        while now is not None and now <= self.end:
+        now, work, done, turns = self.start, None, 0, 0
+        while now <= self.end:
             anyio.from_thread.check_cancelled()
-            if books is None or now // DAY != day or books.crowded():  # loading turns an account's page
-                books, day = self._books(tx, now), now // DAY
-                books.on_end = self._count
+            tx.now = now
+            if work is None or now // DAY != work.now // DAY:  # accounts start a new day when they are loaded
+                work = self._work(tx)
+                work.on_record = self._count
+                work.accounts.get(STORE).ledger.past = None  # or every flush would encode it
                 if done < (done := (now - self.start) // DAY):
                     progress(done)
-            books.now = now
-            round_ = claim(books, _NODE, MAX_BATCH, tx.due(now, MAX_BATCH))
-            for claimed, _ in round_.claims:
-                self._perform(books, claimed)
-            books.flush()
-            if round_.again != now and not (round_.claims and tx.gates()):
-                now = None if (wake_at := tx.next_wake()) is None else max(wake_at, now)
+            work.now, work.wrote = now, False
+            ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, turns, False), ())
+            for claim, _ in ticked.claims:
+                self._perform(work, claim)
+            work.flush()
+            outlook, turns = tx.outlook(SLOT), ticked.turns
+            times = [at for at in (outlook.wake_at, outlook.expires_at, outlook.look_at) if at is not None]
+            if (soonest := min(times, default=self.end + 1)) > now:
+                now = soonest
+            elif not ticked.moved:  # something is due and does not move, which must not stop time
+                now += SECOND
         progress(math.ceil(self.days))
 
-    def _perform(self, books: Books, claimed: Claim) -> None:
-        tally = self.tallies[claimed.n]
-        record, cost = tally.record, tally.cost
-        if cost is not None and record.rules.calls_agent:
-            assert record.lease is not None and record.lease.reserved is not None
+    def _perform(self, work: UnitOfWork, claim: Claim) -> None:
+        tally = self.tallies[claim.n]
+        series, cost = tally.series, tally.cost
+        if cost is not None:
+            assert series.lease is not None and series.lease.reserved is not None
+            held = series.lease.reserved
             # A run is stopped at a ceiling, so it uses no more than it could reserve.
-            usd, tokens, steps = (
-                min(want or 0, held) for want, held in zip(cost, record.lease.reserved, strict=False)
-            )
-            settling.spend(books, claimed, (usd, tokens))
+            usd, steps = min(cost.usd or 0, held.usd), min(cost.steps, held.steps)
+            settle.spend(work, claim, Step(usd, min(cost.tokens or 0, held.tokens)))
             if steps > 1:
-                ledger.charge(books.accounts(record, claimed.scopes), 0, 0, steps - 1)
+                ledger.charge(work.accounts.drawn_on(series, claim.scopes), Usage(steps=steps - 1))
             tally.spent += usd
-        settling.settle(books, claimed, Ending(Outcome.OK, called=record.rules.calls_agent))
-        record.estimate = cost
+        settle.settle(work, claim, Ending(OK, called=series.spec.calls_agent))
+        series.last_cost = cost
 
-    def _count(self, record: Record, run: Occurrence, now: int) -> None:
-        tally = self.tallies[record.n]
+    def _count(self, series: SeriesState, run: RunState, now: int) -> None:
+        tally = self.tallies[series.n]
         tally.days |= 1 << (now // DAY - self.start // DAY)
-        if run.outcome is Outcome.SKIPPED:
+        if run.outcome == SKIPPED:
             tally.skips += 1
             tally.skip_reason = tally.skip_reason or run.reason
         else:
@@ -226,16 +230,14 @@ class Play:
             None if unknown else known,
             known,
             unknown,
-            _dollars(
-                min(together(tallies, kind) for kind in (ledger.STORE, "owner:", "mission:", "series:"))
-            ),
+            _dollars(min(together(tallies, kind) for kind in (STORE, OWNER, MISSION, SERIES))),
             series,
         )
 
 
-def _left(record: Record) -> int | None:
-    most = 1 if record.rules.once else record.rules.max_iterations
-    return None if most is None else max(most - record.iterations, 0)
+def _left(series: SeriesState) -> int | None:
+    most = 1 if series.spec.once else series.spec.max_iterations
+    return None if most is None else max(most - series.iterations, 0)
 
 
 def _dollars(amount: float) -> float | None:
@@ -243,11 +245,11 @@ def _dollars(amount: float) -> float | None:
 
 
 def _shown(tally: Tally) -> SeriesSimulation:
-    record = tally.record
+    series = tally.series
     return SeriesSimulation(
-        record.id,
-        record.name or None,
-        describe(schedule_of(record.definition())),
+        series.id,
+        series.name or None,
+        describe(schedule_of(series.definition())),
         tally.runs,
         tally.skips,
         tally.skip_reason,

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 
 from attrs import define, frozen
 
-from ...kernel.model.budget import RUNS, USD
-from ...kernel.record import Record
-from ...kernel.rules import ledger
+from ...kernel.model.budget import DAILY, RUNS, TOTAL, USD
 from ...kernel.state.accounts import Account
+from ...kernel.state.series import Cost, SeriesState
 from ...kernel.time.units import DAY, MINUTE
 
 
@@ -45,8 +44,8 @@ class Cap:
 
 @define(eq=False)
 class Tally:
-    record: Record
-    cost: list[int | None] | None  # dollars, tokens and steps of each run; None if its agent reports nothing
+    series: SeriesState
+    cost: Cost | None  # of each run; None if it reports nothing
     known: bool
     left: int | None  # runs, if they are limited
     first: int | None
@@ -62,25 +61,29 @@ class Tally:
 
 def bound(tally: Tally, start: int, end: int) -> None:
     """The most that a series could spend if it had the shared ceilings to itself."""
-    rules, runs = tally.record.rules, float(tally.runs + tally.skips)
-    if not rules.calls_agent:
+    spec, runs = tally.series.spec, float(tally.runs + tally.skips)
+    if not spec.calls_agent and not (tally.cost and tally.cost.usd):
         tally.days = 0
         return
     if tally.left is not None and tally.first is not None and tally.first <= end:
         # Dearer runs would hold its later ones back, to any day up to the end.
         first, last = (max(at, start) // DAY - start // DAY for at in (tally.first, end))
         tally.days, runs = (2 << last) - (1 << first), max(min(runs, tally.left), tally.runs, 1)
-    own = rules.run_budget[USD] if rules.run_budget else None
+    own = spec.run_budget.usd if spec.run_budget else None
     each = min([own or math.inf, *(usd.daily for usd, _ in tally.caps.values())])
-    runs = min([runs, *(count.over(tally.days) for _, count in tally.caps.values())])
+    if spec.calls_agent:  # a ceiling on runs does not hold a monitor
+        runs = min([runs, *(count.over(tally.days) for _, count in tally.caps.values())])
     tally.worst = min([runs and runs * each, *(usd.over(tally.days) for usd, _ in tally.caps.values())])
 
 
 def caps_of(account: Account) -> tuple[Cap, Cap]:
-    found: dict[int, dict[str, float]] = defaultdict(dict)
-    for dimension, slot, limit in account.ceilings:
-        left = max(limit - account.book[slot], 0)
-        found[dimension] |= {"daily": limit, "today": left} if slot < ledger.TOTAL else {"total": left}
+    found: dict[str, dict[str, float]] = defaultdict(dict)
+    for ceiling in account.ceilings:
+        left = max(account.ledger.left(ceiling), 0)
+        if ceiling.window is DAILY:
+            found[ceiling.dimension] |= {"daily": ceiling.limit, "today": left}
+        elif ceiling.window is TOTAL:
+            found[ceiling.dimension]["total"] = left
     return Cap(**found[USD]), Cap(**found[RUNS])
 
 

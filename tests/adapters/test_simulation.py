@@ -7,6 +7,7 @@ import pytest
 
 from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
 from wakeful.adapters.display.views import view
+from wakeful.adapters.forecast import forecast_in
 from wakeful.adapters.simulation import simulate
 
 
@@ -33,12 +34,23 @@ async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
         Schedule(Every("1h"), "x", name="office", active_hours="09:00-12:00", metadata={"usd": 0.5}),
         Schedule(Heartbeat("5h"), "x", name="beat", total_budget=Budget(runs=7)),
         Schedule(Every("6h"), "x", name="board", mode="task"),
+        Schedule(Every("90m"), name="check", mode="monitor", monitor="paid", daily_budget=Budget(usd=1)),
+        Schedule(Every("4h"), "x", name="prompt", owner="u", max_lateness="1m", priority="low"),
+        Schedule(Once(clock.now() + timedelta(hours=23)), "x", name="held", mission="m"),
     ]
-    async with open_scheduler(store, priced, clock=clock) as scheduler:
-        await scheduler.add_many(schedules)
+
+    async def paid(wake):
+        await wake.spend(usd=0.125)
+        return wake.key
+
+    async with open_scheduler(store, priced, clock=clock, monitors={"paid": paid}) as scheduler:
+        await scheduler.add_many(schedules[:-1])
         await scheduler.budgets.set("mission:m", daily=Budget(usd=3))
         await clock.advance("10h")
-        result = await simulate(store, days=2, now=clock.now())
+        await scheduler.add(schedules[-1])
+        result = await simulate(store, days=2, now=clock.now(), usd_per_run=0.25)
+        line = (await forecast_in(scheduler, await scheduler.get("check"))).line()
+        assert line == "16 runs a day. Expected $1.00 a day; at most $1.00 a day (its daily ceiling)."
 
         runs, skips, spent = Counter(), Counter(), Counter()
 
@@ -53,6 +65,7 @@ async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
         s.name: (runs[s.name], skips[s.name], spent[s.name]) for s in schedules
     }
     assert (result.runs, result.skips, result.expected_usd) == (runs.total(), skips.total(), spent.total())
+    assert skips["check"] and by_name(result)["check"].worst_usd >= spent["check"] > 0
     assert (
         skips["capped"]
         and skips["turn-2"]
