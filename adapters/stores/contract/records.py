@@ -1,0 +1,71 @@
+"""The part of the contract that is about accounts, runs, the inbox and notes."""
+
+from ....kernel.ports import Changes
+from ....kernel.state.rows import AccountRow, NamedRunRow, NoteRow, RunKey, RunPosition, RunRow
+from .samples import NOW, NewStore, add, entry, keys, writing
+
+
+class RecordsContract:
+    def test_accounts_are_found_without_the_parts_granted_to_nodes(self, new_store: NewStore) -> None:
+        scopes = ["owner:", "owner:B", "owner:a", "store"]
+        accounts = [AccountRow(scope, "", 2**40, NOW, "body") for scope in scopes]
+        grants = [AccountRow(scope, "node", 0, NOW, "") for scope in ("owner:B", "owner:C")]
+        with writing(new_store) as tx:
+            tx.apply(Changes(accounts=[*accounts, *grants]))
+            assert sorted(tx.accounts(["owner:", "owner:B", "owner:C", "none"])) == accounts[:2]
+            assert list(tx.accounts_under("owner:", "", 9)) == accounts[:3]
+            assert keys(tx.accounts_under("owner:", "owner:", 1)) == ["owner:B"]
+
+    def test_runs_page_newest_first_and_are_trimmed(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            a, b = add(tx, {"id": "A", "name": "one"}, {"id": "B"})
+            tx.apply(
+                Changes(runs=[*(RunRow(a, i, 10 * i, "r") for i in (1, 2, 3, 4)), RunRow(b, 1, 20, "r")])
+            )
+            assert list(tx.runs(a, None, 2)) == [RunRow(a, 4, 40, "r"), RunRow(a, 3, 30, "r")]
+            assert [run.ordinal for run in tx.runs(a, 3, 10)] == [2, 1]
+            assert list(tx.all_runs(None, 1)) == [NamedRunRow(a, 4, 40, "r", "A", "one")]
+            older = tx.all_runs(RunPosition(30, a, 3), 10)
+            assert [(run.n, run.ordinal) for run in older] == [(b, 1), (a, 2), (a, 1)]
+            assert [(run.n, run.ordinal) for run in tx.all_runs(RunPosition(20, b, 1), 1)] == [(a, 2)]
+            assert (list(tx.old_runs(20, 10)), len(tx.old_runs(99, 2))) == ([RunKey(a, 1)], 2)
+            tx.apply(Changes(trim_runs=[RunKey(a, 2)], drop_runs=[RunKey(a, 4)]))
+            assert [(run.n, run.ordinal) for run in tx.scan("runs", None, 10)] == [(a, 3), (b, 1)]
+
+    def test_the_history_of_the_store_leaves_out_destroyed_series(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            kept, hidden = add(tx, {"status": "archived"}, {"status": "destroyed"})
+            tx.apply(Changes(runs=[RunRow(kept, 1, 1, "r"), RunRow(hidden, 1, 2, "r")]))
+            assert keys(tx.all_runs(None, 1)) == [kept]
+
+    def test_the_inbox_pages_by_id_and_by_readiness(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            rows = [entry("a", ready_at=2), entry("b", "alert", "s"), entry("c", session="s", ready_at=1)]
+            tx.apply(Changes(inbox=[*rows, entry("d", "task")]))
+            kinds = ["report", "alert"]
+            assert list(tx.entries(kinds, limit=10)) == rows
+            assert keys(tx.entries(kinds, after="a", limit=1)) == ["b"]
+            assert keys(tx.entries(kinds, newest_first=True, limit=2)) == ["c", "b"]
+            assert keys(tx.entries(kinds, after="b", newest_first=True, limit=2)) == ["a"]
+            assert keys(tx.entries(kinds, session="s", limit=10)) == ["b", "c"]
+            assert tx.entry("b") == rows[1]
+            assert keys(tx.ready_entries("report", 10)) == ["c", "a"]
+            assert keys(tx.ready_entries("report", 1)) == ["c"]
+            assert (tx.count_entries("report", 10), tx.count_entries("report", 1)) == (2, 1)
+
+    def test_trimming_the_inbox_takes_only_that_series_old_reports(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            rows = [entry("a", n=1, ordinal=2), entry("b", n=1, ordinal=3), entry("c", "task", n=1)]
+            tx.apply(Changes(inbox=[*rows, entry("d", n=2)]))
+            tx.apply(Changes(trim_reports=[RunKey(1, 2)]))
+            assert keys(tx.scan("inbox", None, 10)) == ["b", "c", "d"]
+
+    def test_notes_are_found_by_key_prefix_and_age(self, new_store: NewStore) -> None:
+        names = ["a:B", "a:a", "a:é", "a;", "b:1", "c:1"]  # in the order of their bytes, in any locale
+        with writing(new_store) as tx:
+            tx.apply(Changes(notes=[NoteRow(key, at, "value") for at, key in enumerate(names)]))
+            assert list(tx.notes(["a:a", "none"])) == [NoteRow("a:a", 1, "value")]
+            assert keys(tx.notes_under("a:")) == names[:3]
+            assert keys(tx.notes_under("a:", "a:B", 1)) == ["a:a"]
+            assert sorted(tx.old_notes(["a:", "c:"], 5, 10)) == names[:3]
+            assert len(tx.old_notes(["a:"], 5, 2)) == 2
