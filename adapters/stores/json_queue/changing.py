@@ -1,254 +1,131 @@
-"""What one item does to its series, by the same rules as a command.
+"""What one item does to its series. It is done by the transactions that every other way in uses.
 
-`add` and `edit` raise `InvalidInput` or `Conflict` before they change anything.
+`add` and `edit` raise `InvalidInput` or `Conflict` for an item that is refused.
 """
 
-import difflib
-from collections.abc import Iterable
-from contextlib import suppress
-from copy import copy
 from typing import Any
 
-from attrs import evolve
-
-from ....actors.books import settling
-from ....actors.books.books import Books
-from ....actors.books.tick import ASK_STOP
-from ....actors.transactions import commands
-from ....kernel import codec
-from ....kernel.checks import choice, label
-from ....kernel.errors import Conflict, InvalidInput, shown
-from ....kernel.model.options import OPTIONS, TRIGGERS
-from ....kernel.model.parsing import parse_schedule
-from ....kernel.model.schedule import Schedule
-from ....kernel.model.snapshots import Outcome, Status
-from ....kernel.record import Record
-from ....kernel.rules import history, lifecycle
-from ....kernel.rules.admission import Occurrence
+from ....actors.transactions import commands, damage, declare, faults, settle
+from ....actors.transactions.work import UnitOfWork
+from ....kernel.errors import InvalidInput
+from ....kernel.rules import lifecycle
 from ....kernel.rules.results import Ending
-from ....kernel.state.rows import DAMAGE, Row
-from ....kernel.state.series import ACTIVE, ARCHIVED, BROKEN, COMPLETED, DESTROYED, PAUSED
-from ....kernel.state.spec import definition_of, schedule_of
-from ....kernel.time import units
-from ....kernel.time.units import maybe_datetime, to_datetime, to_micros
-from .items import count_in, fields_in, repeat_of
-from .stamps import TIME_KEYS, Aspects, aspects_of
-
-_ALL = Aspects(True, True, True, True)
-_JCODE_KEYS = {
-    *("id", "context", "created_at", "task_description", "working_dir", "git_branch"),
-    *("additional_context", "relevant_files", "repeat", "target"),
-}
-_MEANINGFUL = (*OPTIONS, *_JCODE_KEYS, "status", "scheduled_for")
+from ....kernel.state import lease
+from ....kernel.state.rows import SeriesRow
+from ....kernel.state.runs import CANCELLED
+from ....kernel.state.series import ACTIVE, ARCHIVED, BROKEN, COMPLETED, PAUSED, SeriesState
+from ....kernel.state.spec import Definition
+from . import definitions
+from .definitions import definition_in, has_start, status_in
+from .stamps import Aspects, aspects_of
 
 
-def _time(books: Books, holder: dict[str, Any], key: str, tz: object = None) -> int | None:
-    if (value := holder.get(key)) is None:
-        return None
-    return to_micros(units.instant(value, key, units.zone(tz or "UTC").key, to_datetime(books.now)))
+def add(work: UnitOfWork, n: int, series_id: str, item: Any) -> None:
+    """If it raises, nothing has changed."""
+    new, status = definition_in(item, work.now), status_in(item)
+    run = definitions.active_run(item, new, work.now)
+    declare.check_identity(work, new, None)
+    series = declare.add(work, n, series_id, new, since=_overdue_since(work, item, new))
+    series.created_at = definitions.creation_time(item, work.now)
+    if run is not None:
+        series.move_lease(lease.DETACHED)
+        series.lease = run
+    _set_floating(series, keeps_grid=has_start(item))
+    _set_status(work, series, status)
 
 
-def _next_time(books: Books, item: dict[str, Any]) -> int | None:
-    key = next((key for key in TIME_KEYS if item.get(key) is not None), TIME_KEYS[-1])
-    return _time(books, item, key, item.get("tz") or item.get("timezone"))
+def edit(work: UnitOfWork, row: SeriesRow, item: Any, edited: Aspects) -> None:
+    """It may raise half way, so it needs a savepoint."""
+    if (series := _brought_back(work, row)) is None:
+        return _start_afresh(work, row, item)
+    new, status = definition_in(item, work.now, series, edited), status_in(item)
+    if edited.definition or edited.time or edited.remaining:
+        _redefine(work, series, item, new)
+    if edited.status:
+        _set_status(work, series, status)
 
 
-def _schedule(books: Books, item: Any, old: Record | None, edited: Aspects) -> Schedule:
-    """A time or count that was not edited is taken from `old`, where it may have moved on."""
-    given = fields_in(item)
-    at, repeat = _next_time(books, item), repeat_of(item)
-    if item.get("at") is not None or not given.keys() & set(TRIGGERS):
-        if at is None:
-            raise InvalidInput("scheduled_for", 'it is missing. Give a time such as "2031-07-05T08:00:00Z".')
-        unmoved = old.anchor if old is not None and old.rules.once and not edited.time else None
-        given["at"] = to_datetime(unmoved or at)
-    elif "interval" in given:
-        if old is not None and old.rules.period and (not edited.time or (at or 0) <= (old.last_run_at or 0)):
-            at = old.anchor
-        given["start"] = maybe_datetime(at)
-    if repeat is not None and old is not None and not edited.remaining:
-        given.setdefault("max_iterations", old.rules.max_iterations)
-    elif repeat is not None and repeat.get("remaining") is not None:
-        done = (
-            0 if old is None or (old.due is None and edited.time) else old.iterations
-        )  # a revival counts anew
-        given["max_iterations"] = done + count_in(repeat, "remaining")
-    return parse_schedule(given, now=to_datetime(books.now), trusted=True)
+def _brought_back(work: UnitOfWork, row: SeriesRow) -> SeriesState | None:
+    return faults.bring_back(work, row) if row.status == BROKEN else work.checked(row)
 
 
-def readable(books: Books, item: Any) -> bool:
-    try:
-        _schedule(books, item, None, _ALL)
-    except InvalidInput:
-        return False
-    return True
+def _redefine(work: UnitOfWork, series: SeriesState, item: dict[str, Any], new: Definition) -> None:
+    lifecycle.check_changeable(series)
+    keeps_grid = has_start(item) or (not series.spec.once and series.grid() is not None)
+    unfired = new.spec.once and series.due is not None and (new.anchor or 0) > (series.last_run_at or 0)
+    declare.redefine(work, series, new, since=_overdue_since(work, item, new) if unfired else 0)
+    _set_floating(series, keeps_grid=keeps_grid)
+    work.save(series)
 
 
-def _status(item: dict[str, Any]) -> str:
-    given = item.get("status")
-    return ACTIVE if given in (None, BROKEN) else choice(Status, "status", given)
+def _start_afresh(work: UnitOfWork, row: SeriesRow, item: Any) -> None:
+    """For a series whose state cannot be read. A stand-in has none, and nothing else to keep."""
+    if not (row.owner or row.lineage or work.tx.runs(row.n, None, 1)):
+        damage.discard(work, row)
+        work.flush()
+        return add(work, row.n, row.id, item)
+    new, status = definition_in(item, work.now), status_in(item)
+    series = declare.repair(work, row, new, since=_overdue_since(work, item, new))
+    _set_floating(series, keeps_grid=has_start(item))
+    _set_status(work, series, status)
 
 
-def _check_name(books: Books, schedule: Schedule, n: int) -> None:
-    if schedule.name:
-        books.flush()
-        for row in books.tx.by_name([(schedule.name, schedule.owner or "")]):
-            if row[0] != n and row[2] not in (ARCHIVED, DESTROYED):
-                raise Conflict(f"series {row[1]} is named {shown(schedule.name)} too. Choose another name.")
+def _overdue_since(work: UnitOfWork, item: dict[str, Any], new: Definition) -> int:
+    """An item that is overdue fires once, as if wakeful had known it all along. A past `start` only sets the grid."""
+    return 0 if has_start(item) or new.anchor is None else min(new.anchor, work.now)
 
 
-def add(books: Books, n: int, series_id: str, item: Any, stored_status: str = "") -> Record:
-    """An item that is overdue fires once, as it would have if wakeful had known it all along."""
-    schedule = _schedule(books, item, None, _ALL)
-    definition, status = definition_of(schedule), _status(item)
-    _check_name(books, schedule, n)
-    queued = None if item.get("start") else definition.anchor  # a past `start` only sets the grid
-    record = lifecycle.create(n, series_id, definition, min(books.now, queued or books.now))
-    record.created_at, record.stored_status = books.now, stored_status
-    with suppress(InvalidInput):  # it is only for show
-        record.created_at = _time(books, item, "created_at") or books.now
-    record.lease = _lease(books, record, (repeat_of(item) or {}).get("active_run"))
-    books.save_definition(record)
-    _set_status(books, record, status)
-    return record
+def _set_floating(series: SeriesState, *, keeps_grid: bool) -> None:
+    series.floating = not keeps_grid and not series.spec.once and series.anchor is not None
 
 
-def _lease(books: Books, record: Record, run: Any) -> Occurrence | None:
-    """A child that jcode spawned holds the series as one of our own would."""
-    if run is None:
-        return None
-    if not isinstance(run, dict) or not run.get("owner_session") or not run.get("started_at"):
-        raise InvalidInput("repeat.active_run", "it needs owner_session and started_at. Remove it.")
-    at = min(_time(books, run, "started_at") or 0, books.now)
-    lease = Occurrence(0, at, at, at, started=at, ended=at, outcome=Outcome.OK, child=True)
-    lease.session = label("owner_session", run["owner_session"])
-    lease.stale_at = at + max(3 * record.rules.period, record.rules.timeout)
-    return lease
-
-
-def _set_status(books: Books, record: Record, status: str) -> None:
+def _set_status(work: UnitOfWork, series: SeriesState, status: str) -> None:
     if status in (ARCHIVED, COMPLETED):
-        commands.cancel(books, record)
-    elif (record.status, status) == (ACTIVE, PAUSED):
-        commands.pause(books, record)
-    elif (record.status, status) == (PAUSED, ACTIVE):
-        commands.resume(books, record)
+        commands.cancel(work, series)
+    elif (series.status, status) == (ACTIVE, PAUSED):
+        commands.pause(work, series)
+    elif (series.status, status) == (PAUSED, ACTIVE):
+        commands.resume(work, series)
 
 
-def revivable(books: Books, row: Row, item: Any, base: Aspects | None) -> bool:
+def revivable(row: SeriesRow, item: Any, base: Aspects | None, now: int) -> bool:
     """A completed series runs again only if someone has given its item a new time that is yet to come."""
-    if row[2] != COMPLETED or base is None or aspects_of(item).time == base.time:
+    if row.status != COMPLETED or base is None or aspects_of(item).time == base.time:
         return False
     try:
-        return (_next_time(books, item) or 0) > books.now
+        return (definitions.next_time(item, now) or 0) > now
     except InvalidInput:
         return True  # to be shown as broken
 
 
-def _recovered(books: Books, row: Row) -> Record | None:
-    """The series' record, even if it was set aside for a fault in its item."""
-    if row[2] != BROKEN:
-        return books.adopt(row)
-    try:
-        aside = codec.loads(row[18])
-        record = books.adopt((*row[:2], aside["status"], *row[3:18], aside["state"]))
-    except DAMAGE:
-        return None
-    if record is not None:
-        record.stored_status = BROKEN
-    return record
+def set_aside(work: UnitOfWork, row: SeriesRow, problem: str) -> None:
+    """Nothing settles the run of a broken series, so one in progress is closed first."""
+    if (series := work.checked(row)) and series.node:
+        commands.interrupt(work, series)
+        settle.close(work, series, Ending(CANCELLED, "its item was edited, and is wrong", called=True))
+        row = _as_stored(work, row.n)
+    damage.set_aside(work, row, problem)
 
 
-def edit(books: Books, row: Row, item: Any, edited: Aspects) -> None:
-    if (old := _recovered(books, row)) is None:
-        record = add(books, row[0], row[1], item, row[2])
-        if last := books.tx.runs(record.n, None, 1):
-            record.rows, record.seq = last[0][1], books.now // units.SECOND  # past any key that it has used
-        return
-    redefined = edited.definition or edited.time or edited.remaining
-    schedule, status = _schedule(books, item, old, edited), _status(item)
-    if not edited.definition:
-        schedule = _retimed(old, schedule, edited)
-    if redefined:
-        if (schedule.owner or "") != old.owner:
-            raise InvalidInput("created_by_session", "it cannot be changed. Add a new item for that session.")
-        _check_name(books, schedule, old.n)
-        definition = definition_of(schedule)
-        now, at = books.now, definition.anchor or 0
-        if definition.rules.once and old.due is not None and at > (old.last_run_at or 0):
-            now = min(now, at)  # overdue, and not what has fired already
-        lifecycle.redefine(copy(old), definition, now)  # a rehearsal, since it may raise half way
-        lifecycle.redefine(old, definition, now)
-        if old.book is None:
-            account = books.own_account(old)
-            account.daily, account.total = old.rules.daily_budget, old.rules.total_budget
-    books.save_definition(old)
-    if edited.status:
-        _set_status(books, old, status)
+def add_stand_in(work: UnitOfWork, n: int, series_id: str, item: Any, problem: str) -> None:
+    """A broken series for a new item that is wrong. It has no state, so that nothing can bring it back to fire."""
+    declare.add(work, n, series_id, definitions.stand_in(item, work.now))
+    damage.set_aside(work, _as_stored(work, n)._replace(state=""), problem)
 
 
-def _retimed(old: Record, schedule: Schedule, edited: Aspects) -> Schedule:
-    """The series as it is now, with only the item's time and count."""
-    present = schedule_of(old.definition())
-    if edited.time and type(schedule.trigger) is type(present.trigger):
-        for name in ("at", "start"):
-            if hasattr(present.trigger, name):
-                moved = evolve(present.trigger, **{name: getattr(schedule.trigger, name)})
-                present = evolve(present, trigger=moved)
-    return evolve(present, max_iterations=schedule.max_iterations) if edited.remaining else present
+def _as_stored(work: UnitOfWork, n: int) -> SeriesRow:
+    work.flush()
+    [row] = work.tx.series([n])
+    return row
 
 
-def set_aside(books: Books, n: int, series_id: str, row: Row | None, item: Any, problem: str) -> None:
-    """The series' state is kept beside the problem, so that correcting the item brings it all back."""
-    aside: dict[str, Any] = {}
-    if row is None:
-        books.save(_stand_in(books, n, series_id, item))
-    elif row[2] == BROKEN:
-        with suppress(*DAMAGE):
-            aside = {key: codec.loads(row[18])[key] for key in ("status", "state")}
-    elif (record := books.adopt(row)) and record.node:
-        _interrupt(books, record)
-    books.flush()
-    stored = books.tx.series([n])[0]
-    if row is not None and row[2] != BROKEN:
-        aside = {"status": stored[2], "state": stored[18]}
-    books.set_aside((*stored[:18], codec.dumps(aside | {"problem": problem[:500]})))
-    books.flush()
-
-
-def _stand_in(books: Books, n: int, series_id: str, item: Any) -> Record:
-    context = item.get("context") if isinstance(item, dict) else None
-    given = {"at": to_datetime(books.now), "prompt": shown(context or item)}
-    schedule = parse_schedule(given, now=to_datetime(books.now))
-    return lifecycle.create(n, series_id, definition_of(schedule), books.now)
-
-
-def _interrupt(books: Books, record: Record) -> None:
-    """Nothing settles the run of a broken series, so it is closed now and its reservation returned."""
-    if (run := record.lease) is not None:
-        books.put_note(f"{ASK_STOP}{record.node}:{record.key(run)}", None)
-        if record.running():
-            ending = Ending(Outcome.CANCELLED, "its item was edited, and is wrong", called=True)
-            settling.close(books, record, run, ending)
-    history.release(record)
-    books.save(record)
-
-
-def remove(books: Books, row: Row) -> None:
-    if record := _recovered(books, row):
-        commands.cancel(books, record)
+def remove(work: UnitOfWork, row: SeriesRow) -> None:
+    if series := _brought_back(work, row):
+        commands.cancel(work, series)
     else:
-        books.drop(row[0], row[2])
+        damage.discard(work, row)
 
 
-def pause(books: Books, row: Row) -> None:
-    if record := books.adopt(row):
-        commands.pause(books, record)
-
-
-def misspelt(keys: Iterable[str]) -> str | None:
-    """A key that is nearly one of ours. A misspelt ceiling would otherwise be no ceiling, in silence."""
-    for key in sorted(set(keys) - _JCODE_KEYS):
-        if near := difflib.get_close_matches(key[:40].lower(), _MEANINGFUL, n=1, cutoff=0.8):
-            return f"{shown(key)}, which may be meant as {near[0]!r}"
-    return None
+def pause(work: UnitOfWork, row: SeriesRow) -> None:
+    if series := work.checked(row):
+        commands.pause(work, series)

@@ -6,149 +6,202 @@ now, so only what someone edited is applied. Progress, history and spend are not
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from ....actors.books.books import Books
+from ....actors.transactions.work import UnitOfWork
 from ....kernel.errors import Conflict, InvalidInput, shown
-from ....kernel.ports import Transaction
+from ....kernel.model.snapshots import EntryKind
 from ....kernel.settings import Settings
-from ....kernel.state.rows import Row
+from ....kernel.state import notes
+from ....kernel.state.entries import Notice
+from ....kernel.state.rows import SeriesRow
 from ....kernel.state.series import BROKEN
-from . import changing
-from .index import LISTED, Index
-from .items import KEPT, extras_in, id_in, made_up_id
-from .listing import Lister, kept_for
-from .stamps import Aspects, Stamp, aspects_of, stamp_on
+from . import changing, definitions
+from .index import LISTED, Index, JournalTransaction
+from .items import ItemNote, extras_in, id_in, item_notes, made_up_id
+from .listing import Lister, series_with
+from .stamps import Aspects, Stamp, aspects_of, edited_since, stamp_on
 
 CAUSE = "queue_file"  # of the alerts raised here
 
 _COPIES = 4  # edited copies of one item that are remembered, besides the one with no stamp
+_REFUSED = (InvalidInput, Conflict)
 
 
-class Entry(NamedTuple):
+class FileItem(NamedTuple):
+    """An item, with the id of its series."""
+
     id: str
     item: Any
     stamp: Stamp | None
     problem: str | None = None
 
-
-def alert(tx: Transaction, text: str) -> None:
-    books = Books(tx, Settings(), {}, itertools.count(), 0)
-    books.alert(None, CAUSE, text)
-    books.flush()
+    @property
+    def stamp_text(self) -> str:
+        return self.stamp.text if self.stamp else ""
 
 
-class Reading:
+class Steps:
+    """The changes that the queue makes by itself in one transaction. A step that raises is undone."""
+
+    def __init__(self, tx: JournalTransaction) -> None:
+        self.tx = tx
+        self.alerts: list[str] = []
+        self._serial = itertools.count()
+
+    @contextmanager
+    def step(self) -> Iterator[UnitOfWork]:
+        with self.tx.savepoint():
+            yield (work := UnitOfWork(self.tx, Settings(), serial=self._serial))
+            work.flush()
+        self.alerts += work.alerts
+
+    def alert(self, text: str) -> None:
+        with self.step() as work:
+            work.post(Notice(EntryKind.ALERT, text, CAUSE))
+
+
+def retry_over_ceiling(steps: Steps) -> None:
+    """Brings back each series whose item was refused for a run budget that now fits under its ceilings."""
+    rows = series_with(steps.tx, BROKEN)
+    found = item_notes(steps.tx, [row.id for row in rows])
+    for row in rows:
+        if (note := found[row.id]).get("refused") == "run_budget":
+            item = note["unreadable"]
+            with suppress(*_REFUSED), steps.step() as work:
+                changing.edit(work, row, item, edited_since(Aspects(*note.get("before", [0] * 4)), item))
+                _put_note(work, row.id, _remembered(note) | {"extras": extras_in(item)})
+                text = f"Series {row.id} is back, because its run_budget now fits."
+                work.post(Notice(EntryKind.ALERT, text, "recovered"), series_id=row.id)
+
+
+class FileEdit:
     """One reading of an edited file, inside a transaction."""
 
-    def __init__(self, tx: Transaction, index: Index, name: str, items: Sequence[Any]) -> None:
-        self.books = Books(tx, Settings(), {}, itertools.count(), 0)
+    def __init__(self, steps: Steps, index: Index, name: str, items: Sequence[Any]) -> None:
         self.outdated = False  # the file shows something that is not so, and should be rewritten soon
+        self._steps, self._tx = steps, steps.tx
         self._index = index
         self._name = name
         self._lister = Lister()
-        self._entries = _identify(items, index.store_id)
-        self._revision = max((entry.stamp.revision for entry in self._entries if entry.stamp), default=0)
+        self._items = _identify(items, index.store_id)
+        self._revision = max((each.stamp.revision for each in self._items if each.stamp), default=0)
         self._copy = f"{index.store_id}:{self._revision}"  # shared by all saves of one copy of the file
-        self._nameless = False  # an unreadable item has lost its id, and may be any that is missing
         self._ignored: list[str] = []
+        self._misspelt: list[tuple[str, str]] = []
 
     def apply(self) -> None:
-        books, ids = self.books, [entry.id for entry in self._entries]
-        rows, kept = {row[1]: row for row in books.tx.by_id(ids)}, kept_for(books.tx, ids)
-        missing = self._index.listed.keys() - {row[0] for row in rows.values()}
-        self._nameless = bool(missing) and any(
-            id_in(entry.item) is None and entry.id not in rows and not changing.readable(books, entry.item)
-            for entry in self._entries
-        )
-        self._remove(books.tx.series(sorted(missing)))  # first, since it frees names
-        numbers = iter(books.tx.allocate(len(ids) - len(rows)))
-        for entry in self._entries:
-            if row := rows.get(entry.id):
-                self._known(entry, row, kept.get(entry.id, {}))
-            elif entry.stamp or entry.id in kept:  # it has expired, or was destroyed
-                self._finished(entry, self._base(entry, kept.get(entry.id, {})))
+        """Removals go first and additions last, so that a name can pass from one item to another."""
+        ids = [each.id for each in self._items]
+        rows, found = {row.id: row for row in self._tx.by_id(ids)}, item_notes(self._tx, ids)
+        if missing := self._index.listed.keys() - {row.n for row in rows.values()}:
+            self._remove(self._tx.series(sorted(missing)), doubtful=self._has_nameless(rows))
+        new = []
+        for each in self._items:
+            if row := rows.get(each.id):
+                self._known(each, row, found[each.id])
+            elif each.stamp or found[each.id]:  # it has expired, or was destroyed
+                self._finished(each, _base(each, found[each.id]))
             else:
-                self._change(entry, next(numbers), None, {}, None)
+                new.append(each)
+        self._add(new)
+        for series_id, typo in self._misspelt:
+            self._tell([series_id], f"have a key that is kept but has no effect: {typo}")
         self._tell(self._ignored, "have finished or were cancelled, and were not brought back. Give a new id")
-        self.outdated |= self._revision != self._index.standing.written
-        books.flush()
+        self.outdated |= self._revision != self._index.file.written
 
-    def _base(self, entry: Entry, kept: dict[str, Any]) -> Aspects | None:
-        """What the item held before this edit, if that is known."""
-        if seen := kept.get("seen", {}).get(entry.stamp.text if entry.stamp else ""):
-            return Aspects(*seen)
-        return entry.stamp.aspects if entry.stamp else None
+    def _has_nameless(self, rows: dict[str, SeriesRow]) -> bool:
+        """Whether an unreadable item has lost its id, and so may be any that is missing."""
+        return any(
+            id_in(each.item) is None
+            and each.id not in rows
+            and not definitions.readable(each.item, self._tx.now)
+            for each in self._items
+        )
 
-    def _finished(self, entry: Entry, base: Aspects | None, *, removed: bool = False) -> None:
+    def _finished(self, each: FileItem, base: Aspects | None, *, removed: bool = False) -> None:
         self.outdated = True
-        if removed or entry.stamp is None or base != aspects_of(entry.item):
-            self._ignored.append(entry.id)
+        if removed or each.stamp is None or base != aspects_of(each.item):
+            self._ignored.append(each.id)
 
-    def _known(self, entry: Entry, row: Row, kept: dict[str, Any]) -> None:
-        base = self._base(entry, kept)
-        edited = base != aspects_of(entry.item)
-        if row[2] not in LISTED and not (edited and changing.revivable(self.books, row, entry.item, base)):
-            self._finished(entry, base, removed=kept.get("removed", False))
+    def _known(self, each: FileItem, row: SeriesRow, kept: ItemNote) -> None:
+        base, aspects = _base(each, kept), aspects_of(each.item)
+        edited = base != aspects
+        if row.status not in LISTED and not (
+            edited and changing.revivable(row, each.item, base, self._tx.now)
+        ):
+            self._finished(each, base, removed=kept.get("removed", False))
         elif edited:
             present = aspects_of(self._lister.item(row, kept.get("extras", {})))
-            if row[2] == BROKEN and "before" in kept:
+            if row.status == BROKEN and "before" in kept:
                 base = Aspects(*kept["before"])
-            elif entry.stamp and base == entry.stamp.aspects and present.definition != base.definition:
-                if aspects_of(entry.item).definition != base.definition:
-                    self._tell([entry.id], "were edited in an older copy, which has replaced a later change")
-            self._change(entry, row[0], row, kept, base or present)
+            elif each.stamp and base == each.stamp.aspects:
+                if base.definition not in (present.definition, aspects.definition):
+                    self._tell([each.id], "were edited in an older copy, which has replaced a later change")
+            self._edit(each, row, kept, base or present)
 
-    def _change(
-        self, entry: Entry, n: int, row: Row | None, kept: dict[str, Any], base: Aspects | None
-    ) -> None:
-        books, aspects = self.books, aspects_of(entry.item)
+    def _edit(self, each: FileItem, row: SeriesRow, kept: ItemNote, base: Aspects) -> None:
+        listed_anew = row.status == BROKEN or row.status not in LISTED
+        note = self._note(each, kept, in_this_copy=listed_anew or kept.get("copy") == self._copy)
+        try:
+            with self._steps.step() as work:
+                _check_id(each)
+                changing.edit(work, row, each.item, edited_since(base, each.item))
+                self._accept(work, each, note)
+        except _REFUSED as error:
+            with self._steps.step() as work:
+                changing.set_aside(work, row, _problem(error))
+                _put_note(work, each.id, note | _refusal(each, error) | {"before": list(base)})
+
+    def _add(self, items: list[FileItem]) -> None:
+        """All in one step, since there may be very many and one that is refused has changed nothing."""
+        with self._steps.step() as work:
+            for n, each in zip(self._tx.allocate(len(items)), items, strict=True):
+                note = self._note(each, {}, in_this_copy=True)
+                try:
+                    _check_id(each)
+                    changing.add(work, n, each.id, each.item)
+                    self._accept(work, each, note)
+                except _REFUSED as error:
+                    changing.add_stand_in(work, n, each.id, each.item, _problem(error))
+                    _put_note(work, each.id, note | _refusal(each, error))
+
+    def _note(self, each: FileItem, kept: ItemNote, *, in_this_copy: bool) -> ItemNote:
+        """The part of its note that is the same whether or not the item is refused."""
         seen = kept.get("seen", {})
         seen = {key: seen[key] for key in ("", *list(seen)[-_COPIES:]) if key in seen}
-        note: dict[str, Any] = {"seen": seen | {entry.stamp.text if entry.stamp else "": list(aspects)}}
-        if row is None or kept.get("copy") == self._copy or row[2] not in LISTED:
-            note["copy"] = self._copy
-        try:
-            if entry.problem:
-                raise Conflict(entry.problem)
-            if row is None or base is None:
-                changing.add(books, n, entry.id, entry.item)
-            else:
-                edited = Aspects(*(new != old for new, old in zip(aspects, base, strict=True)))
-                changing.edit(books, row, entry.item, edited)
-            note["extras"] = extras_in(entry.item)
-            if typo := changing.misspelt(note["extras"].keys() - kept.get("extras", {}).keys()):
-                self._tell([entry.id], f"have a key that is kept but has no effect: {typo}")
-        except (InvalidInput, Conflict) as error:
-            changing.set_aside(
-                books, n, entry.id, row, entry.item, f"its item in the queue file is wrong: {error}"
-            )
-            note |= {"extras": kept.get("extras", {}), "unreadable": entry.item}
-            if base is not None:
-                note["before"] = list(base)
-        books.put_note(KEPT + entry.id, note)
+        seen[each.stamp_text] = list(aspects_of(each.item))
+        note = ItemNote(seen=seen, extras=kept.get("extras", {}))
+        return note | {"copy": self._copy} if in_this_copy else note
 
-    def _remove(self, rows: Sequence[Row]) -> None:
+    def _accept(self, work: UnitOfWork, each: FileItem, note: ItemNote) -> None:
+        extras = extras_in(each.item)
+        if typo := definitions.misspelt(extras.keys() - note["extras"].keys()):
+            self._misspelt.append((each.id, typo))
+        _put_note(work, each.id, note | {"extras": extras})
+
+    def _remove(self, rows: Sequence[SeriesRow], *, doubtful: bool) -> None:
         """Cancels the series that were in this copy of the file, and keeps those that came after it."""
-        books, kept = self.books, kept_for(self.books.tx, [row[1] for row in rows])
-        written = self._index.standing.written
+        found, written = item_notes(self._tx, [row.id for row in rows]), self._index.file.written
         cancelled, paused, spared = [], [], []
-        for row in rows:
-            note, since = kept.get(row[1], {}), self._index.listed[row[0]]
-            was_here = since <= self._revision or note.get("copy") == self._copy
-            if row[2] == BROKEN and "unreadable" in note and (was_here or since <= written):
-                changing.remove(books, row)
-                books.drop_note(KEPT + row[1])
-            elif was_here and not self._nameless:
-                changing.remove(books, row)
-                books.put_note(KEPT + row[1], note | {"removed": True})
-                cancelled.append(row[1])
-            elif was_here or (since <= written and not self._entries):
-                changing.pause(books, row)
-                paused.append(row[1])
-            elif since <= written:
-                spared.append(row[1])
+        with self._steps.step() as work:
+            for row in rows:
+                note, since = found[row.id], self._index.listed[row.n]
+                was_here = since <= self._revision or note.get("copy") == self._copy
+                if row.status == BROKEN and "unreadable" in note and (was_here or since <= written):
+                    changing.remove(work, row)
+                    work.notes.drop(notes.ITEM, row.id)
+                elif was_here and not doubtful:
+                    changing.remove(work, row)
+                    _put_note(work, row.id, note | {"removed": True})
+                    cancelled.append(row.id)
+                elif was_here or (since <= written and not self._items):
+                    changing.pause(work, row)
+                    paused.append(row.id)
+                elif since <= written:
+                    spared.append(row.id)
         self.outdated |= len(cancelled) < len(rows)
         self._tell(cancelled, "were removed from it, and are cancelled")
         self._tell(paused, "are missing from it, perhaps by accident, and are paused. Resume or cancel them")
@@ -157,21 +210,49 @@ class Reading:
     def _tell(self, ids: list[str], what: str) -> None:
         if ids:
             more = f" and {len(ids) - 10:,} more" if len(ids) > 10 else ""
-            text = f"{self._name} was edited. These series {what}: {', '.join(ids[:10])}{more}."
-            self.books.alert(None, CAUSE, text)
+            self._steps.alert(f"{self._name} was edited. These series {what}: {', '.join(ids[:10])}{more}.")
 
 
-def _identify(items: Sequence[Any], store_id: str) -> list[Entry]:
-    entries: dict[str, Entry] = {}
+def _identify(items: Sequence[Any], store_id: str) -> list[FileItem]:
+    found: dict[str, FileItem] = {}
     repeats: Counter[str] = Counter()
     for item in items:
         series_id, problem = id_in(item) or "", None
-        if series_id in entries:
+        if series_id in found:
             problem = f"an earlier item has the id {shown(series_id)} too. Give this one its own."
         if problem or not series_id:
             first = made_up_id(item, 0)
-            while (series_id := made_up_id(item, repeats[first])) in entries:
+            while (series_id := made_up_id(item, repeats[first])) in found:
                 repeats[first] += 1
         stamp = stamp_on(item, store_id, series_id)
-        entries[series_id] = Entry(series_id, item, stamp if stamp and stamp.ours else None, problem)
-    return list(entries.values())
+        found[series_id] = FileItem(series_id, item, stamp if stamp and stamp.ours else None, problem)
+    return list(found.values())
+
+
+def _check_id(each: FileItem) -> None:
+    if each.problem:
+        raise Conflict(each.problem)
+
+
+def _base(each: FileItem, kept: ItemNote) -> Aspects | None:
+    """What the item held before this edit, if that is known."""
+    if seen := kept.get("seen", {}).get(each.stamp_text):
+        return Aspects(*seen)
+    return each.stamp.aspects if each.stamp else None
+
+
+def _problem(error: Exception) -> str:
+    return f"its item in the queue file is wrong: {error}"[:500].removesuffix(".")
+
+
+def _refusal(each: FileItem, error: Exception) -> ItemNote:
+    return {"unreadable": each.item, "refused": error.field if isinstance(error, InvalidInput) else ""}
+
+
+def _remembered(note: ItemNote) -> ItemNote:
+    """The part of a note that outlasts a refusal."""
+    return {"seen": note.get("seen", {}), "copy": note.get("copy", "")}
+
+
+def _put_note(work: UnitOfWork, series_id: str, note: ItemNote) -> None:
+    work.notes.put(notes.ITEM, series_id, dict(note))

@@ -1,4 +1,4 @@
-"""Replacing a file atomically, and noticing that someone else has."""
+"""The write lock, replacing a file atomically, and noticing that someone else has."""
 
 import hashlib
 import os
@@ -8,11 +8,36 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import FileLock, Timeout
+
+from ....kernel.errors import StoreUnavailable
 from ...files.disk import finish, sync_folder
 
 REBUILD = '{"rebuild": true}'  # as the content of either file, asks for it to be made from the other
 
+LOCK_TIMEOUT = 30.0
+
 _CLOCK_GRAIN = 50_000_000  # nanoseconds within which two writes may get the same time
+
+
+class WriteLock:
+    """Keeps other processes from writing to either file."""
+
+    def __init__(self, store: Path) -> None:
+        self._store = store
+        self._lock = FileLock(f"{store}.write.lock", mode=0o600, thread_local=False)
+
+    def __enter__(self) -> None:
+        try:
+            self._lock.acquire(timeout=LOCK_TIMEOUT, poll_interval=0.002)
+        except Timeout:
+            raise StoreUnavailable(
+                f"The store {self._store} cannot be used: another process has held its write lock for "
+                f"{LOCK_TIMEOUT:.0f} seconds."
+            ) from None
+
+    def __exit__(self, *error: object) -> None:
+        self._lock.release()
 
 
 @contextmanager

@@ -1,7 +1,9 @@
-"""What the journal adds up to: the store's tables in an in-memory SQLite, and how the queue file stands."""
+"""What the journal adds up to: the store's tables in an in-memory SQLite, and how far the queue file has got."""
 
 import os
+import sqlite3
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -9,19 +11,27 @@ from attrs import asdict, define, fields
 
 from ....kernel import codec
 from ....kernel.ports import Changes
+from ....kernel.state import notes
+from ....kernel.state.accounts import read_account
+from ....kernel.state.rows import TABLES, AccountRow, LineRow, Row, ScheduleRow
 from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
-from ..migrations.format1 import COLUMNS
+from ..sql import marks
 from ..sqlite_tables import SqliteTransaction, connect, create_tables
 
 LISTED = (ACTIVE, PAUSED, BROKEN)  # the statuses of the series that the queue file lists
 
 _PART_ROWS = 250
 _CHANGES = tuple(field.name for field in fields(Changes))
+# `lines` is in a snapshot too: a line's `served` is as of its last change, so it cannot be worked out again exactly.
+_COLUMNS = {name: table.columns for name, table in TABLES.items()} | {"lines": LineRow._fields}
+_PUT_LINE = (
+    f"INSERT INTO lines ({', '.join(LineRow._fields)}, ready) VALUES ({marks(len(LineRow._fields))}, 0)"
+)
 
 
 @define
-class Standing:
-    """How the queue file stands to the journal. The numbers are those of commits."""
+class FileState:
+    """How the queue file compares with the journal. The numbers are those of commits."""
 
     digest: str = ""  # of the file that was last written, or read in
     envelope: dict[str, Any] | None = None  # its top-level keys, if it is not a plain array
@@ -30,89 +40,145 @@ class Standing:
     moved: int = 0  # the last change to a series' progress
 
 
-class Recording(SqliteTransaction):
+class JournalTransaction(SqliteTransaction):
     """A transaction that keeps what it applies, to be one line of the journal."""
 
-    def __init__(self, index: "Index", now: int, *, undisturbed: bool) -> None:
+    def __init__(self, index: "Index", now: int, *, undisturbed: bool = False) -> None:
         super().__init__(index.connection, now, undisturbed=undisturbed)
         self.applied: list[dict[str, Any]] = []
+        self.may_mend = False  # a ceiling was changed while a series is set aside, perhaps for that ceiling
 
     def apply(self, changes: Changes) -> None:
+        if changes.accounts and self.notes_under(notes.BROKEN.prefix, limit=1):
+            self.may_mend |= self._changes_ceilings([AccountRow(*row) for row in changes.accounts])
         super().apply(changes)
         if kept := {name: list(rows) for name in _CHANGES if (rows := getattr(changes, name))}:
             self.applied.append(kept)
 
+    def _changes_ceilings(self, rows: list[AccountRow]) -> bool:
+        before = {row.scope: row for row in self.accounts([row.scope for row in rows])}
+        return any(
+            read_account(row.scope, row).limits != read_account(row.scope, before.get(row.scope)).limits
+            for row in rows
+        )
+
+    @contextmanager
+    def savepoint(self, *, keep: bool = True) -> Iterator[None]:
+        """Undoes what the block applied if it raises, or if that is not to be kept."""
+        size, kept = len(self.applied), False
+        self.connection.execute("SAVEPOINT part")
+        try:
+            yield
+            kept = keep
+        finally:
+            if not kept:
+                del self.applied[size:]
+                self.connection.execute("ROLLBACK TO part")
+            self.connection.execute("RELEASE part")
+
 
 class Index:
+    """It is filled by `load`, with each part of a snapshot, and then by `replay`, with each commit."""
+
+    outdated = False  # it comes from a journal of an older format, which takes no more commits
+
     def __init__(self) -> None:
-        self.connection = connect(":memory:")
-        self.connection.execute("PRAGMA temp_store = MEMORY")
-        create_tables(self.connection)
         self.store_id = os.urandom(6).hex()
         self.seq = 0
-        self.standing = Standing()
+        self.file = FileState()
         self.listed: dict[int, int] = {}  # each series that belongs in the file, and since which commit
-        self._tables = SqliteTransaction(self.connection, 0, undisturbed=False)
+        self._connection = self._new_tables()
+
+    def _new_tables(self) -> sqlite3.Connection:
+        connection = connect(":memory:")
+        connection.execute("PRAGMA temp_store = MEMORY")
+        create_tables(connection)
+        return connection
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        """The tables, in the present format."""
+        return self._connection
 
     def close(self) -> None:
-        self.connection.close()
+        self._connection.close()
+
+    def _tables(self) -> SqliteTransaction:
+        return SqliteTransaction(self.connection, 0, undisturbed=False)
+
+    # Commits
 
     def replay(self, commit: dict[str, Any]) -> None:
-        self.connection.execute("BEGIN")
+        self._connection.execute("BEGIN")
         try:
             for changes in commit["changes"]:
-                self._tables.apply(Changes(**changes))
+                self._apply(changes)
             self.confirm(commit)
         finally:
-            self.connection.rollback()
+            self._connection.rollback()
+
+    def _apply(self, changes: dict[str, Any]) -> None:
+        self._tables().apply(Changes(**changes))
+
+    def _moves(self, changes: dict[str, Any]) -> bool:
+        return "states" in changes
 
     def confirm(self, commit: dict[str, Any]) -> None:
         """Ends the open transaction, in which the commit's changes have been applied."""
-        self.connection.commit()
+        self._connection.commit()
         seq = self.seq = commit["seq"]
-        listed, standing = self.listed, self.standing
+        listed, file = self.listed, self.file
         for changes in commit["changes"]:
-            for row in changes.get("schedules", ()):
-                if row[2] in LISTED:
-                    listed.setdefault(row[0], seq)
+            for row in map(ScheduleRow._make, changes.get("schedules", ())):
+                if row.status in LISTED:
+                    listed.setdefault(row.n, seq)
                 else:
-                    listed.pop(row[0], None)
+                    listed.pop(row.n, None)
             dropped = [n for n in changes.get("drop_series", ()) if listed.pop(n, None) is not None]
             if "file" not in commit:  # what came from the file is in it already
                 if dropped or "schedules" in changes:
-                    standing.defined = seq
-                if "progress" in changes:
-                    standing.moved = seq
+                    file.defined = seq
+                if self._moves(changes):
+                    file.moved = seq
         for name, value in commit.get("file", {}).items():
-            setattr(standing, name, value)
+            setattr(file, name, value)
+
+    # Snapshots
 
     def snapshot(self) -> Iterator[str]:
         """Every row, as the JSON texts that `load` reads. SQLite writes them, without the GIL."""
-        parts = count()
-        for table, columns in COLUMNS.items():
+        parts, tables = count(), self._tables()
+        for table, columns in _COLUMNS.items():
             sql = (
                 f"SELECT max(place), json_group_array(json_array({', '.join(columns)})) FROM "
                 f"(SELECT rowid AS place, * FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {_PART_ROWS})"
             )
-            last, rows = self._tables.query(sql, [0])[0]
+            last, rows = tables.query(sql, [0])[0]
             while last is not None:
                 yield f'{{"part":{next(parts)},"{table}":{rows}}}'
-                last, rows = self._tables.query(sql, [last])[0]
+                last, rows = tables.query(sql, [last])[0]
         state = {
-            "last_n": self._tables.allocate(1)[0] - 1,
-            "file": asdict(self.standing),
+            "last_n": tables.allocate(1)[0] - 1,
+            "file": asdict(self.file, recurse=False),
             "listed": [list(self.listed), list(self.listed.values())],
         }
         yield codec.dumps({"part": next(parts), "state": state})
 
     def load(self, part: dict[str, Any]) -> None:
-        if not self.connection.in_transaction:
-            self.connection.execute("BEGIN")
-        for table in COLUMNS.keys() & part.keys():
-            self._tables.put(table, part[table])
+        connection = self._connection
+        if not connection.in_transaction:
+            connection.execute("BEGIN")
+        for table in part.keys() - {"crc", "part", "state"}:
+            self._put(table, part[table])
         if state := part.get("state"):
-            self.standing = Standing(**state["file"])
+            self.file = FileState(**state["file"])
             self.listed = dict(zip(*state["listed"], strict=True))
-            self.connection.execute("DELETE FROM sqlite_sequence")
-            self.connection.execute("INSERT INTO sqlite_sequence VALUES ('schedules', ?)", [state["last_n"]])
-            self.connection.commit()
+            connection.execute("DELETE FROM sqlite_sequence")
+            connection.execute("INSERT INTO sqlite_sequence VALUES ('schedules', ?)", [state["last_n"]])
+            connection.commit()
+
+    def _put(self, table: str, rows: list[Row]) -> None:
+        if table == "lines":
+            self._connection.executemany(_PUT_LINE, rows)
+        else:
+            self._tables().put(table, rows)

@@ -2,17 +2,18 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, cast
 
 from ....kernel import codec
 from ....kernel.checks import label, whole
 from ....kernel.errors import InvalidInput, StoreError, shown
 from ....kernel.model.options import ALIASES, OPTIONS, TRIGGERS
 from ....kernel.model.parsing import parse_number
+from ....kernel.ports import Transaction
+from ....kernel.state import notes
 from .files import REBUILD, asks_for_rebuild, digest_of
 from .stamps import STAMP, TIME_KEYS
 
-KEPT = "item:"  # note of what a series' item held besides its schedule, by the series' id
 OWN_KEYS = frozenset((*OPTIONS, *ALIASES))
 SESSION_KEYS = {"session": "session_id", "spawn": "parent_session_id", "ambient": "session_id"}
 
@@ -21,24 +22,69 @@ _DETAILS = {"working_dir": "Working directory: ", "git_branch": "Branch: ", "add
 _REWRITTEN = OWN_KEYS | {STAMP, "scheduled_for", "status", "created_by_session", "repeat"}
 
 
-class Queue(NamedTuple):
+class Content(NamedTuple):
+    """What the queue file holds."""
+
     items: list[Any] | None  # None asks for the file to be written afresh from the journal
     envelope: dict[str, Any] | None
 
 
-def read_queue(data: bytes, path: Path) -> Queue:
+class ItemNote(TypedDict, total=False):
+    """The value of a `notes.ITEM`: what a series' item held besides its schedule."""
+
+    extras: dict[str, Any]  # see `extras_in`
+    seen: dict[str, list[int]]  # by stamp: the item's `Aspects` when that copy of it was last read
+    copy: str  # the copy of the file that it was added in
+    removed: bool  # it was cancelled by being taken out of the file
+    unreadable: Any  # the item as it came, if it was refused
+    refused: str  # the field that it was refused for
+    before: list[int]  # the `Aspects` that it had before that
+
+
+def item_notes(tx: Transaction, ids: list[str]) -> dict[str, ItemNote]:
+    """The note of each of these series, which is empty if it has none."""
+    read = map(notes.ITEM.read, tx.notes([notes.ITEM.prefix + series_id for series_id in ids]))
+    found = {note.subject: cast("ItemNote", note.value) for note in read if note}
+    return {series_id: found.get(series_id, {}) for series_id in ids}
+
+
+def read_content(data: bytes, path: Path) -> Content:
     try:
         top = codec.loads(data.decode("utf-8-sig"))
-        codec.dumps([[[top]]])  # it must also fit in a note, and nesting is limited
-    except (ValueError, TypeError) as error:
+    except ValueError as error:
         raise _unreadable(path, str(error)) from None
     if isinstance(top, list):
-        return Queue(top, None)
-    if asks_for_rebuild(data):
-        return Queue(None, None)
-    if isinstance(top, dict) and isinstance(top.get("items"), list):
-        return Queue(top["items"], top | {"items": []})
-    raise _unreadable(path, 'it is neither an array of items nor an object with "items"')
+        content = Content(top, None)
+    elif asks_for_rebuild(data):
+        content = Content(None, None)
+    elif isinstance(top, dict) and isinstance(top.get("items"), list):
+        content = Content(top["items"], top | {"items": []})
+    else:
+        raise _unreadable(path, 'it is neither an array of items nor an object with "items"')
+    # An item is kept one level down in a note, as it is in the list here, and the envelope three down in a snapshot.
+    if not (_fits(content.items, 0) and _fits(content.envelope, 3)):
+        raise _unreadable(path, "it is nested more than 250 deep")
+    return content
+
+
+def _fits(value: Any, depth: int) -> bool:
+    """Whether it can be encoded that many levels down. The encoder stops at about 254."""
+    for _ in range(depth):
+        value = [value]
+    try:
+        codec.dumps(value)
+    except TypeError:
+        return False
+    return True
+
+
+def writable(item: Any) -> Any:
+    """An item in which a value that is nested too deep for the queue file has become its JSON text."""
+    if _fits(item, 2):
+        return item
+    if isinstance(item, dict):
+        return {key: value if _fits(value, 3) else codec.dumps(value) for key, value in item.items()}
+    return codec.dumps(item)
 
 
 def _unreadable(path: Path, why: str) -> StoreError:

@@ -6,8 +6,8 @@ changed or removed, except by replacing the file with one whose snapshot include
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from io import BufferedRandom, RawIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,10 +15,11 @@ from typing import Any, BinaryIO
 from ....kernel import codec
 from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable
 from ...files import disk
+from ..schema import FORMAT
 from . import files
+from .format1 import Format1Index
 from .index import Index
 
-FORMAT = 1
 LEAST_TAIL = 1 << 20  # bytes of commits below which compacting is not worth its syncs
 AFRESH = f"give it the content {files.REBUILD} to start afresh from the items in the queue file."
 
@@ -79,17 +80,19 @@ class Journal:
             self._read_commits(self._file)
 
     def _read_snapshot(self) -> None:
-        file, index = self.path.open("r+b"), Index()
-        try:
+        with ExitStack() as unless_used:
+            file = unless_used.enter_context(self.path.open("r+b"))
             header = self._header(file.readline())
+            index = Index() if header["wakeful_journal"] == FORMAT else Format1Index()
+            unless_used.callback(index.close)
             index.store_id, index.seq = header["store"], header["seq"]
             if self._file is not None and (
                 index.store_id != self.index.store_id or index.seq < self.index.seq
             ):
                 raise StoreUnavailable(f"{self.path} was replaced while it was open. Restart to use it.")
-            known = self._file is not None and index.seq == self.index.seq
+            known = self.started() and (index.seq, index.outdated) == (self.index.seq, self.index.outdated)
             for number, line in enumerate(file):
-                part = self._entry(line, file)
+                part = self._decoded(line, file)
                 if part.get("part") != number:
                     raise self._damaged(f"part {number} of its snapshot is missing")
                 if not known:
@@ -98,10 +101,7 @@ class Journal:
                     break
             else:
                 raise self._damaged("it ends inside its snapshot")
-        except BaseException:
-            file.close()
-            index.close()
-            raise
+            unless_used.pop_all()
         if not known:
             self.index, index = index, self.index
         index.close()
@@ -129,7 +129,7 @@ class Journal:
         for line in self._lines_from(file, self._size):
             if not line.endswith(b"\n") or (b"\0" in line and self._size + len(line) == end):
                 return  # torn by a crash, or with a page lost to a power cut: it was never acknowledged
-            commit = self._entry(line, None)
+            commit = self._decoded(line, None)
             if commit.get("seq", 0) > self.index.seq + 1 or "seq" not in commit:
                 raise self._damaged(f"commit {self.index.seq + 1} is missing")
             if commit["seq"] > self.index.seq:
@@ -142,12 +142,12 @@ class Journal:
             reader.seek(offset)
             yield from reader
 
-    def _entry(self, line: bytes, file: BinaryIO | None) -> dict[str, Any]:
+    def _decoded(self, line: bytes, file: BinaryIO | None) -> dict[str, Any]:
         if not line.endswith(b"\n") or not _intact(line):
             offset = self._size if file is None else file.tell() - len(line)
             raise self._damaged(f"the line at byte {offset:,} fails its checksum")
-        entry: dict[str, Any] = codec.loads(line)
-        return entry
+        value: dict[str, Any] = codec.loads(line)
+        return value
 
     def _use(self, file: BufferedRandom) -> None:
         """Takes over a file that is positioned at the end of its snapshot."""
@@ -183,16 +183,20 @@ class Journal:
             raise CommitUnknown(f"{self.path} could not be synced: {error.strerror}.") from error
         self._size += len(line)
 
-    def compact(self, parts: Iterable[str]) -> None:
+    def compact(self) -> None:
+        """Replaces the file with a snapshot in the present format."""
         header = {"wakeful_journal": FORMAT, "store": self.index.store_id, "seq": self.index.seq}
         with files.draft_of(self.path) as (draft, file):
             file.write(_line(codec.dumps(header)))
-            file.writelines(map(_line, parts))
+            file.writelines(map(_line, self.index.snapshot()))
             disk.finish(file)
             self.doubtful = True  # until the new name is on the disk
             draft.replace(self.path)
         disk.sync_folder(self.path.parent)
-        replacement = self.path.open("r+b")
-        replacement.seek(0, os.SEEK_END)
-        self._use(replacement)
+        if self.index.outdated:
+            self._read_snapshot()
+        else:
+            replacement = self.path.open("r+b")
+            replacement.seek(0, os.SEEK_END)
+            self._use(replacement)
         self.doubtful = False

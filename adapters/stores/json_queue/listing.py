@@ -1,19 +1,18 @@
 """Series as the items of the queue file."""
 
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ....kernel import codec
 from ....kernel.model.parsing import fields_of
 from ....kernel.model.schedule import Target
 from ....kernel.ports import Filter, Transaction
-from ....kernel.record import Record, read_record
-from ....kernel.state.rows import DAMAGE, Row
-from ....kernel.state.series import BROKEN, PAUSED
+from ....kernel.state.rows import DAMAGE, SeriesRow
+from ....kernel.state.series import BROKEN, PAUSED, SeriesState, read_series
 from ....kernel.state.spec import schedule_of
 from ....kernel.time.units import MINUTE, to_datetime
 from .index import LISTED
-from .items import KEPT, SESSION_KEYS, details_of, task_of
+from .items import SESSION_KEYS, details_of, item_notes, task_of, writable
 from .stamps import STAMP, stamp_for
 
 _PAGE = 1000
@@ -22,13 +21,14 @@ _PER_ITEM = ("at", "start", "prompt", "name", "session", "target", "mission", "o
 
 
 def queue_text(tx: Transaction, store_id: str, revision: int, envelope: dict[str, Any] | None) -> str:
-    items, lister = [], Lister()
-    for row, kept in _listed(tx):
-        if row[2] == BROKEN and "unreadable" in kept:
-            items.append(kept["unreadable"])
+    rows = sorted((row for status in LISTED for row in series_with(tx, status)), key=lambda row: row.n)
+    items, lister, found = [], Lister(), item_notes(tx, [row.id for row in rows])
+    for row in rows:
+        if "unreadable" in (note := found[row.id]) and row.status == BROKEN:
+            items.append(writable(note["unreadable"]))
         else:
-            items.append(item := lister.item(row, kept.get("extras", {})))
-            item[STAMP] = stamp_for(item, store_id, row[1], revision)
+            items.append(item := lister.item(row, note.get("extras", {})))
+            item[STAMP] = stamp_for(item, store_id, row.id, revision)
     return codec.pretty(items if envelope is None else envelope | {"items": items}) + "\n"
 
 
@@ -39,21 +39,11 @@ def next_envelope(envelope: dict[str, Any] | None) -> dict[str, Any] | None:
     return envelope
 
 
-def kept_for(tx: Transaction, ids: list[str]) -> dict[str, dict[str, Any]]:
-    notes = tx.notes([KEPT + series_id for series_id in ids])
-    return {key.removeprefix(KEPT): codec.loads(body) for key, _, body in notes}
-
-
-def _listed(tx: Transaction) -> Iterator[tuple[Row, dict[str, Any]]]:
-    found: list[Row] = []
-    for status in LISTED:
-        after = 0
-        while rows := tx.find(Filter(statuses=[status]), after, _PAGE):
-            found += rows
-            after = rows[-1][0]
-    found.sort(key=lambda row: row[0])
-    kept = kept_for(tx, [row[1] for row in found]) if tx.notes_under(KEPT, limit=1) else {}
-    return ((row, kept.get(row[1], {})) for row in found)
+def series_with(tx: Transaction, status: str) -> list[SeriesRow]:
+    found: list[SeriesRow] = []
+    while rows := tx.find(Filter(statuses=[status]), found[-1].n if found else 0, _PAGE):
+        found += rows
+    return found
 
 
 def _time(micros: int) -> str:
@@ -61,84 +51,83 @@ def _time(micros: int) -> str:
 
 
 class Lister:
-    """Works out the keys that come from a series' rules once for all the series that share them."""
+    """Works out the keys that come from a series' `Spec` once for all the series that share them."""
 
     def __init__(self) -> None:
         self._options: dict[str, dict[str, Any]] = {}
 
-    def item(self, row: Row, extras: dict[str, Any]) -> dict[str, Any]:
-        if row[2] != BROKEN:
-            try:
-                return self._item(read_record(row), extras)
-            except DAMAGE:
-                pass
-        return {"id": row[1], "context": row[9], "status": BROKEN}
+    def item(self, row: SeriesRow, extras: dict[str, Any]) -> dict[str, Any]:
+        if row.status != BROKEN:
+            with suppress(*DAMAGE):
+                item = self._item(read_series(row), extras)
+                return dict(writable(item)) if extras or row.metadata else item
+        return {"id": row.id, "context": row.prompt, "status": BROKEN}
 
-    def _item(self, record: Record, extras: dict[str, Any]) -> dict[str, Any]:
-        rules = record.rules
-        due = record.anchor if rules.once else record.due
-        target = {"kind": (kind := _KINDS[rules.target])}
-        if record.session or kind != "ambient":
-            target[SESSION_KEYS[kind]] = record.session
+    def _item(self, series: SeriesState, extras: dict[str, Any]) -> dict[str, Any]:
+        spec = series.spec
+        due = series.anchor if spec.once else series.due
+        target = {"kind": (kind := _KINDS[spec.target])}
+        if series.session or kind != "ambient":
+            target[SESSION_KEYS[kind]] = series.session
         item: dict[str, Any] = {
-            "id": record.id,
-            "scheduled_for": _time(due or record.last_run_at or record.created_at),
-            "context": record.prompt,
-            "priority": rules.priority.title(),
+            "id": series.id,
+            "scheduled_for": _time(due or series.last_run_at or series.created_at),
+            "context": series.prompt,
+            "priority": spec.priority.title(),
             "target": target,
-            "created_by_session": record.owner,
-            "created_at": _time(record.created_at),
+            "created_by_session": series.owner,
+            "created_at": _time(series.created_at),
         }
         if extras:
-            _restore(item, extras, record)
-        if record.name:
-            item["name"] = record.name
-        if record.status == PAUSED:
+            _restore(item, extras, series)
+        if series.name:
+            item["name"] = series.name
+        if series.status == PAUSED:
             item["status"] = PAUSED
-        if _repeats(record):
-            item["repeat"] = _repeat(record) | extras.get("repeat", {})
-        if (options := self._options.get(rules.text)) is None:
-            options = self._options[rules.text] = _options(record)
+        if _repeats(series):
+            item["repeat"] = _repeat(series) | extras.get("repeat", {})
+        if (options := self._options.get(spec.text)) is None:
+            options = self._options[spec.text] = _options(series)
         item |= options
-        if record.mission:
-            item["mission"] = record.mission
-        if record.metadata:
-            item["metadata"] = codec.loads(record.metadata)
+        if series.mission:
+            item["mission"] = series.mission
+        if series.metadata:
+            item["metadata"] = codec.loads(series.metadata)
         return item
 
 
-def _restore(item: dict[str, Any], extras: dict[str, Any], record: Record) -> None:
+def _restore(item: dict[str, Any], extras: dict[str, Any], series: SeriesState) -> None:
     item |= {key: value for key, value in extras.items() if key not in ("id", "repeat", "target")}
     item["target"] |= extras.get("target", {})
-    if _repeats(record) and isinstance(extras.get("id"), str):
+    if _repeats(series) and isinstance(extras.get("id"), str):
         item["id"] = extras["id"]
-    if (task := record.prompt.removesuffix(details_of(extras))) != task_of(extras):
+    if (task := series.prompt.removesuffix(details_of(extras))) != task_of(extras):
         item["context"] = task
         if "task_description" in item:
             item["task_description"] = task
 
 
-def _repeats(record: Record) -> bool:
+def _repeats(series: SeriesState) -> bool:
     """Whether jcode's `repeat` can state the trigger."""
-    rules = record.rules
-    return bool(rules.period) and not rules.period % MINUTE and not rules.heartbeat
+    spec = series.spec
+    return bool(period := spec.timetable.period) and not period % MINUTE and not spec.at_boot
 
 
-def _repeat(record: Record) -> dict[str, Any]:
-    most, lease = record.rules.max_iterations, record.lease
+def _repeat(series: SeriesState) -> dict[str, Any]:
+    most, lease = series.spec.max_iterations, series.lease
     repeat: dict[str, Any] = {
-        "every_minutes": record.rules.period // MINUTE,
-        "remaining": None if most is None else max(most - record.iterations, 0),
-        "recurrence_id": record.id,
+        "every_minutes": series.spec.timetable.period // MINUTE,
+        "remaining": None if most is None else max(most - series.iterations, 0),
+        "recurrence_id": series.id,
     }
-    if lease is not None and lease.session and record.rules.target is Target.SPAWN:
+    if lease is not None and lease.session and series.spec.target is Target.SPAWN:
         repeat["active_run"] = {"owner_session": lease.session, "started_at": _time(lease.started)}
     return repeat
 
 
-def _options(record: Record) -> dict[str, Any]:
-    options = fields_of(schedule_of(record.definition()))
-    for name in (*_PER_ITEM, *(("interval", "max_iterations") if _repeats(record) else ())):
+def _options(series: SeriesState) -> dict[str, Any]:
+    options = fields_of(schedule_of(series.definition()._replace(metadata="")))
+    for name in (*_PER_ITEM, *(("interval", "max_iterations") if _repeats(series) else ())):
         options.pop(name, None)
     if options["tz"] == "UTC":
         del options["tz"]

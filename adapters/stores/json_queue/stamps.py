@@ -50,6 +50,11 @@ def aspects_of(item: Any) -> Aspects:
     return Aspects(_sum(time), _sum(remaining), _sum(item.get("status")), _sum((rest, repeat)))
 
 
+def edited_since(base: Aspects, item: Any) -> Aspects:
+    """For each aspect, whether it differs from `base`."""
+    return Aspects(*(new != old for new, old in zip(aspects_of(item), base, strict=True)))
+
+
 def _seal(store_id: str, series_id: str, revision: int) -> int:
     return zlib.crc32(f"{store_id} {series_id} {revision}".encode())
 

@@ -5,11 +5,9 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from ....actors.host import log, log_alerts
 from ....kernel import codec
@@ -17,13 +15,13 @@ from ....kernel.errors import StoreError, StoreUnavailable
 from ...files import disk
 from ..tick_lock import TickLock
 from . import edits, files
-from .index import Recording
-from .items import Queue, id_in, read_queue
+from .index import JournalTransaction
+from .items import Content, id_in, read_content
 from .journal import AFRESH, Journal
 from .listing import next_envelope, queue_text
 from .stamps import stamp_on
 
-LOCK_TIMEOUT = 30.0
+RETRY_AFTER = 30.0  # seconds before a rewrite that failed is tried again
 SMALL_QUEUE = 20  # items up to which the queue file is rewritten at every change of a definition
 PAUSE_PER_ITEM = 0.002  # seconds between rewrites past that, which keeps them to about 1% of the time
 
@@ -41,7 +39,7 @@ class JsonQueueStore:
         self.name = str(self.path)
         self.journal_path = self.path.with_name(self.path.name + ".journal")
         self._tick_lock = TickLock(self.path)
-        self._write_lock = FileLock(f"{self.path}.write.lock", mode=0o600, thread_local=False)
+        self._write_lock = files.WriteLock(self.path)
         self._mutex = threading.Lock()
         self._reset(None)
 
@@ -75,8 +73,8 @@ class JsonQueueStore:
                         journal.catch_up()
                 with self._still():
                     self._catch_up()
-                    if self._file.digest != journal.index.standing.digest:
-                        self._check_paired(self._read_queue())
+                    if self._file.digest != journal.index.file.digest:
+                        self._check_paired(self._read_content())
             except BaseException:
                 journal.close()
                 self._reset(None)
@@ -84,7 +82,7 @@ class JsonQueueStore:
 
     def _create(self) -> None:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with self._locked():
+        with self._write_lock:
             if self.path.exists():
                 return
             if self.journal_path.exists():
@@ -97,13 +95,13 @@ class JsonQueueStore:
                 disk.finish(file)
                 draft.replace(self.path)
 
-    def _read_queue(self) -> Queue:
+    def _read_content(self) -> Content:
         data = self._file.read()
-        return read_queue(data if data or self._journal.index.seq else b"[]", self.path)
+        return read_content(data if data or self._journal.index.seq else b"[]", self.path)
 
-    def _check_paired(self, queue: Queue) -> None:
+    def _check_paired(self, content: Content) -> None:
         index, lost = self._journal.index, not self.journal_path.exists()
-        for item in queue.items or ():
+        for item in content.items or ():
             stamp = stamp_on(item, index.store_id, id_in(item) or "")
             if stamp and (lost or (stamp.ours and stamp.revision > index.seq)):
                 raise StoreError(
@@ -113,72 +111,81 @@ class JsonQueueStore:
                 )
 
     def close(self) -> None:
-        with self._mutex:
-            if self._opened is not None:
-                try:
-                    if self._wrote:
-                        with self._kept_behind(), self._locked():
-                            self._prepare_to_write(self._now)
-                            self._list(closing=True)
-                            if self._opened.overgrown(1):  # sooner than while firing, for a quick opening
-                                self._opened.compact(self._opened.index.snapshot())
-                finally:
-                    self._opened.close()
-                    self._reset(None)
-        self._tick_lock.release()
+        with self._mutex, ExitStack() as always:
+            always.callback(self._tick_lock.release)
+            if (journal := self._opened) is not None:
+                always.callback(self._reset, None)
+                always.callback(journal.close)
+                if self._wrote:
+                    with self._kept_behind(), self._write_lock:
+                        self._prepare_to_write(self._now)
+                        self._list(closing=True)
+                        if journal.overgrown(1):  # sooner than while firing, for a quick opening
+                            journal.compact()
 
     @contextmanager
-    def transaction(self, now: int, *, write: bool) -> Iterator[Recording]:
+    def transaction(self, now: int, *, write: bool) -> Iterator[JournalTransaction]:
         with self._mutex, self._translated(), self._writing(now) if write else self._reading(now) as tx:
             yield tx
 
     @contextmanager
-    def _reading(self, now: int) -> Iterator[Recording]:
-        self._notice(self._file.differs())
+    def _reading(self, now: int) -> Iterator[JournalTransaction]:
+        self._note_news(self._file.differs())
         if self._journal.behind() or self._unread():
             with self._still():
                 self._catch_up()
                 self._read_edits(now)
-        index = self._journal.index
-        index.connection.execute("SAVEPOINT reading")
-        try:
-            yield Recording(index, now, undisturbed=False)
-        finally:
-            index.connection.execute("ROLLBACK TO reading")
-            index.connection.execute("RELEASE reading")
+        with (tx := JournalTransaction(self._journal.index, now)).savepoint(keep=False):
+            yield tx
 
     @contextmanager
-    def _writing(self, now: int) -> Iterator[Recording]:
+    def _writing(self, now: int) -> Iterator[JournalTransaction]:
         journal = self._journal
-        with self._locked():
+        self._tick_lock.check()
+        with self._write_lock:
             self._prepare_to_write(now)
             index = journal.index
             index.connection.execute("BEGIN")
             try:
-                yield (tx := Recording(index, now, undisturbed=not self._disturbed))
+                yield (tx := JournalTransaction(index, now, undisturbed=not self._disturbed))
+                steps = edits.Steps(tx)
+                if tx.may_mend:
+                    edits.retry_over_ceiling(steps)
                 if tx.applied:
                     self._commit({"seq": index.seq + 1, "changes": tx.applied})
             finally:
                 index.connection.rollback()
             self._disturbed = False
+            if steps.alerts:  # a series is back, and the caller does not know
+                self._note_news(True)
+                log_alerts(steps.alerts)
             if tx.applied:
                 self._tidy()
 
     def changed(self) -> bool:
         with self._mutex, self._translated():
-            self._notice(self._file.differs())
+            self._tick_lock.check()
+            self._note_news(self._file.differs())
             if self._journal.behind():
                 with self._still():
                     self._catch_up()
             if self._wrote and not self._news and self._due_for_listing():
-                with self._kept_behind(), self._locked():
+                with self._kept_behind(), self._write_lock:
                     self._catch_up()
                     self._list()
             news, self._news = self._news, False
             return news
 
-    def lead(self) -> bool:
-        return self._tick_lock.acquire()
+    def lead(self) -> str | None:
+        with self._mutex, self._translated():
+            if self._opened is None or not self._opened.index.outdated:
+                return self._tick_lock.acquire()
+            with self._write_lock:
+                self._catch_up()
+                return self._lead_and_migrate(insist=False)
+
+    def resign(self) -> None:
+        self._tick_lock.release()
 
     def has_leader(self) -> bool:
         return self._tick_lock.is_held()
@@ -187,7 +194,7 @@ class JsonQueueStore:
 
     def _still(self) -> AbstractContextManager[None]:
         """Keeps writers out while both files are read. A queue that was never written to gets no lock file."""
-        return self._locked() if self.journal_path.exists() else nullcontext()
+        return self._write_lock if self.journal_path.exists() else nullcontext()
 
     def _catch_up(self) -> None:
         journal = self._journal
@@ -197,10 +204,10 @@ class JsonQueueStore:
             try:
                 journal.catch_up()
             finally:
-                self._notice(journal.index.seq != seq)
-        self._notice(self._file.differs())
+                self._note_news(journal.index.seq != seq)
+        self._note_news(self._file.differs())
 
-    def _notice(self, news: bool) -> None:
+    def _note_news(self, news: bool) -> None:
         if news:
             self._disturbed = self._news = True
             self._forget_edit()
@@ -211,7 +218,7 @@ class JsonQueueStore:
             self._edit, self._examined = None, ""
 
     def _unread(self) -> bool:
-        return self._file.digest not in (self._journal.index.standing.digest, self._examined)
+        return self._file.digest not in (self._journal.index.file.digest, self._examined)
 
     def _read_edits(self, now: int) -> None:
         """While the file cannot be read, the series go on as they were and the file is left alone."""
@@ -220,28 +227,27 @@ class JsonQueueStore:
             return
         self._forget_edit()
         index = self._journal.index
-        tx, standing = Recording(index, now, undisturbed=False), dict[str, Any]()
+        steps, file = edits.Steps(JournalTransaction(index, now)), dict[str, Any]()
         index.connection.execute("BEGIN")
         try:
             try:
-                items, envelope = self._read_queue()
+                items, envelope = self._read_content()
             except StoreError as error:
                 if not index.seq:
                     raise
-                self._alerts = [f"{error} Its series go on as they were."]
-                edits.alert(tx, self._alerts[0])
+                steps.alert(f"{error} Its series go on as they were.")
             else:
-                standing["digest"], outdated, self._alerts = self._file.digest, True, []
+                file["digest"], outdated = self._file.digest, True
                 if items is not None:
-                    (reading := edits.Reading(tx, index, self.name, items)).apply()
-                    standing["envelope"], outdated = envelope, reading.outdated
-                    self._alerts = reading.books.alerts
+                    (edit := edits.FileEdit(steps, index, self.name, items)).apply()
+                    file["envelope"], outdated = envelope, edit.outdated
                 if outdated:
-                    standing["defined"] = index.seq + 1
+                    file["defined"] = index.seq + 1
         except BaseException:
             index.connection.rollback()
             raise
-        self._edit = {"seq": index.seq + 1, "changes": tx.applied, "file": standing}
+        self._edit = {"seq": index.seq + 1, "changes": steps.tx.applied, "file": file}
+        self._alerts = steps.alerts
         self._examined, self._disturbed = self._file.digest, True
 
     # Writing
@@ -249,11 +255,13 @@ class JsonQueueStore:
     def _prepare_to_write(self, now: int) -> None:
         journal = self._journal
         self._catch_up()
+        if journal.index.outdated:
+            self._migrate_to_write()
         if journal.doubtful or not journal.started():
             self._forget_edit()
             if not journal.started():
-                self._read_queue()  # a file that is not a queue gets no journal
-            journal.compact(journal.index.snapshot())
+                self._read_content()  # a file that is not a queue gets no journal
+            journal.compact()
         self._read_edits(now)
         if self._edit is not None:
             try:
@@ -266,17 +274,43 @@ class JsonQueueStore:
             self._edit = None
             log_alerts(self._alerts)
 
+    def _migrate_to_write(self) -> None:
+        """While the journal is outdated, this version takes the tick lock only inside the write lock.
+
+        So whoever else holds it now is a process of the older format.
+        """
+        was_ours = self._tick_lock.is_ours
+        if self._lead_and_migrate(insist=True) is None:
+            raise StoreUnavailable(
+                f"The store {self.name} has format 1, and an older wakeful is running on it. Stop that process. "
+                "Until then this one can only read the store."
+            )
+        if not was_ours:
+            self._tick_lock.release()
+
+    def _lead_and_migrate(self, *, insist: bool) -> str | None:
+        """Needs the write lock. An edit that is pending is read again afterwards."""
+        lock_id = self._tick_lock.acquire(insist=insist)
+        if lock_id is not None and self._journal.index.outdated:
+            try:
+                self._forget_edit()
+                self._journal.compact()
+            except BaseException:
+                self._tick_lock.release()
+                raise
+        return lock_id
+
     def _commit(self, commit: dict[str, Any]) -> None:
-        self._journal.append(codec.dumps(commit))
+        self._journal.append(codec.dumps_rows(commit))
         self._journal.index.confirm(commit)
         self._wrote = True
 
     def _tidy(self) -> None:
         journal = self._journal
         if journal.overgrown(2) and time.monotonic() >= self._compact_after:
-            self._compact_after = time.monotonic() + LOCK_TIMEOUT  # if it fails
+            self._compact_after = time.monotonic() + RETRY_AFTER  # if it fails
             with self._kept_behind():
-                journal.compact(journal.index.snapshot())
+                journal.compact()
                 self._compact_after = 0
         if self._due_for_listing():
             with self._kept_behind():
@@ -285,29 +319,29 @@ class JsonQueueStore:
     def _due_for_listing(self) -> bool:
         index = self._journal.index
         pause = (len(index.listed) - SMALL_QUEUE) * PAUSE_PER_ITEM
-        readable = self._file.digest == index.standing.digest
+        readable = self._file.digest == index.file.digest
         return (
             readable
-            and index.standing.defined > index.standing.written
+            and index.file.defined > index.file.written
             and time.monotonic() >= self._listed_at + pause
         )
 
     def _list(self, *, closing: bool = False) -> None:
         """The file goes first. If the journal never hears of it, it reads as a copy with no edits."""
         index = self._journal.index
-        standing, revision = index.standing, index.seq
-        latest = max(standing.defined, standing.moved if closing else 0)
-        if latest <= standing.written or self._file.digest != standing.digest:
+        file, revision = index.file, index.seq
+        latest = max(file.defined, file.moved if closing else 0)
+        if latest <= file.written or self._file.digest != file.digest:
             return
         self._forget_edit()
-        self._listed_at = time.monotonic() + LOCK_TIMEOUT  # if it fails
-        envelope = next_envelope(standing.envelope)
-        text = queue_text(Recording(index, self._now, undisturbed=False), index.store_id, revision, envelope)
+        self._listed_at = time.monotonic() + RETRY_AFTER  # if it fails
+        envelope = next_envelope(file.envelope)
+        text = queue_text(JournalTransaction(index, self._now), index.store_id, revision, envelope)
         if self._file.replace(text.encode()):
             written = {"digest": self._file.digest, "envelope": envelope, "written": revision}
             self._commit({"seq": revision + 1, "changes": [], "file": written})
         else:
-            self._notice(True)
+            self._note_news(True)
         self._listed_at = time.monotonic()
 
     @contextmanager
@@ -318,20 +352,8 @@ class JsonQueueStore:
                 yield
         except StoreError as error:
             log.warning("%s Nothing is lost, and its files will be brought up to date later.", error)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        try:
-            self._write_lock.acquire(timeout=LOCK_TIMEOUT, poll_interval=0.002)
-        except Timeout:
-            raise StoreUnavailable(
-                f"The store {self.name} cannot be used: another process has held its write lock for "
-                f"{LOCK_TIMEOUT:.0f} seconds."
-            ) from None
-        try:
-            yield
-        finally:
-            self._write_lock.release()
+        except Exception:  # the commit before this stands, so its caller must not hear of a failure
+            log.exception("The files of %s could not be brought up to date. Nothing is lost.", self.name)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

@@ -127,7 +127,7 @@ def test_a_torn_last_line_is_dropped_at_the_next_write(journal, opened, tear):
         (lambda lines: lines[:4], "cut short"),
         (lambda lines: [], "no header"),
         (lambda lines: [b"name,when\n"], "no header"),
-        (lambda lines: [b'{"wakeful_journal":2}\n', *lines[1:]], "format 2"),
+        (lambda lines: [b'{"wakeful_journal":3}\n', *lines[1:]], "format 3"),
     ],
 )
 async def test_other_damage_to_the_journal_is_an_error_that_touches_nothing(
@@ -219,7 +219,7 @@ def test_after_a_failed_sync_the_journal_is_written_afresh(journal, opened, monk
         patch.setattr("wakeful.adapters.files.disk.sync", fail)
         put(store, "unknown")
     with store.transaction(0, write=True) as tx:
-        assert tx.last_batch("unknown") == "1"
+        assert [note.value for note in tx.notes(["unknown"])] == ["1"]
     assert journal.stat().st_ino != inode
     assert notes(opened()).keys() == {"a", "unknown"}
 
