@@ -181,7 +181,7 @@ async def test_a_clash_changes_nothing(source, store, clock, clash):
 async def test_acknowledged_entries_do_not_come_back_with_a_second_import(source, store, clock):
     (opened := store_at(source)).open()
     with opened.transaction(0, write=True) as tx:
-        tx.apply(Changes(inbox=[("msg_1", "task", "", 7, 1, 0, 0, '{"text": "outlived its series"}')]))
+        tx.apply(Changes(inbox=[("msg_1", "task", "", 7, 1, 0, 0, '{"text": "outlived its series"}', "")]))
     opened.close()
     load(store, data := exported(source))
     async with open_scheduler(store, clock=clock) as scheduler:
@@ -200,9 +200,9 @@ async def test_a_bad_file_is_refused_before_the_store_is_touched(source, store, 
         (b"".join(lines[:-1]), "cut short"),
         (b"".join(lines[:3] + lines[4:]), "checksum"),
         (data.replace(b"poll", b"pool"), "checksum"),
-        (data.replace(b'"boot":0', b'"boot":"0"'), "line 2 is damaged"),
+        (data.replace(b'"boot":0', b'"boot":"0"'), r"line \d is damaged"),
         (data + data, "after the end"),
-        (data.replace(b'export":1', b'export":2'), "format 2"),
+        (data.replace(b'export":2', b'export":3'), "format 3"),
         ((CASES / "jcode-queue.json").read_bytes(), "not a wakeful export"),
         (source.read_bytes(), "not a wakeful export"),
     ]:
@@ -222,7 +222,7 @@ async def test_a_damaged_series_travels_and_stays_broken(source, store, clock):
     await fill(source, clock)
     (opened := store_at(source)).open()
     with opened.transaction(0, write=True) as tx:
-        tx.query("UPDATE progress SET state = x'ff00', wake_at = 'soon' WHERE n = 2")
+        tx.query("UPDATE states SET state = x'ff00', wake_at = 'soon' WHERE n = 2")
     opened.close()
     load(store, exported(source))
     assert [bool(series.broken) for series in (await everything(store, clock))["series"]] == [1, 0, 0, 0, 0]
