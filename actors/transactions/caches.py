@@ -124,6 +124,10 @@ class Accounts:
         store = self._in_use.get(STORE) or self.get(STORE)
         (self._in_use.get(OWNER + owner) or self.get(OWNER + owner)).served = store.served = store.served + 1
 
+    def last_turn(self, owner: str) -> int:
+        """For an owner whose account has been fetched."""
+        return self._loaded[OWNER + owner].served
+
     def store_damage(self) -> str | None:
         """What is wrong with the store's own account: empty if nothing is, and None if it was not read."""
         return self._loaded[STORE].damage if STORE in self._loaded else None

@@ -1,12 +1,13 @@
 """Reading queues in their order, joining them, and calling from those that have opened. See `rules.waiting`."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
 from operator import attrgetter
 
 from ...kernel.rules import waiting
 from ...kernel.rules.waiting import Line, Wait
+from ...kernel.state.accounts import OWNER
 from ...kernel.state.rows import LineRow, SeriesRow
 from ...kernel.state.series import SeriesState
 from ...kernel.state.waits import Queue
@@ -15,17 +16,17 @@ from .work import UnitOfWork
 
 MOST_CALLED = 512  # in one tick
 
+_LEAST_LINES = 16
 _line_of = attrgetter("waits_for", "owner", "priority")
+_turn = attrgetter("served", "first_at")
 _place = attrgetter("wake_at", "n")
 
 
 def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list[Line]]:
     """For each queue, enough of its lines to find the first `size` series that are due."""
-    lines = work.tx.lines(causes, work.now, size)
-    alike = Counter((line.waits_for, line.priority) for line in lines)
     by_depth: dict[int, list[LineRow]] = defaultdict(list)
-    for line in lines:
-        by_depth[-(-size // alike[line.waits_for, line.priority])].append(line)
+    for alike in _first_lines(work, causes, size):
+        by_depth[-(-size // len(alike))] += alike
     found: dict[str, list[Line]] = {cause: [] for cause in causes}
     for depth, group in by_depth.items():
         heads: dict[tuple[str, str, int], list[SeriesRow]] = defaultdict(list)
@@ -37,6 +38,24 @@ def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list
             else:  # its series were changed from outside
                 work.refresh_line(*_line_of(line))
     return found
+
+
+def _first_lines(work: UnitOfWork, causes: Sequence[str], size: int) -> list[list[LineRow]]:
+    """For each queue and priority, the `size` lines whose owners were least recently served.
+
+    A line has its owner's turn as of its own last change, so more are read, and those that are out of date put right.
+    """
+    lines = work.tx.lines(causes, work.now, max(size, _LEAST_LINES))
+    if len(lines) < 2:
+        return [list(lines)] * len(lines)
+    work.accounts.fetch(OWNER + line.owner for line in lines)
+    alike: dict[tuple[str, int], list[LineRow]] = defaultdict(list)
+    for line in lines:
+        if (served := work.accounts.last_turn(line.owner)) > line.served:
+            work.refresh_line(*_line_of(line))
+            line = line._replace(served=served)
+        alike[line.waits_for, line.priority].append(line)
+    return [sorted(each, key=_turn)[:size] for each in alike.values()]
 
 
 def join(work: UnitOfWork, series: SeriesState, wait: Wait) -> None:

@@ -63,8 +63,12 @@ def absorb(series: SeriesState, run: RunState, span: Span, following: int | None
 
 
 def account_for_due(series: SeriesState, reason: str, now: int, out: Settlement) -> None:
-    """Before a command takes an active series' next time away: puts on record whatever has fallen due."""
-    if series.status == ACTIVE and series.due is not None and series.due <= now and not series.spec.unknown:
+    """Before a command takes a series' next time away: puts on record whatever has fallen due.
+
+    Nothing falls due while a series is paused, except a one-shot.
+    """
+    counts = series.status == ACTIVE or series.spec.once
+    if counts and series.due is not None and series.due <= now and not series.spec.unknown:
         span = timing.fallen_due(series, now)
         if series.retry is not None and can_absorb(series, series.retry):
             absorb(series, series.retry, span, span.following, out)

@@ -70,7 +70,7 @@ _SHARED = {
 _DEFAULTS = {name: OPTIONS[name].default for name in _SHARED} | {"target": Target.SPAWN}
 _STORED_DEFAULTS = {name: value and _SHARED[name].store(value) for name, value in _DEFAULTS.items()}
 _shared_values = attrgetter(*_SHARED)
-_TRIGGER_KEYS = ("cron", "period", "heartbeat", "slowest", "tz")
+_KEYS = {*_SHARED, "cron", "period", "heartbeat", "slowest", "tz"}
 
 
 @define(kw_only=True, eq=False)
@@ -166,9 +166,7 @@ def _stored_trigger(trigger: Trigger) -> tuple[dict[str, Any], int | None]:
 @lru_cache(maxsize=16384)
 def read_spec(text: str) -> Spec:
     stored = codec.loads(text)
-    unknown = [
-        f"option {name}" for name in stored.keys() if name not in _SHARED and name not in _TRIGGER_KEYS
-    ]
+    unknown = [f"option {name}" for name in sorted(stored.keys() - _KEYS)]
     try:
         tz = zone(stored.get("tz", "UTC")).key
     except InvalidInput:

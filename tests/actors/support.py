@@ -1,8 +1,13 @@
-"""An agent that remembers its wakes, and short ways to ask about history."""
+"""An agent that remembers its wakes, a store that fails, and short ways to ask about history."""
 
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import anyio
+
+from wakeful import StoreUnavailable
+from wakeful.adapters.stores import store_at
+from wakeful.kernel.errors import CommitUnknown
 
 START = datetime(2031, 1, 1, tzinfo=UTC)
 
@@ -63,3 +68,45 @@ async def outcomes(scheduler, series=None):
 
 async def alerts(scheduler):
     return [entry.cause for entry in await scheduler.inbox.list("alert")]
+
+
+class Counting:
+    """A real store that counts its commits, and the rows that they put."""
+
+    def __init__(self, store):
+        self.store, self.commits, self.rows = store_at(store, real_time=False), 0, 0
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    @contextmanager
+    def transaction(self, now, *, write):
+        with self.store.transaction(now, write=write) as tx:
+            apply, applied = tx.apply, []
+            tx.apply = lambda changes: (
+                applied.append(len(changes.states) + len(changes.waits)) or apply(changes)
+            )
+            yield tx
+        self.commits, self.rows = self.commits + bool(applied), self.rows + sum(applied)
+
+
+class Unreliable:
+    """A real store behind a line that can go down, or drop a commit or its answer."""
+
+    def __init__(self, store):
+        self.store, self.down, self.lose = store, False, []
+
+    def __getattr__(self, name):
+        return getattr(self.store, name)
+
+    @contextmanager
+    def transaction(self, now, *, write):
+        if self.down:
+            raise StoreUnavailable("The store is away.")
+        loss = self.lose.pop(0) if write and self.lose else None
+        with self.store.transaction(now, write=write) as tx:
+            yield tx
+            if loss == "commit":
+                raise CommitUnknown("The commit was lost.")
+        if loss == "answer":
+            raise CommitUnknown("The answer was lost.")

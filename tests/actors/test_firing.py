@@ -363,3 +363,38 @@ async def test_a_retry_does_not_stand_for_a_time_that_has_its_own_record(clock):
     assert spans == [
         (outcome, at(minutes=m), at(minutes=m)) for m, outcome in enumerate(["ok", "skipped", "skipped"])
     ]
+
+
+async def test_a_failure_whose_retry_would_be_too_late_stays_a_failure_and_alerts(store, clock):
+    async def behaviour(wake):
+        await wake.spend(usd=0.1)
+        await clock.sleep("6m")
+        raise OSError("disk on fire")
+
+    async with open_scheduler(store, Recorder(clock, behaviour), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Cron("0 9 * * *"), "x", retries=2, max_lateness="5m"))
+        await clock.advance("2d")
+        assert (await outcomes(scheduler), await alerts(scheduler)) == (["failed"] * 2, ["failing"])
+        assert (await scheduler.runs())[0].reason.startswith(
+            "OSError: disk on fire (not tried again: it was later"
+        )
+
+
+@pytest.mark.parametrize("options", [{"stagger": "10m"}, {"retries": 1}])
+async def test_a_failing_hourly_series_is_still_tried_every_hour(store, clock, options):
+    async with open_scheduler(store, replying(clock, Result.failed("no")), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Cron("0 * * * *"), "x", name="s", **options))
+        await clock.advance("6h30m")
+        await scheduler.run_now("s")
+        await clock.advance("2h")
+        assert await outcomes(scheduler) == ["failed"] * 9
+
+
+async def test_a_retry_that_an_edit_has_made_a_spawned_run_leaves_the_old_session(store, clock):
+    agent = replying(clock, Result.failed("no"))
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Once(at()), "x", session="chat", retries=1))
+        await clock.advance(1)
+        await scheduler.update(series, target="spawn")
+        await clock.advance("1m")
+    assert [wake.session for wake in agent.wakes] == ["chat", f"{series.id}-1"]

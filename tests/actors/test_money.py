@@ -2,7 +2,18 @@ import anyio
 import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, replying
-from wakeful import Budget, Conflict, Every, InvalidInput, Once, OverBudget, Result, Schedule, open_scheduler
+from wakeful import (
+    AgentFailed,
+    Budget,
+    Conflict,
+    Every,
+    InvalidInput,
+    Once,
+    OverBudget,
+    Result,
+    Schedule,
+    open_scheduler,
+)
 from wakeful.actors.api.scheduler import crash
 
 
@@ -242,3 +253,96 @@ async def test_a_parents_ledger_expires_with_it_unless_it_has_ceilings(clock):
     assert {scope for scope in scopes if scope.startswith("series:")} == {
         f"series:{s.id}" for s in (capped, named)
     }
+
+
+@pytest.mark.parametrize(("owner", "most"), [("ann", 0.5), (None, 1)])
+async def test_a_monitor_that_spends_is_held_by_every_ceiling_and_a_free_one_by_none(
+    store, clock, owner, most
+):
+    async def dear(wake):
+        await wake.spend(usd=0.1)
+
+    async def free(wake):
+        return str(clock.now())
+
+    monitors = {"dear": dear, "free": free}
+    async with open_scheduler(
+        store, Recorder(clock), clock=clock, monitors=monitors, daily_budget=Budget(usd=1)
+    ) as scheduler:
+        await scheduler.budgets.set("owner:ann", daily=Budget(usd=0.5))
+        await scheduler.add_many(
+            Schedule(Every(60), name=n, mode="monitor", monitor=n, owner=owner) for n in monitors
+        )
+        await clock.advance("1h")
+        for scope in ("store", "series:dear", *["owner:ann"] * bool(owner)):
+            assert (await scheduler.budgets.get(scope)).spent_today.usd == most
+        assert (await outcomes(scheduler, "free"), await alerts(scheduler)) == (["ok"] * 60, ["ceiling"])
+        assert sum(run.usd for run in await scheduler.runs("dear")) == pytest.approx(most)
+
+
+@pytest.mark.parametrize("amount", [{"tokens": 10**15}, {"usd": 10**8}])
+async def test_a_step_too_large_to_be_true_is_refused(store, clock, amount):
+    async with open_scheduler(
+        store, Recorder(clock, lambda wake: wake.spend(**amount)), clock=clock
+    ) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "x"))
+        await clock.advance()
+        [run] = await scheduler.runs()
+        assert (run.outcome, run.steps, (await scheduler.budgets.get()).spent_total.tokens) == (
+            "failed",
+            0,
+            0,
+        )
+
+
+async def test_tokens_of_no_known_price_are_estimated_so_that_dollar_ceilings_act(store, clock):
+    async def behaviour(wake):
+        while True:
+            await clock.sleep(1)
+            await wake.spend(tokens=50_000)
+
+    async with open_scheduler(store, Recorder(clock, behaviour), clock=clock) as scheduler:
+        await scheduler.add_many([Schedule(Every("1d"), "x", run_budget=Budget(usd=1))] * 2)
+        await clock.advance("49h")
+        assert {(run.outcome, run.usd, run.estimated) for run in await scheduler.runs()} == {
+            ("over_budget", 1, True)
+        }
+        [alert] = [entry for entry in await scheduler.inbox.list("alert") if entry.cause == "unpriced"]
+    assert "$5.00 a million" in alert.text and "prices=" in alert.text
+
+
+@pytest.mark.parametrize(
+    ("last", "usd", "estimated"),
+    [
+        ({"usd": 0.1}, 0.1, False),
+        ({"usd": 0.1, "tokens": 5, "covers_earlier": True}, 0.1, False),
+        ({"usd": 0.1, "tokens": 5}, 0.6, True),
+    ],
+)
+async def test_dollars_that_come_later_take_the_place_of_the_estimate(clock, last, usd, estimated):
+    async def behaviour(wake):
+        await wake.spend(tokens=100_000)
+        await wake.spend(**last)
+
+    async with open_scheduler(":memory:", Recorder(clock, behaviour), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "x", run_budget=Budget(usd=2)))
+        await clock.advance()
+        [run], balance = await scheduler.runs(), await scheduler.budgets.get()
+    assert (run.usd, run.estimated, balance.spent_today.usd, balance.reserved.usd) == (usd, estimated, usd, 0)
+
+
+async def test_an_attempt_that_is_known_to_have_bought_nothing_is_charged_nothing(store, clock):
+    async def behaviour(wake):
+        raise AgentFailed("the key was refused", spent_nothing=True)
+
+    async with open_scheduler(store, Recorder(clock, behaviour), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "x", retries=3, run_budget=Budget(usd=0.5)))
+        await clock.advance("1h")
+        [run], balance = await scheduler.runs(), await scheduler.budgets.get()
+    assert (run.attempt, run.usd, run.estimated, balance.spent_total.usd, balance.unmetered_today) == (
+        4,
+        0,
+        False,
+        0,
+        0,
+    )

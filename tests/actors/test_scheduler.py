@@ -18,6 +18,7 @@ from wakeful import (
     open_scheduler,
 )
 from wakeful.adapters.display.views import next_times
+from wakeful.adapters.stores import store_at
 
 
 async def test_declaring_at_every_boot_keeps_state(store, clock):
@@ -206,3 +207,31 @@ async def test_only_the_first_of_the_next_times_is_staggered(clock):
     async with open_scheduler(":memory:", clock=clock) as scheduler:
         series = await scheduler.add(Schedule(Every("1h"), "x", stagger="10m"))
     assert next_times(series, clock.now()) == [series.next_run_at, at(hours=2), at(hours=3)]
+
+
+async def test_an_observer_may_unsubscribe_itself_or_another_in_its_callback(clock):
+    heard = []
+    async with open_scheduler(":memory:", clock=clock) as scheduler:
+        stop_first = scheduler.observe(lambda event: (heard.append("first"), stop_first(), stop_third()))
+        scheduler.observe(lambda event: heard.append("second"))
+        stop_third = scheduler.observe(lambda event: heard.append("third"))
+        await scheduler.add_many([Schedule(Every(60), "x")] * 2)
+    assert heard == ["first", "second", "second"]
+
+
+async def test_finding_a_name_does_not_read_the_series_that_once_had_it(clock):
+    store, steps = store_at(":memory:"), []
+
+    async def cycles(count):
+        steps.clear()
+        for _ in range(count):
+            await scheduler.add(Schedule(Every(60), "x", name="s"))
+            await scheduler.cancel("s")
+            await scheduler.get("s")
+        return len(steps) / count
+
+    async with open_scheduler(store, clock=clock) as scheduler:
+        with store.transaction(0, write=False) as tx:
+            tx.connection.set_progress_handler(lambda: steps.append(1), 10)
+        first, _, last = await cycles(10), await cycles(300), await cycles(10)
+    assert 0 < last < 1.2 * first

@@ -1,11 +1,13 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 import anyio
 import pytest
 
-from tests.actors.support import Recorder, at, outcomes, replying
+from tests.actors.support import Recorder, at, outcomes, replying, taking
 from wakeful import Clock, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+from wakeful.testing import crash
 
 
 @pytest.mark.parametrize(("late", "following"), [(4, 120), (6, 126)])
@@ -166,3 +168,71 @@ async def test_a_slowed_heartbeat_beats_at_boot_but_not_in_a_restart_loop(store,
             await scheduler.add(beat)
             await clock.advance(span)
     assert [s / 60 for s in agent.seconds()] == [0, 2, 6, 14, 20]
+
+
+@pytest.mark.parametrize("mode", ["task", "message"])
+async def test_after_downtime_each_staggered_series_fires_once_for_the_latest(store, clock, mode):
+    async with open_scheduler(store, clock=clock) as manager:
+        await manager.add_many([Schedule(Cron("0 * * * *"), "x", stagger="1h", mode=mode)] * 200)
+    await clock.advance("5h30m")
+    async with open_scheduler(store, Recorder(clock), clock=clock) as scheduler:
+        await clock.advance("29m")
+        assert [(run.outcome, run.due_at, run.count) for run in await scheduler.runs()] == [
+            ("ok", at(hours=5), 5)
+        ] * 200
+
+
+async def test_stagger_does_not_carry_a_run_out_of_its_active_hours(store, clock):
+    agent = Recorder(clock)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add_many(
+            [Schedule(Cron("50 21 * * *"), "x", stagger="3h", active_hours="08:00-22:00")] * 20
+        )
+        await clock.advance("26h")
+    assert len(agent.times) == 20 and max(agent.times) < at(hours=22)
+
+
+@pytest.mark.parametrize("delay", ["downtime", "turn"])
+async def test_an_interval_with_a_start_keeps_its_grid_however_late_a_run_was(store, clock, delay):
+    agent, monday = Recorder(clock), at(days=5, hours=7)
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("7d", monday), "x", session="chat"))
+        await clock.advance_to(monday - timedelta(minutes=1))
+        async with scheduler.turn("chat"):
+            clock.jump("2d16h" if delay == "downtime" else 0)
+            await clock.advance("3m")
+        await clock.advance("15d")
+    assert agent.times[1:] == [monday + timedelta(weeks=1), monday + timedelta(weeks=2)]
+
+
+@pytest.mark.parametrize("options", [{"session": "chat"}, {}])
+async def test_an_interval_that_only_waited_its_turn_keeps_its_times(store, clock, options):
+    agent = taking(clock, "3m")
+    async with open_scheduler(store, agent, clock=clock, max_concurrent_runs=1 + len(options)) as scheduler:
+        await scheduler.add(Schedule(Once(at(minutes=59)), "x", **options))
+        await scheduler.add(Schedule(Every("1h"), "x", **options))
+        await clock.advance("2h")
+    assert [second / 60 for second in agent.seconds()] == [59, 62, 120]
+
+
+async def test_an_interval_of_whole_days_keeps_its_local_time(store, clock):
+    agent, zone = Recorder(clock), ZoneInfo("America/Los_Angeles")
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("14d", datetime(2031, 3, 3, tzinfo=zone), tz=zone.key), "x"))
+        clock.jump("60d")
+        await clock.advance("16d")
+    assert [f"{time.astimezone(zone):%a %d %H:%M}" for time in agent.times] == [
+        "Mon 03 00:00",
+        "Mon 17 00:00",
+    ]
+
+
+async def test_history_ages_in_a_process_that_is_killed_before_each_hour_is_out(file_store, clock):
+    kept = []
+    for span in ["4d", *["55m"] * 30]:
+        async with open_scheduler(file_store, Recorder(clock), clock=clock, history_age="5d") as scheduler:
+            await scheduler.add(Schedule(Once(at()), "x", name="s"))
+            await clock.advance(span)
+            kept.append(len(await scheduler.runs()))
+            await crash(scheduler)
+    assert (kept[25], kept[-1]) == (1, 0)

@@ -1,16 +1,20 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import reduce
+from typing import get_args
 
+import attrs
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule
-from wakeful.kernel.model.options import OPTIONS
+from wakeful.kernel.model.options import OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
 from wakeful.kernel.model.parsing import fields_of, parse_budget, parse_schedule, split_command
 from wakeful.kernel.model.wake import is_silent, quoted
 from wakeful.kernel.state.spec import definition_of, schedule_of
 from wakeful.kernel.time import units
+from wakeful.kernel.time.triggers import Trigger
 
 NOW = datetime(2031, 3, 8, 17, tzinfo=UTC)
 SEEDED = settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -156,8 +160,28 @@ def test_a_schedule_survives_the_store_and_the_parser(schedule):
     assert parse_schedule(fields_of(schedule), now=NOW, trusted=True) == schedule
 
 
-def test_every_option_has_a_field():
-    assert set(OPTIONS) - set(fields_of(FULL)) == {"interval", "at", "heartbeat", "start", "slowest"}
+def test_every_option_has_a_field_and_every_field_an_option():
+    in_schedule = {field.name: field.default for field in attrs.fields(Schedule) if field.kw_only}
+    assert in_schedule == {name: OPTIONS[name].default for name in SCHEDULE_OPTIONS}
+    triggers = [Cron("* * * * *"), Every(1), Heartbeat(1), Once(NOW)]
+    assert {type(trigger) for trigger in triggers} == set(get_args(Trigger)) == set(TRIGGERS.values())
+    for trigger in triggers:
+        assert len(trigger.fields()) + 1 == len(attrs.fields(type(trigger)))  # and its zone
+    assert {name for trigger in triggers for name in trigger.fields()} == {
+        name for name, option in OPTIONS.items() if option.trigger
+    }
+    assert set(fields_of(FULL)) >= set(SCHEDULE_OPTIONS)  # so that the round trips here leave none out
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: {"a": inner}, lambda inner: [inner]])
+def test_metadata_is_refused_past_a_stated_depth(wrap):
+    def nested(depth):
+        return {"a": reduce(lambda inner, _: wrap(inner), range(depth - 1), 1)}
+
+    assert Schedule(Every(1), "x", metadata=nested(100)).metadata == nested(100)
+    for depth in (101, 253, 5000):
+        with pytest.raises(InvalidInput, match="nested more than 100 deep"):
+            Schedule(Every(1), "x", metadata=nested(depth))
 
 
 def test_an_edit_changes_only_what_it_names():

@@ -8,8 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.actors.support import START
-from tests.actors.test_store_faults import Unreliable
+from tests.actors.support import START, Unreliable
 from wakeful import (
     Budget,
     Conflict,

@@ -1,0 +1,85 @@
+"""Random schedules, with every option in combination, and random commands."""
+
+from datetime import timedelta
+
+from attrs import evolve
+
+from tests.actors.model.oracle import CRONS
+from tests.actors.support import START
+from wakeful import Budget, Cron, Every, Heartbeat, Once, Schedule
+
+OPTIONS = {
+    "session": ["a", "a", "b"],
+    "priority": ["high", "low"],
+    "retries": [1, 2, 6],
+    "stagger": [200, 3000],
+    "max_lateness": [60, 400, 4000],
+    "active_hours": ["02:00-09:00", "22:00-04:00", "08:00-22:00"],
+    "monitor": ["check"],
+    "timeout": [1000, 6000],
+    "mission": ["m"],
+    "run_budget": [Budget(usd=0.5), Budget(usd=2)],
+    "daily_budget": [Budget(usd=3), Budget(runs=8)],
+}
+
+# What may be done in each status, and the statuses that may follow. From docs/schedules.md.
+ALLOWED = {
+    "pause": {"active": {"paused"}, "paused": {"paused"}},
+    "resume": {"active": {"active"}, "paused": {"active", "completed"}},
+    "cancel": {status: {"archived"} for status in ("active", "paused", "completed", "archived")},
+    "edit": {"active": {"active", "completed"}, "paused": {"paused"}, "completed": {"completed", "active"}},
+    "run_now": {status: {status} for status in ("active", "paused", "completed")},
+}
+
+
+def trigger(rng, now):
+    tz = rng.choice(["UTC", "Asia/Kathmandu"])
+    kinds = [
+        *[Cron(rng.choice(list(CRONS)), tz)] * 4,
+        *[Every(rng.choice([600, 2100, 3600]), START - timedelta(minutes=rng.randrange(1, 60)), tz=tz)] * 2,
+        *[Once(now.replace(second=0, microsecond=0) + timedelta(minutes=rng.choice([1, 9, 70])))] * 2,
+        rng.choice([Every(700), Heartbeat(600, 2400)]),
+    ]
+    return rng.choice(kinds)
+
+
+def _fitting(schedule, **changes):
+    """A one-shot has no active hours."""
+    if isinstance(changes.get("trigger", schedule.trigger), Once):
+        changes |= {"active_hours": None, "max_iterations": None}
+    if "session" in changes:
+        changes["target"] = "resume" if changes["session"] else "spawn"
+    if changes.get("monitor", schedule.monitor) is None and schedule.mode == "monitor":
+        del changes["monitor"]
+    if schedule.mode == "task":
+        changes.pop("monitor", None)
+    return evolve(schedule, **changes)
+
+
+def new_schedule(rng, now, name):
+    mode = rng.choice(["message"] * 8 + ["task", "monitor"])
+    finite = rng.random() < 0.15
+    plain = Schedule(
+        Every(60),
+        "x",
+        name=name,
+        owner=rng.choice([None, "ann", "bo"]),
+        mode=mode,
+        monitor="check" if mode == "monitor" else None,
+        max_iterations=3 if finite else None,
+        metadata={"finite": finite, "dear": rng.random() < 0.5},
+    )
+    chosen = {option: rng.choice(values) for option, values in OPTIONS.items() if rng.random() < 0.35}
+    return _fitting(plain, trigger=trigger(rng, now), **chosen)
+
+
+def edited(rng, now, schedule):
+    """One that may finish by itself keeps its times, since it cannot be known which occurrences it then has."""
+    timing = ("trigger", "active_hours")
+    option = rng.choice([*OPTIONS, "prompt", "trigger", "trigger", "trigger"])
+    if option == "prompt" or (option in timing and schedule.metadata["finite"]):
+        return evolve(schedule, prompt=f"edit {rng.random()}")
+    value = trigger(rng, now) if option == "trigger" else rng.choice([*OPTIONS[option], None])
+    if value is None and option in ("priority", "retries", "timeout"):
+        value = getattr(Schedule(Every(60), "x"), option)
+    return _fitting(schedule, **{option: value})

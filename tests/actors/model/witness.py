@@ -1,0 +1,72 @@
+"""An agent and a monitor that misbehave at random, and note all that they see."""
+
+from collections import Counter, defaultdict
+from contextlib import contextmanager, suppress
+
+from wakeful import OverBudget, Result, RetryLater, WakefulError
+
+STEP = 0.25
+
+
+class Witness:
+    def __init__(self, clock, rng):
+        self.clock, self.rng = clock, rng
+        self.calm = False
+        self.faults = []
+        self.alive = set()  # series and sessions that have a wake
+        self.attempts = Counter()  # by key and attempt
+        self.answers = defaultdict(
+            list
+        )  # by key: "ok", "failed", "later" or "cut", for each call of the agent
+        self.times = []  # when the agent was called, and with what
+        self.spent = Counter()  # by key
+
+    def died(self):
+        self.alive = set()
+
+    @contextmanager
+    def _alone(self, wake, *holds):
+        alive = self.alive
+        if clash := alive & set(holds):
+            self.faults.append(f"{wake.key} overlaps another wake of {clash}")
+        alive |= set(holds)
+        try:
+            yield
+        finally:
+            alive -= set(holds)
+
+    async def _spend(self, wake):
+        with suppress(WakefulError):
+            with suppress(OverBudget):
+                await wake.spend(usd=STEP)
+            self.spent[wake.key] += STEP
+
+    async def check(self, wake):
+        with self._alone(wake, wake.series_id):
+            if self.calm:
+                return str(self.clock.now())
+            if wake.metadata.get("dear"):
+                await self._spend(wake)
+            await self.clock.sleep(self.rng.choice([0, 0, 3]))
+            if self.rng.random() < 0.1:
+                raise OSError("the check broke")
+            return self.rng.choice(["", "same", "same", str(self.clock.now())])
+
+    async def __call__(self, wake):
+        self.attempts[wake.key, wake.attempt] += 1
+        self.times.append((self.clock.now(), wake))
+        answers, rng = self.answers[wake.key], self.rng
+        with self._alone(wake, wake.series_id, wake.session):
+            if not self.calm and rng.random() < 0.08:
+                answers.append("later")
+                raise RetryLater(rng.choice([1, 900, 9000]))
+            answers.append("cut")
+            position = len(answers) - 1
+            for _ in range(0 if self.calm else rng.choice([0, 1, 1, 3])):
+                await self._spend(wake)
+            await self.clock.sleep(0 if self.calm else rng.choice([0, 0, 5, 100, 400, 1500, 5000]))
+            failed = not self.calm and rng.random() < 0.3
+            answers[position] = "failed" if failed else "ok"
+            if wake.metadata.get("finite") and not failed and rng.random() < 0.2:
+                return Result.done("done")
+            return Result.failed("no") if failed else rng.choice([None, "news", "[SILENT]"])
