@@ -1,17 +1,22 @@
 import io
 import json
 import os
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from attrs import evolve
 
+from tests.released.cases import copy_case
 from wakeful import Budget, Conflict, Cron, Every, InvalidInput, Once, Schedule, StoreError, open_scheduler
 from wakeful.actors.api.scheduler import crash
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.transfer import export_store, import_store
+from wakeful.kernel.model.budget import Limits
 from wakeful.kernel.ports import Changes
+from wakeful.kernel.state.accounts import Account, account_row, read_account
+from wakeful.kernel.state.rows import LogRow, SignalRow
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -39,6 +44,20 @@ def exported(store):
 
 def load(store, data, **options):
     return import_store(store, io.BytesIO(data), **options)
+
+
+def apply(store, changes):
+    with closing(opened := store_at(store)):
+        opened.open()
+        with opened.transaction(0, write=True) as tx:
+            tx.apply(changes)
+
+
+def rows(store, table):
+    with closing(opened := store_at(store)):
+        opened.open()
+        with opened.transaction(0, write=False) as tx:
+            return tx.scan(table, None, 1000)
 
 
 async def fill(store, clock):
@@ -119,10 +138,7 @@ async def test_an_export_is_one_snapshot(store, clock, source):
         await scheduler.add_many([Schedule(Every("1m"), "p")] * 700)
 
     def drop_the_last(done):
-        (other := store_at(store)).open()
-        with other.transaction(0, write=True) as tx:
-            tx.apply(Changes(drop_series=[700]))
-        other.close()
+        apply(store, Changes(drop_series=[700]))
 
     assert export_store(store, io.BytesIO(), progress=drop_the_last)["series"] == 700
     assert export_store(store, io.BytesIO())["series"] == 699
@@ -160,6 +176,63 @@ async def test_a_one_shot_that_waits_for_a_ceiling_still_wakes_when_it_is_raised
         assert [run.outcome for run in await scheduler.runs()] == ["ok", "ok"]
 
 
+async def test_a_series_that_waited_is_called_at_once_where_its_cause_does_not_hold(source, store, clock):
+    async with open_scheduler(source, agent, clock=clock, daily_budget=Budget(usd=0.10)) as scheduler:
+        await scheduler.add_many([Schedule(Once(clock.now() + timedelta(minutes=m)), "p") for m in (1, 2, 3)])
+        await clock.advance("5m")
+    async with open_scheduler(store, agent, clock=clock, daily_budget=Budget(usd=5)) as scheduler:
+        await clock.advance("1s")  # past its start, at which it looks at every queue
+        assert load(store, exported(source))["waits"] == 1
+        await clock.advance("2s")
+        assert [run.outcome for run in await scheduler.runs()] == ["ok"] * 3
+
+
+async def test_logs_and_signals_move_under_the_new_numbers(source, store, clock):
+    await fill(source, clock)
+    log, signal = LogRow(3, 1, 0, 5, "text"), SignalRow("deployed", "ann", "1", 5, "{}")
+    apply(source, Changes(logs=[log], signals=[signal]))
+    load(store, exported(source))
+    assert (rows(store, "logs"), rows(store, "signals")) == ([log._replace(n=2)], [signal])
+
+
+@pytest.mark.parametrize("ahead", ["export", "target"])
+async def test_joined_accounts_keep_the_targets_ceilings_and_the_order_of_turns(source, store, clock, ahead):
+    def account(scope, served, **limits):
+        return account_row(Account(scope, served=served, limits=limits), 0)
+
+    theirs, ours = (9, 4) if ahead == "export" else (4, 9)
+    one, two = Limits(usd=1), Limits(usd=2)
+    apply(
+        source, Changes(accounts=[account("store", theirs, daily=one, total=one), account("owner:", theirs)])
+    )
+    apply(store, Changes(accounts=[account("store", ours, daily=two), account("owner:", ours)]))
+    load(store, exported(source))
+    unowned, whole = (read_account(row.scope, row) for row in rows(store, "accounts"))
+    assert (unowned.served, whole.served, whole.limits) == (9, 9, {"daily": two, "total": one})
+
+
+async def test_a_damaged_account_is_not_joined(source, store):
+    apply(source, Changes(accounts=[("store", "", 0, 0, "{")]))
+    apply(store, Changes(accounts=[account_row(Account("store"), 0)]))
+    with pytest.raises(Conflict, match="the export's cannot be read"):
+        load(store, exported(source))
+
+
+async def test_an_export_of_format_1_gives_what_its_store_migrates_to(tmp_path, store):
+    def comparable(path):
+        series = {row.n: row.id for row in rows(path, "schedules")}
+        by_id = [
+            (series.get(row.n), row._replace(n=0))
+            for table in ("states", "inbox")
+            for row in rows(path, table)
+        ]
+        return by_id, rows(path, "accounts")
+
+    load(store, (CASES / "released/export.jsonl").read_bytes())
+    (tmp_path / "released").mkdir()
+    assert comparable(store) == comparable(copy_case("sqlite", tmp_path / "released"))
+
+
 @pytest.mark.parametrize("clash", ["the series", "named 'poll'", "spend of its own"])
 async def test_a_clash_changes_nothing(source, store, clock, clash):
     await fill(source, clock)
@@ -179,10 +252,7 @@ async def test_a_clash_changes_nothing(source, store, clock, clash):
 
 
 async def test_acknowledged_entries_do_not_come_back_with_a_second_import(source, store, clock):
-    (opened := store_at(source)).open()
-    with opened.transaction(0, write=True) as tx:
-        tx.apply(Changes(inbox=[("msg_1", "task", "", 7, 1, 0, 0, '{"text": "outlived its series"}', "")]))
-    opened.close()
+    apply(source, Changes(inbox=[("msg_1", "task", "", 7, 1, 0, 0, '{"text": "outlived its series"}', "")]))
     load(store, data := exported(source))
     async with open_scheduler(store, clock=clock) as scheduler:
         await scheduler.inbox.ack("msg_1")

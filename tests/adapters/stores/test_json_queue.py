@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -12,6 +13,7 @@ from wakeful import Every, Schedule, StoreError, open_scheduler
 from wakeful.adapters.stores.json_queue import JsonQueueStore
 from wakeful.kernel.errors import CommitUnknown, StoreUnavailable
 from wakeful.kernel.ports import Changes
+from wakeful.kernel.state.rows import TABLES
 
 PRELUDE = """
 import sys
@@ -33,16 +35,8 @@ def journal(tmp_path):
 
 @pytest.fixture
 def opened(path):
-    stores = []
-
-    def open_one():
-        stores.append(store := JsonQueueStore(path))
-        store.open()
-        return store
-
-    yield open_one
-    for store in stores:
-        store.close()
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(open_queue(path))
 
 
 @pytest.fixture
@@ -52,6 +46,17 @@ def child(path, pytestconfig):
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=pytestconfig.rootpath)
 
     return start
+
+
+def open_queue(path):
+    (store := JsonQueueStore(path)).open()
+    return closing(store)
+
+
+def everything(store):
+    with store.transaction(0, write=False) as tx:
+        lines = tx.query("SELECT waits_for, owner, priority, first_at, served FROM lines ORDER BY 1, 2, 3")
+        return {table: tx.scan(table, None, 100_000) for table in TABLES} | {"lines": lines}
 
 
 def put(store, key, body="1"):
@@ -235,6 +240,58 @@ async def test_compaction_bounds_the_journal_and_other_handles_follow(path, jour
     assert notes(absent) == notes(writer) == notes(opened())
     async with open_scheduler(path, clock=clock) as scheduler:
         assert await scheduler.list() == added
+
+
+async def test_a_replay_and_a_snapshot_give_every_table_and_the_lines(path, journal, opened, clock):
+    async def agent(wake):
+        await clock.sleep("50s")
+
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        await scheduler.add_many([Schedule(Every("1m"), "p", owner=owner, session="s") for owner in "abc"])
+        await scheduler.add(Schedule(Every("1h"), "p", owner="a", priority="low"))
+        await clock.advance("190s")
+        replayed = everything(store := opened())
+        assert replayed == everything(scheduler._root.host.store)
+        assert replayed["waits"] and len({line[-1] for line in replayed["lines"]}) > 2
+        inode = journal.stat().st_ino
+        put(store, "padding", "x" * 2_000_000)
+        assert journal.stat().st_ino != inode
+        assert everything(opened()) | {"notes": []} == replayed | {"notes": []}
+
+
+def test_a_failure_to_list_neither_fails_the_commit_nor_keeps_the_tick_lock(
+    path, opened, monkeypatch, caplog
+):
+    def fail(*arguments):
+        raise TypeError("cannot be encoded")
+
+    put(store := opened(), "a")
+    assert store.lead()
+    path.write_text('{"rebuild": true}')
+    monkeypatch.setattr("wakeful.adapters.stores.json_queue.store.queue_text", fail)
+    put(store, "b")
+    store.close()
+    assert "cannot be encoded" in caplog.text
+    assert (other := opened()).lead() and notes(other).keys() == {"a", "b"}
+
+
+@pytest.mark.parametrize("shape", ["[]", '{"version": 1, "items": []}'])
+@pytest.mark.parametrize("depth", [150, 251, 254])
+async def test_metadata_that_is_deeper_than_is_now_allowed_is_listed_and_outlasts_edits(
+    path, opened, clock, shape, depth
+):
+    path.write_text(shape)
+    first, *_ = await three_series(path, clock)
+    metadata = '{"k":' * depth + "1" + "}" * depth
+    with (store := opened()).transaction(0, write=True) as tx:
+        tx.apply(Changes(schedules=[tx.scan("schedules", None, 1)[0]._replace(metadata=metadata)]))
+    store.close()
+    assert path.read_text().count("k") >= depth
+    path.write_text(path.read_text().replace('"context": "a"', '"context": "edited"'))
+    async with open_scheduler(path, clock=clock) as scheduler:
+        schedule = (await scheduler.pause(first)).schedule
+    assert (schedule.prompt, schedule.metadata) == ("edited", json.loads(metadata))
+    assert '"status": "paused"' in path.read_text()
 
 
 def test_processes_share_a_queue_and_a_kill_loses_nothing_acknowledged(child, opened):

@@ -58,6 +58,10 @@ def item(id="sched_1", at="2026-09-21T09:00:00Z", **more):
     return {"id": id, "scheduled_for": at, "context": id, "target": {"kind": "spawn"}, **more}
 
 
+def nested(depth):
+    return {"k": nested(depth - 1)} if depth else 1
+
+
 async def alerts(scheduler):
     return " ".join(entry.text for entry in await scheduler.inbox.list("alert"))
 
@@ -137,6 +141,35 @@ async def test_an_active_run_holds_the_series_while_its_session_is_live(path, cl
         sessions.live = False
         await clock.advance("2h")
         assert [run.outcome for run in await scheduler.runs()] == ["ok", "skipped"]
+
+
+@pytest.mark.parametrize("edit", [{}, {"context": "edited"}, {"timeout": "5m"}])
+@pytest.mark.parametrize(("key", "minutes"), [("scheduled_for", [0, 20]), ("start", [0, 0])])
+async def test_after_downtime_only_an_item_with_a_start_keeps_its_grid(
+    path, clock, agent, key, minutes, edit
+):
+    path.write_text(json.dumps([item(at=None, repeat={"every_minutes": 60}) | {key: "2026-09-21T09:00:00Z"}]))
+    async with open_scheduler(path, clock=clock) as scheduler:
+        await scheduler.resume(await scheduler.pause("sched_1"))  # which has the file written again
+    with editing(path) as items:
+        items[0] |= edit
+    async with open_scheduler(path, agent, clock=clock):
+        await clock.advance("1m")
+    await clock.advance("109m")
+    async with open_scheduler(path, agent, clock=clock):
+        await clock.advance("61m")
+    assert [wake.due_at.minute for wake in agent] == minutes
+
+
+async def test_a_repeat_that_is_moved_by_hand_still_counts_from_a_late_run(path, clock, agent):
+    path.write_text(json.dumps([item(repeat={"every_minutes": 60})]))
+    async with open_scheduler(path, agent, clock=clock):
+        path.write_text(json.dumps([item(at="2026-09-21T09:05:00Z", repeat={"every_minutes": 60})]))
+        await clock.advance("1m")
+    await clock.advance("49m")
+    async with open_scheduler(path, agent, clock=clock):
+        await clock.advance("61m")
+    assert [f"{wake.due_at:%H:%M}" for wake in agent] == ["09:05", "10:20"]
 
 
 # The file that wakeful writes
@@ -294,6 +327,9 @@ async def test_a_misspelt_key_is_pointed_out(path, clock):
         (item("bad", repeat={"every_minutes": 5}, target={"kind": "ambient"}), "one-shots only"),
         (item("bad", target={"kind": "session"}), "session"),
         (item("bad", name="same"), "named 'same'"),
+        (item("bad", run_budget=50), "could never fit in the store's daily ceiling"),
+        (item("bad", metadata=nested(101)), "nested more than 100"),
+        (item("bad", "soon", extra=nested(250)), "scheduled_for"),
         (item("a"), "has the id 'a'"),
         (42, "not a JSON object"),
     ],
@@ -329,6 +365,55 @@ async def test_correcting_an_item_brings_back_its_count_and_spend(path, clock):
         series = await scheduler.get("a")
         assert (series.status, series.usd_total) == ("completed", 0.75)
         assert sum((await scheduler.status()).series.values()) == 1
+
+
+async def test_a_new_item_that_is_corrected_starts_as_if_it_had_been_right(path, clock, agent):
+    path.write_text(json.dumps([item(at="soon", created_by_session="ann")]))
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        for at in ("later", "2026-09-21T09:00:00Z"):
+            await clock.advance("1m")
+            path.write_text(json.dumps([item(at=at, created_by_session="ann")]))
+        await clock.advance("1h")
+        assert sum((await scheduler.status()).series.values()) == 1
+    assert [(wake.key, wake.owner) for wake in agent] == [("sched_1:1", "ann")]
+
+
+@pytest.mark.parametrize(
+    ("edit", "why"),
+    [
+        ({"run_budget": 50}, "could never fit"),
+        ({"name": "b"}, "named 'b'"),
+        ({"owner": "ann"}, "cannot be changed"),
+    ],
+)
+async def test_an_edit_that_update_would_refuse_changes_nothing_and_can_be_undone(
+    path, clock, agent, edit, why
+):
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        before, _ = await add(scheduler, "a", "b")
+        right = path.read_text()
+        with editing(path) as items:
+            items[0] |= edit
+        await clock.advance("2m")
+        assert why in (await scheduler.get("a")).broken
+        path.write_text(right)
+        await clock.advance("1m")
+        assert await scheduler.get("a") == before
+
+
+async def test_an_item_whose_run_budget_did_not_fit_comes_back_when_the_ceiling_is_raised(path, clock, agent):
+    async with open_scheduler(path, clock=clock) as scheduler:
+        await add(scheduler, "edited", max_iterations=1)
+    with editing(path) as items:
+        items[0]["run_budget"] = 90
+        items.append(item("new", run_budget=50, colour="red"))
+    async with open_scheduler(path, agent, clock=clock, daily_budget=Budget(usd=60)) as scheduler:
+        await clock.advance("1h")
+        assert agent.texts() == ["new"]
+        await scheduler.budgets.set(daily=Budget(usd=100))
+        await clock.advance("1m")
+        assert agent.texts() == ["new", "edited"]
+        assert (await alerts(scheduler)).count("now fits") == 2
 
 
 async def test_an_edit_that_was_only_read_survives_another_handles_write(path, clock):
