@@ -67,6 +67,3 @@ class Format1Index(Index):
             keys = [(key,) for key in changes.get(name, ())]
             for table in tables:
                 self._connection.executemany(f"DELETE FROM {table} WHERE {COLUMNS[table][0]} = ?", keys)
-
-    def _moves(self, changes: dict[str, Any]) -> bool:
-        return "progress" in changes

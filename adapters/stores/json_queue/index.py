@@ -120,9 +120,6 @@ class Index:
     def _apply(self, changes: dict[str, Any]) -> None:
         self._tables().apply(Changes(**changes))
 
-    def _moves(self, changes: dict[str, Any]) -> bool:
-        return "states" in changes
-
     def confirm(self, commit: dict[str, Any]) -> None:
         """Ends the open transaction, in which the commit's changes have been applied."""
         self._connection.commit()
@@ -138,7 +135,7 @@ class Index:
             if "file" not in commit:  # what came from the file is in it already
                 if dropped or "schedules" in changes:
                     file.defined = seq
-                if self._moves(changes):
+                if "states" in changes or "progress" in changes:
                     file.moved = seq
         for name, value in commit.get("file", {}).items():
             setattr(file, name, value)
