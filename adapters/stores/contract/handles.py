@@ -5,7 +5,7 @@ from contextlib import suppress
 from time import monotonic, sleep
 
 from ....kernel.ports import Changes, Store
-from ....kernel.state.rows import LineKey, NoteRow
+from ....kernel.state.rows import LineKey, NoteRow, ProgressRow
 from .samples import AWKWARD, NOW, Abandoned, NewStore, add, contents, fill, keys, opened, put_note, state
 
 
@@ -13,7 +13,7 @@ class HandlesContract:
     def test_everything_is_there_after_reopening(self, new_store: NewStore) -> None:
         with opened(new_store) as store:
             with store.transaction(NOW, write=True) as tx:
-                fill(tx)
+                tx.apply(Changes(progress=[ProgressRow(fill(tx), "node", "turn", "[1]", "[2]")]))
                 tx.apply(Changes(drop_series=(dropped := add(tx, {}))))
             with suppress(Abandoned), store.transaction(NOW, write=True) as tx:
                 tx.apply(Changes(drop_notes=["k"]))

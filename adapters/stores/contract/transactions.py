@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from ....kernel.errors import StoreError
 from ....kernel.ports import Changes, Filter, Outlook
-from ....kernel.state.rows import TABLES, AccountRow, LogRow, NoteRow, RunRow, SignalRow, WaitRow
+from ....kernel.state.rows import TABLES, AccountRow, LogRow, NoteRow, ProgressRow, RunRow, SignalRow, WaitRow
 from .samples import (
+    AWKWARD,
     NOW,
     Abandoned,
     NewStore,
@@ -68,6 +69,18 @@ class BasicsContract:
             tx.apply(changes)
             for table in TABLES:
                 assert list(tx.scan(table, None, 9)) == getattr(changes, table), table
+
+    def test_progress_changes_only_its_columns_of_a_state(self, new_store: NewStore) -> None:
+        place = {"waits_for": "q", "owner": "o", "priority": 3, "wake_at": 5, "expires_at": 6}
+        moved_on = {"node": "x", "turn": "s", "ledger": "[1]", "state": AWKWARD}
+        with opened(new_store) as store:
+            with store.transaction(NOW, write=True) as tx:
+                a, b, c = add(tx, place, place | moved_on, place)
+            with store.transaction(NOW, write=True) as tx:
+                tx.apply(Changes(progress=[ProgressRow(a, **moved_on), ProgressRow(b, "", "", "", "[]")]))
+                assert (tx.leases(), tx.turns(["s"]), tx.first_wake("q")) == ({"x": 1}, {"s": a}, 5)
+            expected = [state(a, **place, **moved_on), state(b, **place), state(c, **place)]
+            assert contents(store)["states"] == expected
 
     def test_drops_come_after_puts(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:
