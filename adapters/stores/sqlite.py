@@ -5,13 +5,15 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable
+from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable, TryAgain
+from .migrations.scratch import migrate
 from .schema import FORMAT
-from .sqlite_tables import APPLICATION_ID, BUSY_TIMEOUT, SqliteTransaction, connect, create_tables
+from .sqlite_file import SqliteFile, damaged, data_version
+from .sqlite_tables import SqliteTransaction, connect, create_tables
 from .tick_lock import TickLock
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -28,173 +30,234 @@ class SqliteStore:
         if synchronous not in ("FULL", "NORMAL"):
             raise InvalidInput("synchronous", f"{synchronous!r} is neither 'FULL' nor 'NORMAL'.")
         self.path = None if path == ":memory:" else Path(path).expanduser().resolve()
-        self.name = str(self.path or f":memory: ({id(self):x})")
-        self._synchronous = synchronous
-        self._tick_lock = TickLock(self.path) if self.path else None
-        self._mutex = threading.Lock()  # guards the writer
-        self._writer: sqlite3.Connection | None = None
-        self._readers: list[sqlite3.Connection] = []
-        self._inode = 0
-        self._version_written = self._version_polled = -1
+        self._store = _MemoryStore() if self.path is None else _FileStore(self.path, synchronous)
+        self.name = self._store.name
 
     def open(self) -> None:
-        with self._mutex, self._translated():
-            if self.path is None:
-                create_tables(writer := connect(":memory:"))
-                self._writer = writer
-                return
-            if not self.path.exists():
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self.path.touch(mode=0o600)
-            if self.path.is_dir():
-                raise StoreError(f"{self.name} is a folder. Name a file in it, such as schedules.db.")
-            self._open_writer(self.path)
+        self._store.open()
 
-    def _open_writer(self, path: Path) -> None:
-        self._inode = path.stat().st_ino
-        writer = connect(f"{path.as_uri()}?mode=rw")
-        try:
-            if self._is_blank(writer, path):
-                path.chmod(0o600)
-                writer.execute(
-                    "PRAGMA page_size = 2048"
-                )  # a fire changes a few short rows, and writes whole pages
-                self._use_wal(writer)
-                writer.execute("BEGIN IMMEDIATE")
-                if self._is_blank(writer, path):  # still, now that we have the lock
-                    create_tables(writer)
-                writer.execute("COMMIT")
-            self._use_wal(writer)
-            writer.execute(f"PRAGMA synchronous = {self._synchronous}")
-            writer.execute(
-                "PRAGMA fullfsync = ON"
-            )  # macOS only: without it, a sync stops at the drive's cache
-            writer.execute("PRAGMA cache_size = -16000")
-            writer.execute("PRAGMA wal_autocheckpoint = 4000")
-            writer.execute("PRAGMA temp_store = MEMORY")
-            writer.execute("PRAGMA journal_size_limit = 67108864")
-        except BaseException:
-            writer.close()
-            raise
-        self._writer = writer
-        self._version_written = self._version_polled = -1
+    def close(self) -> None:
+        self._store.close()
 
-    def _is_blank(self, connection: sqlite3.Connection, path: Path) -> bool:
-        application, version, tables = connection.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        page_size = connection.execute("PRAGMA page_size").fetchone()[0]
-        size, wal = path.stat().st_size, Path(f"{path}-wal")
-        if 0 < size < 512 or (size % page_size and not (wal.exists() and wal.stat().st_size)):
-            raise self._damaged("it ends in the middle of a page")
-        if application != APPLICATION_ID and (tables or application):
-            raise StoreError(f"{self.name} is another program's database. Give wakeful a file of its own.")
-        if version > FORMAT:
-            raise StoreError(
-                f"{self.name} has format {version}, and this wakeful reads up to {FORMAT}. Upgrade wakeful."
-            )
-        return not tables
+    def transaction(self, now: int, *, write: bool) -> AbstractContextManager[SqliteTransaction]:
+        return self._store.writing(now) if write else self._store.reading(now)
 
-    def _use_wal(self, connection: sqlite3.Connection) -> None:
-        """Changing the journal mode ignores the busy timeout, and several workers may start at once."""
-        deadline = time.monotonic() + BUSY_TIMEOUT
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+    def changed(self) -> bool:
+        return self._store.changed()
+
+    def lead(self) -> str | None:
+        return self._store.lead()
+
+    def resign(self) -> None:
+        if self._store.tick_lock is not None:
+            self._store.tick_lock.release()
+
+    def has_leader(self) -> bool:
+        return self._store.tick_lock is not None and self._store.tick_lock.is_held()
+
+
+class _MemoryStore:
+    """One connection, on which reads and writes take turns."""
+
+    tick_lock = None
+
+    def __init__(self) -> None:
+        self.name = f":memory: ({id(self):x})"
+        self._mutex = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def open(self) -> None:
+        with self._mutex, _translated(self.name):
+            self._connection = connect(":memory:")
+            create_tables(self._connection)
 
     def close(self) -> None:
         with self._mutex:
-            self._disconnect()
-        self.resign()
-
-    def _disconnect(self) -> None:
-        connections, self._readers = self._readers, []
-        for connection in filter(None, [*connections, self._writer]):
-            connection.close()
-        self._writer = None
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
 
     @contextmanager
-    def transaction(self, now: int, *, write: bool) -> Iterator[SqliteTransaction]:
-        if not write and self.path is not None:
-            with self._translated(), self._reader(self.path) as reader:
-                reader.execute("BEGIN")
-                yield SqliteTransaction(reader, now, undisturbed=False)
-            return
-        with self._mutex, self._translated():
-            writer = self._current_writer()
-            writer.execute("BEGIN IMMEDIATE")
+    def writing(self, now: int) -> Iterator[SqliteTransaction]:
+        with self._mutex, _translated(self.name):
+            if self._connection is None:
+                raise _closed(self.name)
+            self._connection.execute("BEGIN")
             try:
-                version = writer.execute("PRAGMA data_version").fetchone()[0]
-                yield SqliteTransaction(writer, now, undisturbed=version == self._version_written)
-                try:
-                    writer.execute("COMMIT")
-                except sqlite3.Error as error:
-                    raise CommitUnknown(f"The store {self.name} could not commit: {error}.") from error
-                self._version_written = version
+                yield SqliteTransaction(self._connection, now, undisturbed=True)
+                _commit(self._connection, self.name)
             finally:
-                writer.rollback()
+                self._connection.rollback()
+
+    reading = writing
 
     def changed(self) -> bool:
-        with self._mutex, self._translated():
-            before = self._version_polled
-            self._version_polled = self._current_writer().execute("PRAGMA data_version").fetchone()[0]
-            return bool(self._version_polled != before)
+        return False
+
+    def lead(self) -> str:
+        return "memory"
+
+
+class _FileStore:
+    """One writer and any number of readers, on files that are checked before each use."""
+
+    def __init__(self, path: Path, synchronous: str) -> None:
+        self.name = str(path)
+        self.tick_lock = TickLock(path)
+        self._path = path
+        self._synchronous = synchronous
+        self._mutex = threading.Lock()  # guards the writer
+        self._inode: int | None = None  # None while the store is closed
+        self._file: SqliteFile | None = None  # None also while a deleted WAL keeps it from being opened again
+        self._version_written = self._version_polled = -1
+
+    def open(self) -> None:
+        with self._mutex, _translated(self.name):
+            if not self._path.exists():
+                self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self._path.touch(mode=0o600)
+            if self._path.is_dir():
+                raise StoreError(f"{self.name} is a folder. Name a file in it, such as schedules.db.")
+            inode = self._path.stat().st_ino
+            self._reopen()
+            self._inode = inode
+
+    def close(self) -> None:
+        try:
+            with self._mutex, _translated(self.name):
+                file, self._file, self._inode = self._file, None, None
+                if file is not None:
+                    with suppress(StoreError, sqlite3.Error, OSError):
+                        if file.log_is_lost():
+                            file.save_lost_log()
+                    file.close()
+        finally:
+            self.tick_lock.release()
+
+    @contextmanager
+    def reading(self, now: int) -> Iterator[SqliteTransaction]:
+        with _translated(self.name):
+            self._check_main_file()
+            if (file := self._file) is None or file.log_is_lost():
+                with self._mutex:
+                    file = self._checked_file()
+            with file.reading(now) as connection:
+                yield SqliteTransaction(connection, now, undisturbed=False)
+
+    @contextmanager
+    def writing(self, now: int) -> Iterator[SqliteTransaction]:
+        with self._mutex, _translated(self.name):
+            file = self._checked_file()
+            if file.format < FORMAT and not self._migrate(file, now):
+                raise StoreUnavailable(
+                    f"{self.name} has format {file.format}, and an older wakeful is still firing its schedules. "
+                    "Stop that process, so that this one can migrate the store."
+                )
+            file.begin()
+            try:
+                self.tick_lock.check()
+                version, changes = data_version(file.writer), file.writer.total_changes
+                undisturbed = version == self._version_written
+                if not undisturbed and file.read_format() < FORMAT:
+                    raise TryAgain(f"{self.name} was restored from a backup of an older format. Try again.")
+                yield SqliteTransaction(file.writer, now, undisturbed=undisturbed)
+                _commit(file.writer, self.name)
+                self._version_written = version
+            finally:
+                file.writer.rollback()
+            if file.writer.total_changes != changes:
+                self._confirm_commit(file)
+
+    def changed(self) -> bool:
+        with self._mutex, _translated(self.name):
+            file = self._checked_file()
+            self.tick_lock.check()
+            before, self._version_polled = self._version_polled, data_version(file.writer)
+            return self._version_polled != before
 
     def lead(self) -> str | None:
-        return "memory" if self._tick_lock is None else self._tick_lock.acquire()
+        with self._mutex, _translated(self.name):
+            file = self._checked_file()
+            if file.read_format() < FORMAT and not self._migrate(file, time.time_ns() // 1000, to_lead=True):
+                return None
+            return self.tick_lock.acquire()
 
-    def resign(self) -> None:
-        if self._tick_lock:
-            self._tick_lock.release()
+    def _migrate(self, file: SqliteFile, now: int, *, to_lead: bool = False) -> bool:
+        """False if a process of the older format holds the tick lock.
 
-    def has_leader(self) -> bool:
-        return self._tick_lock is not None and self._tick_lock.is_held()
+        The write lock is taken first, and the format read again under it. Processes of this version therefore never
+        meet at the tick lock of a file that is still to be migrated, and whoever holds it then is an older one.
+        """
+        file.begin_patiently()
+        keep_lock = self.tick_lock.is_ours
+        try:
+            if file.read_format() < FORMAT:
+                if self.tick_lock.acquire(insist=not to_lead) is None:
+                    return False
+                migrate(file.writer, now)
+                _commit(file.writer, self.name)
+                file.read_format()
+                keep_lock |= to_lead
+            return True
+        finally:
+            if not keep_lock:
+                self.tick_lock.release()
+            file.writer.rollback()
 
-    def _current_writer(self) -> sqlite3.Connection:
+    def _checked_file(self) -> SqliteFile:
+        """Saves what a deleted WAL holds, and opens the store again with a new one."""
+        self._check_main_file()
+        if self._file is not None:
+            if not self._file.log_is_lost():
+                return self._file
+            self._file.save_lost_log()
+        return self._reopen()
+
+    def _reopen(self) -> SqliteFile:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+        self._file = SqliteFile(self._path, self._synchronous)
+        self._version_written = self._version_polled = -1
+        return self._file
+
+    def _check_main_file(self) -> None:
         """SQLite would go on writing to a file that has been deleted or replaced, and lose it all."""
-        if self.path is not None and self._inode and self.path.stat().st_ino != self._inode:
+        if self._inode is None:
+            raise _closed(self.name)
+        if os.stat(self.name).st_ino != self._inode:
             raise StoreUnavailable(
                 f"{self.name} was replaced while it was open. Restart to use the new file."
             )
-        if self._writer is None:
-            raise StoreUnavailable(f"The store {self.name} is closed.")
-        return self._writer
 
-    @contextmanager
-    def _reader(self, path: Path) -> Iterator[sqlite3.Connection]:
-        self._current_writer()
+    def _confirm_commit(self, file: SqliteFile) -> None:
+        """A file may have gone during the transaction, and the commit with it."""
         try:
-            reader = self._readers.pop()
-        except IndexError:
-            reader = connect(f"{path.as_uri()}?mode=rw")
-        try:
-            yield reader
-        finally:
-            with suppress(sqlite3.Error):
-                reader.rollback()
-            if self._writer is None:
-                reader.close()
-            else:
-                self._readers.append(reader)
+            self._check_main_file()
+            if file.wal_is_lost():
+                file.save_lost_log()
+        except (StoreError, sqlite3.Error, OSError) as error:
+            raise CommitUnknown(f"The store {self.name} may have lost a commit: {error}") from error
 
-    @contextmanager
-    def _translated(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
-                raise self._damaged(str(error)) from error
-            raise StoreUnavailable(f"The store {self.name} cannot be used: {error}.") from error
-        except OSError as error:
-            raise StoreUnavailable(f"The store {self.name} cannot be used: {error.strerror}.") from error
 
-    def _damaged(self, why: str) -> StoreError:
-        return StoreError(
-            f"{self.name} is damaged or is not a wakeful store ({why}). It was left as it is. "
-            "Restore it from a backup, or name another file."
-        )
+def _commit(connection: sqlite3.Connection, name: str) -> None:
+    try:
+        connection.execute("COMMIT")
+    except sqlite3.Error as error:
+        raise CommitUnknown(f"The store {name} could not commit: {error}.") from error
+
+
+def _closed(name: str) -> StoreUnavailable:
+    return StoreUnavailable(f"The store {name} is closed.")
+
+
+@contextmanager
+def _translated(name: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGED:
+            raise damaged(name, str(error)) from error
+        raise StoreUnavailable(f"The store {name} cannot be used: {error}.") from error
+    except OSError as error:
+        raise StoreUnavailable(f"The store {name} cannot be used: {error.strerror}.") from error

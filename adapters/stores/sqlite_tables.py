@@ -2,10 +2,12 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache, partial
 from typing import Any
 
 from ...kernel import codec
+from ...kernel.errors import StoreError
 from ...kernel.state.rows import Row
 from . import schema
 from .schema import FORMAT
@@ -13,6 +15,7 @@ from .sql import R, SqlTransaction, typed
 
 APPLICATION_ID = 0x77616B65  # "wake"
 BUSY_TIMEOUT = 5.0
+OLDEST_SQLITE = (3, 24, 0)  # the first with `ON CONFLICT ... DO UPDATE`
 
 TYPES = {
     "new_key": "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -37,8 +40,7 @@ class SqliteTransaction(SqlTransaction):
         try:
             rows = codec.loads(self.query(f"{_as_json(columns)} {tail})", parameters)[0][0])
         except (sqlite3.OperationalError, ValueError):  # a damaged row holds what JSON cannot
-            found = self.query(f"SELECT {columns} {tail}", parameters)
-            rows = [[_text(value) if isinstance(value, bytes) else value for value in row] for row in found]
+            rows = [without_blobs(row) for row in self.query(f"SELECT {columns} {tail}", parameters)]
         return typed(kind, rows)
 
     def allocate(self, count: int) -> Sequence[int]:
@@ -51,16 +53,37 @@ class SqliteTransaction(SqlTransaction):
 _text = partial(bytes.decode, errors="replace")
 
 
+def without_blobs(row: Row) -> Row:
+    """SQLite lets a damaged or edited row hold bytes in any column."""
+    return [_text(value) if isinstance(value, bytes) else value for value in row]
+
+
 @cache
 def _as_json(columns: str) -> str:
     names = ", ".join(column.rpartition(".")[2] for column in columns.split(", "))
     return f"SELECT json_group_array(json_array({names})) FROM (SELECT {columns}"
 
 
-def connect(target: str) -> sqlite3.Connection:
+def _check_library() -> None:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.execute("SELECT json_array()")
+            has_json = True
+        except sqlite3.OperationalError:
+            has_json = False
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE or not has_json:
+        found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, OLDEST_SQLITE))
+        raise StoreError(
+            f"This Python uses SQLite {found}{'' if has_json else ' without JSON functions'}, and wakeful needs "
+            f"{needed} or later, with JSON functions. Upgrade the SQLite library, or use a Python that has its own."
+        )
+
+
+def connect(target: str, timeout: float = BUSY_TIMEOUT) -> sqlite3.Connection:
+    _check_library()
     connection = sqlite3.connect(
         target,
-        timeout=BUSY_TIMEOUT,
+        timeout=timeout,
         isolation_level=None,
         check_same_thread=False,
         cached_statements=256,

@@ -84,14 +84,16 @@ _UNREADABLE = "?"
 
 
 def upgrade_series(schedule: ScheduleRow, progress: ProgressRow | None, now: int, into: Changes) -> None:
-    """Adds the series' state, its line, and its note if it is broken. It waits for nothing, so it is looked at afresh."""
+    """Adds the series' state, its line, and its note if it is broken. What it waited for is worked out afresh."""
     progress = progress or ProgressRow(schedule.n, 1, 0, "", "", "", "")
-    aside = SetAside(ACTIVE, "its record could not be read")  # only a series that fell due was ever set aside
     if schedule.status == BROKEN:
+        aside = SetAside(
+            ACTIVE, _damage(schedule, progress)
+        )  # only a series that fell due was ever set aside
         with suppress(*DAMAGE):  # a queue file's item was wrong, and the state was kept beside the problem
             kept = codec.loads(progress.state)
             aside = SetAside(kept.get("status", ACTIVE), str(kept["problem"]), by_store=True)
-            progress = progress._replace(state=kept.get("state", progress.state))
+            progress = progress._replace(state=str(kept.get("state", progress.state)))
         into.notes.append(notes.BROKEN.row(schedule.id, now, aside))
     row = _state_row(schedule, progress)
     if schedule.status == BROKEN:
@@ -101,16 +103,34 @@ def upgrade_series(schedule: ScheduleRow, progress: ProgressRow | None, now: int
         into.lines.append(LineKey("", row.owner, row.priority))
 
 
+def _damage(schedule: ScheduleRow, progress: ProgressRow) -> str:
+    """Why a series was set aside, which format 1 worked out each time and did not store."""
+    try:
+        *runs, stored = codec.loads(progress.state)
+        read_spec(schedule.rules)
+        _series(schedule, progress, runs, _named(_STATE, stored), None)
+    except DAMAGE as error:
+        return f"its record cannot be read: {error}"[:300]
+    return "its record holds values that make no sense"
+
+
+def _named(names: tuple[str, ...], stored: object) -> dict[str, Any]:
+    """A stored array's values by name. Those at its end may be left out."""
+    if not isinstance(stored, list) or not 0 < len(stored) <= len(names):
+        raise ValueError("it has the wrong shape")
+    return dict(zip(names, stored, strict=False))
+
+
 def _state_row(schedule: ScheduleRow, progress: ProgressRow) -> StateRow:
     ledger = _UNREADABLE
     with suppress(*DAMAGE):
         *runs, stored = codec.loads(progress.state)
-        state = dict(zip(_STATE, stored, strict=len(stored) > len(_STATE)))
-        book = state.pop("book", [0] * 15)
+        state = _named(_STATE, stored)
+        book = state.get("book", [0] * 15)
         own = None if book is None else _ledger(book, None)
         ledger = "" if own is None else codec.dumps(stored_ledger(own))
         row = StateRow(*state_row(_series(schedule, progress, runs, state, own)))
-        if all(type(at) is int and abs(at) < 2**62 for at in (row.wake_at or 0, row.expires_at or 0)):
+        if all(at is None or (type(at) is int and abs(at) < 2**62) for at in (row.wake_at, row.expires_at)):
             return row
     wake_at = None if progress.wake_at is None else 0
     return StateRow(
@@ -129,7 +149,7 @@ def _series(
         spec = read_spec(schedule.rules)
     except DAMAGE:  # its state is still worth having, for when the spec is mended
         spec = read_spec("{}")
-    for name in ("wait_until", "waiting"):
+    for name in ("book", "wait_until", "waiting"):
         state.pop(name, None)
     cost, fold = state.pop("estimate", None), state.pop("fold", None)
     held, retry, queued = runs
@@ -149,7 +169,7 @@ def _series(
 
 
 def _run(stored: list[Any], spec: Spec) -> RunState:
-    run = dict(zip(_RUN, stored, strict=len(stored) > len(_RUN)))
+    run = _named(_RUN, stored)
     for name in ("reserved", "assumed"):
         run[name] = Usage(*run[name]) if run.get(name) else None
     return RunState(

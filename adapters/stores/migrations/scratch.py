@@ -1,5 +1,6 @@
-"""A scratch SQLite database of format 1, in which a store's rows are migrated while the store is left as it is."""
+"""Migrating in SQLite, above all in a scratch database, so that a store can be read while it is left as it is."""
 
+import sqlite3
 from collections.abc import Sequence
 
 from ....kernel.state.rows import Row
@@ -44,5 +45,25 @@ class Scratch:
         )
 
     def migrate(self, now: int) -> None:
-        tables.migrate(SqliteTransaction(self.connection, now, undisturbed=False), TYPES)
+        migrate(self.connection, now)
         self.connection.commit()
+
+
+def migrated_copy(source: sqlite3.Connection, now: int) -> sqlite3.Connection:
+    """A store's file as `source` sees it, with the present tables. The copy has no name, and goes when it is closed."""
+    copy = connect("")
+    try:
+        source.backup(copy)
+        copy.execute("BEGIN")
+        migrate(copy, now)
+        copy.commit()
+    except BaseException:
+        copy.close()
+        raise
+    return copy
+
+
+def migrate(connection: sqlite3.Connection, now: int) -> None:
+    """Migrates any SQLite database of format 1, inside the caller's transaction."""
+    tables.migrate(SqliteTransaction(connection, now, undisturbed=False), TYPES)
+    connection.execute(f"PRAGMA user_version = {schema.FORMAT}")

@@ -7,9 +7,10 @@ table `progress` or the column `notes.body`, and both are gone.
 from collections.abc import Callable, Iterator
 
 from ....kernel.ports import Changes
-from ....kernel.state.rows import NoteRow, ScheduleRow
+from ....kernel.state.rows import NoteRow, Row, ScheduleRow
 from .. import schema
 from ..sql import SqlTransaction
+from ..sqlite_tables import without_blobs
 from . import format1
 from .format1 import ProgressRow
 
@@ -44,37 +45,32 @@ def _create_tables(tx: SqlTransaction, types: dict[str, str]) -> None:
 
 
 def _move_notes(tx: SqlTransaction, types: dict[str, str]) -> None:
-    after = ""
-    while rows := tx.query(
-        "SELECT key, at, body FROM old_notes WHERE key > ? ORDER BY key LIMIT ?", (after, PAGE)
-    ):
+    for page in _pages(tx, "SELECT key, at, body FROM old_notes WHERE key > ? ORDER BY key LIMIT ?", ""):
         changes = Changes()
-        for note in map(NoteRow._make, rows):
-            format1.upgrade_note(note._replace(value=_text(note.value)), changes)
-            after = note.key
+        for row in page:
+            format1.upgrade_note(NoteRow._make(row), changes)
         tx.apply(changes)
 
 
 def _move_series(tx: SqlTransaction, types: dict[str, str]) -> None:
-    for page in _series_pages(tx):
+    sql = f"SELECT {_SERIES} FROM schedules s LEFT JOIN progress p ON p.n = s.n WHERE s.n > ? ORDER BY s.n LIMIT ?"
+    size = len(ScheduleRow._fields)
+    for page in _pages(tx, sql, 0):
         changes = Changes()
-        for schedule, progress in page:
-            format1.upgrade_series(schedule, progress, tx.now, changes)
+        for row in page:
+            schedule, progress = ScheduleRow._make(row[:size]), ProgressRow._make(row[size:])
+            format1.upgrade_series(schedule, None if progress.n is None else progress, tx.now, changes)
         tx.apply(changes)
 
 
-def _series_pages(tx: SqlTransaction) -> Iterator[list[tuple[ScheduleRow, ProgressRow | None]]]:
-    sql = f"SELECT {_SERIES} FROM schedules s LEFT JOIN progress p ON p.n = s.n WHERE s.n > ? ORDER BY s.n LIMIT ?"
-    after, size = 0, len(ScheduleRow._fields)
-    while rows := tx.query(sql, (after, PAGE)):
-        pairs = [(ScheduleRow._make(row[:size]), ProgressRow._make(row[size:])) for row in rows]
-        yield [(each, None if old.n is None else old._replace(state=_text(old.state))) for each, old in pairs]
-        after = pairs[-1][0].n
-
-
-def _text(value: object) -> str:
-    """SQLite lets a damaged row hold any type."""
-    return value if isinstance(value, str) else repr(value)
+def _pages(tx: SqlTransaction, sql: str, after: object) -> Iterator[list[Row]]:
+    """`sql` takes the key to start after, which is its first column, and a limit."""
+    while True:
+        rows = tx.query(sql, (after, PAGE))
+        yield [without_blobs(row) for row in rows]
+        if len(rows) < PAGE:
+            return
+        after = rows[-1][0]
 
 
 def _give_entries_owners(tx: SqlTransaction, types: dict[str, str]) -> None:

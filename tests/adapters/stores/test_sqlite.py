@@ -1,21 +1,19 @@
 import os
 import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
 
-from wakeful import StoreError
-from wakeful.adapters.stores import store_at
+from tests.actors.support import Recorder
+from tests.adapters.stores.file_stores import kept, on_connect, opened, put, run_sql, write_from_processes
+from wakeful import Every, Schedule, StoreError, open_scheduler
+from wakeful.adapters.stores import sqlite_file
 from wakeful.adapters.stores.contract import TransactionContract
-from wakeful.adapters.stores.migrations.format1 import COLUMNS
-from wakeful.adapters.stores.schema import FORMAT
+from wakeful.adapters.stores.schema import FORMAT, TABLES
 from wakeful.adapters.stores.sqlite import SqliteStore
 from wakeful.adapters.stores.sqlite_tables import SqliteTransaction
-from wakeful.kernel.errors import StoreUnavailable
-from wakeful.kernel.ports import Changes
+from wakeful.kernel.errors import CommitUnknown, StoreUnavailable
 
 
 @pytest.fixture
@@ -23,20 +21,9 @@ def path(tmp_path):
     return tmp_path / "schedules.db"
 
 
-def put(store, *keys):
-    with store.transaction(0, write=True) as tx:
-        tx.apply(Changes(notes=[(key, 0, "x" * 200) for key in keys]))
-
-
 def create(path):
-    with closing(store := SqliteStore(path)):
-        store.open()
+    with opened(path) as store:
         put(store, *map(str, range(500)))
-
-
-def run_sql(path, sql):
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        return connection.execute(sql).fetchall()
 
 
 def assert_refused_untouched(path, why):
@@ -102,34 +89,72 @@ def test_a_file_that_is_gone_or_replaced_is_an_error_until_it_is_back(tmp_path, 
             put(store, "lost")
         (tmp_path / "away").replace(path)
         put(store, "kept")
-    assert run_sql(path, "SELECT key FROM notes") == [("kept",)]
+    assert run_sql(path, "SELECT key FROM notes") == [("test:kept",)]
+
+
+def test_a_commit_to_a_file_that_goes_meanwhile_is_not_acknowledged(path):
+    with opened(path) as store, pytest.raises(CommitUnknown), store.transaction(0, write=True) as tx:
+        tx.put("notes", [("k", 0, "")])
+        path.unlink()
+
+
+def test_a_newer_format_is_refused_by_a_process_that_has_the_store_open(path):
+    with opened(path) as store:
+        put(store, "before")
+        run_sql(path, f"PRAGMA user_version = {FORMAT + 1}")
+        for use in (lambda: put(store, "after"), lambda: kept(store), store.lead):
+            with pytest.raises(StoreError, match="Upgrade wakeful"):
+                use()
+        assert not store.has_leader()
+    assert run_sql(path, "SELECT key FROM notes") == [("test:before",)]
+
+
+def test_closing_lets_go_of_the_tick_lock_whatever_fails(path, monkeypatch):
+    class Stuck(sqlite3.Connection):
+        def close(self):
+            super().close()
+            raise sqlite3.OperationalError("disk I/O error")
+
+    with opened(path) as other, opened(path) as store:
+        assert store.lead()
+        with monkeypatch.context() as patched:
+            patched.setattr(sqlite_file, "connect", lambda *given: sqlite3.connect(path, factory=Stuck))
+            kept(store)  # which leaves such a connection among its readers
+        with pytest.raises(StoreUnavailable, match="disk I/O error"):
+            store.close()
+        assert other.lead()
 
 
 def test_several_processes_create_one_store_at_once(store):
-    script = """
-import os, sys
-from wakeful.adapters.stores import store_at
-from wakeful.kernel.ports import Changes
-store = store_at(sys.argv[1])
-print(flush=True)
-sys.stdin.read()
-store.open()
-with store.transaction(0, write=True) as tx:
-    tx.apply(Changes(notes=[(str(os.getpid()), 0, "")]))
-store.close()
-"""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    workers = [subprocess.Popen([sys.executable, "-c", script, store], **pipes) for _ in range(4)]
-    for worker in workers:
-        worker.stdout.readline()
-        worker.stdout.close()
-    for worker in workers:
-        worker.stdin.close()
-    assert [worker.wait() for worker in workers] == [0] * 4
-    with closing(opened := store_at(store)):
-        opened.open()
-        with opened.transaction(0, write=False) as tx:
-            assert {int(row[0]) for row in tx.scan("notes", None, 9)} == {worker.pid for worker in workers}
+    writers = write_from_processes(store, 4)
+    with opened(store) as reader:
+        assert kept(reader) == writers
+
+
+def test_a_sqlite_that_is_too_old_is_named(store, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 23, 1))
+    with pytest.raises(StoreError, match=r"uses SQLite 3\.23\.1, and wakeful needs 3\.24\.0"), opened(store):
+        pass
+
+
+def test_a_sqlite_without_json_functions_is_named(store, monkeypatch):
+    def no_json(action, table, function, *where):
+        is_json = action == sqlite3.SQLITE_FUNCTION and function.startswith("json")
+        return sqlite3.SQLITE_DENY if is_json else sqlite3.SQLITE_OK
+
+    on_connect(monkeypatch, lambda connection: connection.set_authorizer(no_json))
+    with pytest.raises(StoreError, match="without JSON functions"), opened(store):
+        pass
+
+
+async def test_a_sqlite_that_allows_999_variables_runs_a_scheduler(store, clock, monkeypatch):
+    on_connect(monkeypatch, lambda connection: connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999))
+    agent, names = Recorder(clock), [f"job {number}" for number in range(120)]
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        await scheduler.add_many([Schedule(Every("1h"), "go", name=name, owner=name) for name in names])
+        await clock.advance("1h")
+        assert sorted(wake.name for wake in agent.wakes) == sorted(names)
+        assert [run.outcome for run in await scheduler.runs(limit=200)] == ["ok"] * len(names)
 
 
 def test_no_query_but_search_reads_through_a_table(monkeypatch):
@@ -140,19 +165,23 @@ def test_no_query_but_search_reads_through_a_table(monkeypatch):
         plans[sql] = [row[3] for row in query(tx, f"EXPLAIN QUERY PLAN {sql}", parameters)]
         return query(tx, sql, parameters)
 
-    monkeypatch.setattr(SqliteTransaction, "query", explained)
-    for name, check in vars(TransactionContract).items():
-        if name.startswith("test_"):
-            check(TransactionContract(), lambda: SqliteStore(":memory:"))
+    def is_subquery(scan, steps):
+        return any(f"{kind} {scan.removeprefix('SCAN ')}" in steps for kind in ("CO-ROUTINE", "MATERIALIZE"))
 
-    partial = "progress_node|progress_gate|schedules_boot"  # these hold only the rows that are wanted
-    scan = re.compile(rf"SCAN ({'|'.join(COLUMNS)}|[sprtw])\b(?!.* INDEX ({partial}))")
-    first_page = re.compile(r"FROM \w+ +ORDER BY [\w, ]+ LIMIT")
+    monkeypatch.setattr(SqliteTransaction, "query", explained)
+    for name in dir(contract := TransactionContract()):
+        if name.startswith("test_"):
+            getattr(contract, name)(lambda: SqliteStore(":memory:"))
+
+    sparse = "states_node|lines_empty|schedules_boot"  # these hold only the rows that are wanted
+    scan = re.compile(rf"SCAN ({'|'.join(TABLES)}|[sprtdhl])\b(?!.* INDEX ({sparse}))")
+    first_page = re.compile(r"FROM \w+ WHERE true (AND \w+ IS NOT NULL )?ORDER BY [\w, ]+ LIMIT")
     unfiltered_count = "FROM schedules s WHERE s.status <> 'destroyed' LIMIT"
     scanning = {
         sql: steps
         for sql, steps in plans.items()
-        if any(scan.match(step) and f"CO-ROUTINE {step[5:]}" not in steps for step in steps)
+        if any(scan.match(step) and not is_subquery(step, steps) for step in steps)
         and not (" LIKE " in sql or first_page.search(sql) or unfiltered_count in sql)
     }
-    assert len(plans) > 60 and scanning == {}
+    assert len(plans) > 60
+    assert scanning == {}
