@@ -18,6 +18,7 @@ from ...kernel.state.rows import (
     LineRow,
     NamedRunRow,
     NoteRow,
+    ProgressRow,
     Row,
     RunKey,
     RunPosition,
@@ -34,8 +35,6 @@ R = TypeVar("R", bound=tuple[Any, ...])
 SERIES = ", ".join(f"{'s' if name in ScheduleRow._fields else 'p'}.{name}" for name in SeriesRow._fields)
 MOST_MADE_READY = 20_000  # lines in one call, which bounds a tick when a million owners fall due at once
 
-_FROM_STATES = "FROM states p CROSS JOIN schedules s WHERE s.n = p.n"  # CROSS JOIN fixes SQLite's order
-_FROM_SCHEDULES = "FROM schedules s CROSS JOIN states p WHERE s.n = p.n"
 _OWNED = "waits_for = '' AND owner <> '' AND wake_at IS NOT NULL"
 _UNOWNED = "waits_for = '' AND owner = '' AND wake_at IS NOT NULL"
 _RANKS = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
@@ -76,6 +75,16 @@ def upsert(table: str, source: str) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) {source} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
 
 
+@lru_cache(maxsize=64)
+def _progress(source: str) -> str:
+    """An insert that always conflicts, which updates many rows in one statement in any SQLite."""
+    columns = ProgressRow._fields
+    return (
+        f"INSERT INTO states ({', '.join(columns)}, waits_for, owner, priority) SELECT v.*, '', '', 0 FROM ({source}) v "
+        f"WHERE true ON CONFLICT (n) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns[1:])}"
+    )
+
+
 def typed(kind: type[R], rows: Sequence[Row]) -> list[R]:
     return list(map(tuple.__new__, repeat(kind), rows))
 
@@ -106,6 +115,7 @@ class SqlTransaction(ABC):
     row_id = "rowid"
     like = "LIKE"  # must ignore ASCII case
     among = "IN ({})"  # compares with a subquery that is run for each outer row, and then by index
+    join = "CROSS JOIN {table} {alias} ON {condition}"  # looks rows up for each row so far, never the reverse
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]: ...
@@ -120,6 +130,19 @@ class SqlTransaction(ABC):
     def select(self, kind: type[R], columns: str, tail: str, parameters: Sequence[Any]) -> list[R]:
         """`SELECT {columns} {tail}`, as rows of this class. It is for the reads of a tick, which may be made faster."""
         return typed(kind, self.query(f"SELECT {columns} {tail}", parameters))
+
+    def _join(self, table: str, alias: str, condition: str) -> str:
+        return self.join.format(table=table, alias=alias, condition=condition)
+
+    def _by_state(self, condition: str, parameters: Sequence[Any]) -> list[SeriesRow]:
+        return self._series(
+            f"FROM states p {self._join('schedules', 's', 's.n = p.n')} WHERE {condition}", parameters
+        )
+
+    def _by_schedule(self, condition: str, parameters: Sequence[Any]) -> list[SeriesRow]:
+        return self._series(
+            f"FROM schedules s {self._join('states', 'p', 'p.n = s.n')} WHERE {condition}", parameters
+        )
 
     def _series(self, tail: str, parameters: Sequence[Any]) -> list[SeriesRow]:
         return self.select(SeriesRow, SERIES, tail, parameters)
@@ -154,6 +177,8 @@ class SqlTransaction(ABC):
         for table in TABLES:
             if rows := getattr(changes, table):
                 self.put(table, rows)
+        for source, parameters in self._tuples(changes.progress):
+            self.execute(_progress(source), parameters)
         for table, pairs, condition in (
             ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
             ("runs", changes.drop_runs, "t.ordinal = v.column2"),
@@ -182,8 +207,9 @@ class SqlTransaction(ABC):
         matches = self.among.format(
             f"SELECT t.{self.row_id} FROM {table} t WHERE t.n = v.column1 AND {condition}"
         )
+        joined = self._join(table, "d", f"d.{self.row_id} {matches}")
         for source, parameters in self._tuples(pairs):
-            found = f"SELECT d.{self.row_id} FROM ({source}) v CROSS JOIN {table} d WHERE d.{self.row_id} {matches}"
+            found = f"SELECT d.{self.row_id} FROM ({source}) v {joined}"
             self.execute(f"DELETE FROM {table} WHERE {self.row_id} {self.among.format(found)}", parameters)
 
     def _work_out_lines(self, keys: Sequence[Row]) -> None:
@@ -208,10 +234,7 @@ class SqlTransaction(ABC):
     # Series
 
     def _series_by(self, column: str, keys: Sequence[Any]) -> Sequence[SeriesRow]:
-        found = (
-            self._series(f"{_FROM_SCHEDULES} AND s.{column} {among}", batch)
-            for among, batch in self._keys(keys)
-        )
+        found = (self._by_schedule(f"s.{column} {among}", batch) for among, batch in self._keys(keys))
         return sorted(chain.from_iterable(found), key=attrgetter("n"))
 
     def series(self, numbers: Sequence[int]) -> Sequence[SeriesRow]:
@@ -221,12 +244,16 @@ class SqlTransaction(ABC):
         return self._series_by("id", ids)
 
     def by_name(self, names: Sequence[tuple[str, str]]) -> Sequence[SeriesRow]:
-        holders = f"SELECT n FROM schedules WHERE name <> '' AND name = v.column1 AND owner = v.column2 AND status IN ({_NAMED})"
+        holders = (
+            "SELECT n FROM schedules WHERE name <> '' AND name = v.column1 AND owner = v.column2 "
+            f"AND status IN ({_NAMED})"
+        )
         return self._for_each(list(dict.fromkeys(names)), holders)
 
     def _for_each(self, rows: Sequence[Row], numbers: str, *parameters: Any) -> list[SeriesRow]:
         """The series whose numbers a subquery gives for each of `rows`, which it knows as `v`."""
-        joined = f"v CROSS JOIN states p CROSS JOIN schedules s WHERE p.n {self.among.format(numbers)} AND s.n = p.n"
+        states = self._join("states", "p", f"p.n {self.among.format(numbers)}")
+        joined = f"v {states} {self._join('schedules', 's', 's.n = p.n')}"
         found = (
             self._series(f"FROM ({source}) {joined}", [*given, *parameters])
             for source, given in self._tuples(rows)
@@ -272,8 +299,9 @@ class SqlTransaction(ABC):
         loose = where.finished_before or (where.name and not _by_status(where))
         n = "s.n + 0" if loose else "s.n"  # the `+ 0` keeps the planner off the primary key
         order = "s.finished_at" if where.finished_before else f"{n} {'DESC' if newest_first else 'ASC'}"
-        tail = f"{_FROM_SCHEDULES} AND {conditions} AND {n} > ? ORDER BY {order} LIMIT ?"
-        return self._series(tail, [*parameters, after, limit])
+        return self._by_schedule(
+            f"{conditions} AND {n} > ? ORDER BY {order} LIMIT ?", [*parameters, after, limit]
+        )
 
     def count(self, where: Filter, limit: int) -> int:
         conditions, parameters = self._conditions(where)
@@ -289,7 +317,7 @@ class SqlTransaction(ABC):
         return {node: count for node, count in rows}  # noqa: C416  # rows may be lists, which mypy's dict() refuses
 
     def leased(self, node: str, limit: int) -> Sequence[SeriesRow]:
-        return self._series(f"{_FROM_STATES} AND node <> '' AND node = ? LIMIT ?", (node, limit))
+        return self._by_state("node <> '' AND node = ? LIMIT ?", (node, limit))
 
     def turns(self, sessions: Sequence[str], *, running: bool = False) -> dict[str, int]:
         condition = "turn <> '' AND node || '' <> ''" if running else "turn <> ''"
@@ -320,11 +348,11 @@ class SqlTransaction(ABC):
         )
         columns = ", ".join(f"l.{column}" for column in LineRow._fields)
         for source, names in self._tuples([(queue,) for queue in queues]):
-            chosen = f"SELECT l.{row_id} FROM ({source}) v CROSS JOIN lines l WHERE l.{row_id} {due}"
+            chosen = f"SELECT l.{row_id} FROM ({source}) v {self._join('lines', 'l', f'l.{row_id} {due}')}"
             self.execute(
                 f"UPDATE lines SET ready = 1 WHERE {row_id} {self.among.format(chosen)}", [*names, now]
             )
-            tail = f"FROM ({source}) v CROSS JOIN ({_RANKS}) r CROSS JOIN lines l WHERE l.{row_id} {firsts}"
+            tail = f"FROM ({source}) v CROSS JOIN ({_RANKS}) r {self._join('lines', 'l', f'l.{row_id} {firsts}')}"
             found += self.select(LineRow, columns, tail, [*names, now, limit])
         return found
 
@@ -337,7 +365,7 @@ class SqlTransaction(ABC):
         )
 
     def expired(self, now: int, limit: int) -> Sequence[SeriesRow]:
-        return self._series(f"{_FROM_STATES} AND expires_at <= ? ORDER BY expires_at LIMIT ?", (now, limit))
+        return self._by_state("expires_at <= ? ORDER BY expires_at LIMIT ?", (now, limit))
 
     def upcoming(self, limit: int) -> Sequence[SeriesRow]:
         parts = [_OWNED, *(f"{_UNOWNED} AND priority = {rank}" for rank in RANKS)]
@@ -346,7 +374,7 @@ class SqlTransaction(ABC):
             for part in parts
         )
         chosen = self.among.format(f"SELECT n FROM ({firsts}) u ORDER BY wake_at LIMIT {limit:d}")
-        return self._series(f"{_FROM_STATES} AND p.n {chosen} ORDER BY p.wake_at + 0, p.n", ())
+        return self._by_state(f"p.n {chosen} ORDER BY p.wake_at + 0, p.n", ())
 
     def count_due(self, start: int, end: int, limit: int) -> int:
         parts = (_OWNED, f"{_UNOWNED} AND priority IN {tuple(RANKS)}")
@@ -401,8 +429,9 @@ class SqlTransaction(ABC):
 
     def all_runs(self, before: RunPosition | None, limit: int) -> Sequence[NamedRunRow]:
         sql = (
-            "SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM runs r CROSS JOIN schedules s "
-            "WHERE s.n = r.n AND s.status <> 'destroyed' AND (r.at, r.n, r.ordinal) < (?, ?, ?) "
+            "SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM runs r "
+            f"{self._join('schedules', 's', 's.n = r.n')} "
+            "WHERE s.status <> 'destroyed' AND (r.at, r.n, r.ordinal) < (?, ?, ?) "
             "ORDER BY r.at DESC, r.n DESC, r.ordinal DESC LIMIT ?"
         )
         return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), limit)))

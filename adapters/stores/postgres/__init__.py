@@ -2,8 +2,11 @@
 
 address       the URL, and a name for it that holds no password
 link          one connection: statements out, rows back, under a deadline
-schema        creating and migrating the tables
-transaction   the shared SQL, plus row locks and batched writes
+links         a store's connections
+beginning     how a transaction begins: its time limits, and the lock that a write takes
+transaction   the shared SQL, with its writes held back and sent together
+schema        creating the tables
+older         a store of format 1: reading it, and migrating it
 store         beginning and committing, and polling for changes
 listening     hearing of changes sooner
 """

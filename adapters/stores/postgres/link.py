@@ -1,20 +1,21 @@
-"""One connection to the server.
+"""One connection to the server. Each call is one round trip, however many statements it carries.
 
-Statements go out as text, several to a message, with their values quoted by libpq. That takes one round
-trip and prepares nothing, so a transaction pooler is no obstacle. It also keeps the server's idle timeout
-running until the whole message has arrived, which a pipeline of bound statements does not.
+Values go as bound parameters, because the server logs the text of a statement that fails, and a value may be a prompt.
+No statement is given a name, so a transaction pooler is no obstacle.
 """
 
 import selectors
 import time
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
 
+from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable, TryAgain
 from ....kernel.state.rows import Row
 from .address import Address
@@ -23,8 +24,21 @@ from .address import Address
 _REDO = ("40001", "40P01")  # serialization failure, deadlock
 _LOST = ("08", "57P", "25P03", "25006")  # connection, shutdown, idle too long, no longer the primary
 _PASSING = ("53", "55", "57", "58")  # out of disk or memory, lock or statement timeout, I/O
+_LOCK_TIMEOUT = "55P03"
+
+_BIGINT, _TEXT, _JSONB = 20, 25, 3802  # the server's numbers for these types
 
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # neither holds a descriptor
+
+
+class LockTimeout(StoreUnavailable):
+    """The wait for a lock ran out."""
+
+
+class Statement(NamedTuple):
+    sql: bytes
+    values: Sequence[bytes | None] = ()
+    types: Sequence[int] = ()
 
 
 class Link:
@@ -36,7 +50,6 @@ class Link:
         self.close = weakref.finalize(self, connection.close)  # also if its thread was abandoned
         self.close.atexit = False  # a thread may still be using it
         self.wire = connection.pgconn
-        self._escaping = pq.Escaping(self.wire)
         self._loader = Transformer(connection)
 
     @property
@@ -47,28 +60,40 @@ class Link:
     def idle(self) -> bool:
         return not self.lost and self.wire.transaction_status == pq.TransactionStatus.IDLE
 
-    def bind(self, sql: str, parameters: Sequence[Any]) -> str:
-        """`sql` with a literal in place of each `?`."""
-        first, *rest = sql.split("?")
-        return first + "".join(self.quote(value) + text for value, text in zip(parameters, rest, strict=True))
+    def bind(self, sql: str, parameters: Sequence[Any] = ()) -> Statement:
+        """A parameter is an int, a str or None; or a list, of those or of rows of those, which goes as `jsonb`."""
+        values: list[bytes | None] = []
+        types = []
+        for value in parameters:
+            if value is None or isinstance(value, int):
+                values.append(None if value is None else b"%d" % value)
+                types.append(_BIGINT)
+                continue
+            text = value if isinstance(value, str) else codec.dumps_rows(value)
+            if "\0" in text or (text is not value and _escapes_nul(text)):
+                raise StoreError(f"The store {self.name} cannot hold text with a NUL character. Remove it.")
+            values.append(text.encode())
+            types.append(_TEXT if text is value else _JSONB)
+        return Statement(_numbered(sql), values, types)
 
-    def quote(self, value: str | int | None) -> str:
-        if value is None:
-            return "NULL"
-        if isinstance(value, int):
-            return f"({value:d})"
-        if "\0" in value:
-            raise StoreError(f"The store {self.name} cannot hold text with a NUL character. Remove it.")
-        if self.lost:
-            raise self._lose("it was closed")
-        return self._escaping.escape_literal(value.encode()).decode()
+    def run(self, statements: Sequence[Statement], patience: float) -> Sequence[Row]:
+        """The rows of the last statement that has any. `TryAgain` with `lost` set means no answer came.
 
-    def run(self, statements: Sequence[str], patience: float) -> Sequence[Row]:
-        """The rows of the last statement that has any. `TryAgain` with `lost` set means no answer came."""
+        The server's timeouts do not run while it waits for the rest of such a batch. See `beginning.end_silent_holder`.
+        """
+        return self._answer(partial(self._pipeline, statements), patience)
+
+    def script(self, statements: Sequence[str], patience: float) -> Sequence[Row]:
+        """The same for statements that hold no values. They go as one message, which runs once it has all come."""
+        return self._answer(partial(self._message, ";".join(statements).encode()), patience)
+
+    def _answer(
+        self, exchange: Callable[[list[pq.abc.PGresult], float], None], patience: float
+    ) -> Sequence[Row]:
         results: list[pq.abc.PGresult] = []
         trouble = None
         try:
-            self._exchange(";".join(statements).encode(), results, time.monotonic() + patience)
+            exchange(results, time.monotonic() + patience)
         except TimeoutError:
             trouble = f"no answer in {patience:g} seconds"
         except (psycopg.Error, OSError) as error:
@@ -87,17 +112,36 @@ class Link:
                 return self._loader.load_rows(0, result.ntuples, tuple)
         return []
 
-    def _exchange(self, message: bytes, results: list[pq.abc.PGresult], deadline: float) -> None:
-        wire = self.wire
-        wire.send_query(message)
-        while wire.flush():
-            self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE, deadline)
-        while True:
-            while wire.is_busy():
-                self._wait(selectors.EVENT_READ, deadline)
-            if (result := wire.get_result()) is None:
-                return
+    def _message(self, message: bytes, results: list[pq.abc.PGresult], deadline: float) -> None:
+        self.wire.send_query(message)
+        self._flush(deadline)
+        while (result := self._next_result(deadline)) is not None:
             results.append(result)
+
+    def _pipeline(
+        self, statements: Sequence[Statement], results: list[pq.abc.PGresult], deadline: float
+    ) -> None:
+        wire = self.wire
+        wire.enter_pipeline_mode()
+        for statement in statements:
+            wire.send_query_params(statement.sql, statement.values, statement.types)
+        wire.pipeline_sync()
+        self._flush(deadline)
+        while not results or results[-1].status != pq.ExecStatus.PIPELINE_SYNC:
+            if (result := self._next_result(deadline)) is not None:  # None ends each statement's results
+                results.append(result)
+            elif wire.status == pq.ConnStatus.BAD:
+                raise OSError("the server closed it")
+        wire.exit_pipeline_mode()
+
+    def _flush(self, deadline: float) -> None:
+        while self.wire.flush():
+            self._wait(selectors.EVENT_READ | selectors.EVENT_WRITE, deadline)
+
+    def _next_result(self, deadline: float) -> pq.abc.PGresult | None:
+        while self.wire.is_busy():
+            self._wait(selectors.EVENT_READ, deadline)
+        return self.wire.get_result()
 
     def _wait(self, events: int, deadline: float) -> None:
         with _Selector() as selector:
@@ -112,12 +156,26 @@ class Link:
         why = _first_line(said.decode(errors="replace"))
         if not answered or code.startswith(_LOST):
             return self._lose(why)
+        if code == _LOCK_TIMEOUT:
+            return LockTimeout(f"The store {self.name} is locked by another connection: {why}.")
         kind = TryAgain if code in _REDO else StoreUnavailable if code.startswith(_PASSING) else StoreError
         return kind(f"The store {self.name} cannot be used: {why}.")
 
     def _lose(self, why: str) -> TryAgain:
         self.close()
         return TryAgain(f"The connection to the store {self.name} was lost: {why}.")
+
+
+@lru_cache(maxsize=256)
+def _numbered(sql: str) -> bytes:
+    """With `$1`, `$2` and so on in place of each `?`."""
+    first, *rest = sql.split("?")
+    return (first + "".join(f"${number}{text}" for number, text in enumerate(rest, 1))).encode()
+
+
+def _escapes_nul(json: str) -> bool:
+    """The server would refuse it too, but would log the text around it."""
+    return "\\u0000" in json and "\\u0000" in json.replace("\\\\", "")
 
 
 def _connect(address: Address) -> psycopg.Connection[Any]:

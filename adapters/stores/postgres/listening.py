@@ -34,10 +34,10 @@ async def listen(address: Address, channel: str, own: str, poke: Callable[[], No
 def _subscribe(address: Address, channel: str) -> Link | None:
     """None behind a pooler, where LISTEN would stay on a connection that is then lent to someone else."""
     link = Link(address)
-    if link.run(["SELECT pg_backend_pid()"], PATIENCE)[0][0] != link.wire.backend_pid:
+    if link.script(["SELECT pg_backend_pid()"], PATIENCE)[0][0] != link.wire.backend_pid:
         link.close()
         return None
-    link.run([f"LISTEN {channel}"], PATIENCE)
+    link.script([f"LISTEN {channel}"], PATIENCE)
     return link
 
 

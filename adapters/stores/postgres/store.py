@@ -1,61 +1,19 @@
-"""Beginning and ending transactions. Every setting and lock is local to one, so a pooler may be in the way."""
+"""The store itself: which transaction to begin, its commit, and what others have committed."""
 
-import logging
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 
-from ....kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain
-from ....kernel.state.rows import Row
-from . import listening, schema
+from ....kernel.errors import TryAgain
+from ....kernel.ports import Transaction
+from ..schema import FORMAT
+from . import beginning, listening, older, schema
 from .address import parse_address
+from .beginning import Begun, Limits
 from .link import Link
+from .links import ANSWER_WAIT, Links, log
 from .transaction import PostgresTransaction
-
-log = logging.getLogger("wakeful")
-
-# Seconds. A silent node loses its locks well inside the others' leases, and those who wait outlast it.
-SILENCE = 4
-LOCK_WAIT = 9
-WRITE_WAIT = 15
-READ_WAIT = 120  # a search may read every prompt, and an export may have a slow reader
-ANSWER_WAIT = 5  # beyond the server's own limit
-
-# Every query has an index. These keep the planner on it when its statistics are out of date.
-_PLANNER = (
-    "enable_seqscan",
-    "enable_bitmapscan",
-    "enable_hashjoin",
-    "enable_mergejoin",
-    "enable_material",
-    "jit",
-)
-_DURABLE = (
-    "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
-)
-_CLOCK_AND_FORMAT = (
-    "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, max(format) FROM wakeful_store"
-)
-
-
-def _begin(schema_name: str, *, write: bool) -> str:
-    silence = SILENCE if write else READ_WAIT
-    settings = {
-        "search_path": f'"{schema_name}", pg_temp',
-        "idle_in_transaction_session_timeout": f"'{silence}s'",
-        "tcp_user_timeout": f"'{silence}s'",  # a client that stops reading a long answer is not idle
-        "lock_timeout": f"'{LOCK_WAIT}s'",
-        "statement_timeout": f"'{WRITE_WAIT if write else READ_WAIT}s'",
-        **dict.fromkeys(_PLANNER, "off"),
-    }
-    return ";".join(
-        [
-            f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if write else 'REPEATABLE READ READ ONLY'}",
-            *(f"SET LOCAL {name} = {value}" for name, value in settings.items()),
-            *([_DURABLE] if write else []),
-        ]
-    )
 
 
 class PostgresStore:
@@ -74,120 +32,110 @@ class PostgresStore:
         self._id = os.urandom(8).hex()
         self._marker = f'"{address.schema}".wakeful_store'
         self._channel = f"wakeful_{address.key('channel'):x}"
-        self._lock_key = address.key("lock")
-        self._begin = {write: _begin(address.schema, write=write) for write in (False, True)}
+        self._links = Links(address)
         self._writing = threading.Lock()
-        self._mutex = threading.Lock()  # guards the next two
-        self._open = False
-        self._idle: list[Link] = []
-        self._commits_seen = -1
-
-        # A write waits here for this object's last one, which may live on behind a broken connection. So
-        # `last_batch` cannot be overtaken by a commit that is still on its way.
-        self._after_last_write = f"SELECT pg_advisory_xact_lock({address.key(self._id)})"
+        self._format = FORMAT  # as last seen
+        self._copies = older.Copies()
+        self._standing_by = False
+        self._commits_polled = -1
+        # The count of commits after the last write. It says nothing once a connection has been lost, since a
+        # failover may have set it back.
+        self._commits_written = self._losses_written = -1
 
     def exists(self) -> bool:
         """Whether the store has been created. It may be asked before `open`, and creates nothing."""
         with closing(Link(self._address)) as link:
             question = f"SELECT to_regclass('{self._marker}') IS NOT NULL"
-            return bool(link.run([question], ANSWER_WAIT)[0][0])
+            return bool(link.script([question], ANSWER_WAIT)[0][0])
 
     def open(self) -> None:
-        link = Link(self._address)
+        self._links.open()
         try:
-            schema.prepare(link, self._address, self._begin[True])
-            self._open = True
-        finally:
-            self._put_back(link)
+            self._format = schema.prepare(self._links, self._address)
+        except BaseException:
+            self.close()
+            raise
 
     def close(self) -> None:
-        with self._mutex:
-            self._open = False
-        self._close_idle()
+        self._links.close()
+        self._copies.forget()
+
+    def transaction(self, now: int, *, write: bool) -> AbstractContextManager[Transaction]:
+        return self._write(now) if write else self._read(now)
 
     @contextmanager
-    def transaction(self, now: int, *, write: bool) -> Iterator[PostgresTransaction]:
-        opening = [self._begin[write], *([self._after_last_write] if write else []), _CLOCK_AND_FORMAT]
-        with (
-            self._writing if write else nullcontext(),
-            self._started(opening, LOCK_WAIT + ANSWER_WAIT) as (link, (store_now, found)),
-        ):
-            schema.check_format(self.name, found)  # a newer node may have migrated it since `open`
-            tx = PostgresTransaction(
-                link,
-                store_now if self._real_time else now,
-                store_now,
-                lock_key=self._lock_key if write else None,
-                patience=(WRITE_WAIT if write else READ_WAIT) + ANSWER_WAIT,
-            )
-            yield tx
-            if write and tx.wrote:
-                self._commit(link, tx)
+    def _read(self, now: int) -> Iterator[Transaction]:
+        limits = beginning.READING if self._format == FORMAT else beginning.MIGRATING
+        with self._begin(limits, write=False) as begun:
+            tx = PostgresTransaction(begun, self._time(begun, now))
+            if begun.format == FORMAT:
+                yield tx
+                return
+            copy = self._copies.of(tx, begun.commits)
+        yield copy
 
-    def _commit(self, link: Link, tx: PostgresTransaction) -> None:
-        news = [f"NOTIFY {self._channel}, '{self._id}'"] if tx.is_news else []
-        count = "UPDATE wakeful_store SET commits = commits + 1 RETURNING commits"
-        try:
-            commits = link.run([*tx.unsent, *news, count, "COMMIT"], WRITE_WAIT + ANSWER_WAIT)[0][0]
-        except TryAgain as error:
-            if not link.lost:
-                raise
-            log.warning("%s A commit was on its way, and may have been applied.", error)
-            raise CommitUnknown(f"{error} A commit was on its way.") from None
-        if commits == self._commits_seen + 1:  # nobody else has written
-            self._commits_seen = commits
+    @contextmanager
+    def _write(self, now: int) -> Iterator[Transaction]:
+        self._migrate(now)
+        with self._writing, self._begin(beginning.WRITING, write=True) as begun:
+            if begun.format != FORMAT:
+                raise TryAgain(f"The store {self.name} was replaced by one of format {begun.format}.")
+            commits, losses = begun.commits, self._links.losses
+            undisturbed = (commits, losses) == (self._commits_written, self._losses_written)
+            yield (tx := PostgresTransaction(begun, self._time(begun, now), undisturbed=undisturbed))
+            if tx.wrote:
+                if tx.is_news:
+                    tx.execute(f"NOTIFY {self._channel}, '{self._id}'")
+                tx.commit()
+                if self._commits_polled == commits:  # nobody else has written
+                    self._commits_polled += 1
+            self._commits_written, self._losses_written = commits + tx.wrote, losses
+
+    def _migrate(self, now: int | None) -> None:
+        if self._format == FORMAT:
+            return
+        with self._begin(beginning.MIGRATING, write=True) as begun:
+            if begun.format != FORMAT:  # no other node has done it meanwhile
+                at = begun.store_now if now is None else self._time(begun, now)
+                older.migrate(PostgresTransaction(begun, at), self.name)
+        self._saw_format(FORMAT)
+
+    @contextmanager
+    def _begin(self, limits: Limits, *, write: bool) -> Iterator[Begun]:
+        with beginning.begin(self._links, self._address, limits, write=write) as begun:
+            self._saw_format(begun.format)
+            yield begun
+
+    def _saw_format(self, found: int) -> None:
+        self._format = found
+        if found == FORMAT:
+            self._copies.forget()
+
+    def _time(self, begun: Begun, now: int) -> int:
+        return begun.store_now if self._real_time else now
 
     def changed(self) -> bool:
-        question = f"SELECT max(commits) FROM {self._marker}"
-        with self._started([question], ANSWER_WAIT) as (_, (commits,)):
-            before, self._commits_seen = self._commits_seen, commits
-            return bool(commits != before)
+        commits = self._links.ask(f"SELECT max(commits) FROM {self._marker}")[0][0]
+        before, self._commits_polled = self._commits_polled, commits
+        return bool(commits != before)
 
     async def listen(self, poke: Callable[[], None]) -> None:
         """Calls `poke` as soon as someone else changes a series. Behind a pooler it returns at once."""
         await listening.listen(self._address, self._channel, self._id, poke)
 
-    def lead(self) -> bool:
-        return True
+    def lead(self) -> str | None:
+        """Every node may fire, once no node of an older format does."""
+        try:
+            self._migrate(None)
+        except older.OlderNodes as error:
+            if not self._standing_by:
+                log.warning("%s This node stands by until then.", error)
+            self._standing_by = True
+            return None
+        return "shared"
+
+    def resign(self) -> None:
+        """There is no tick lock to let go of."""
 
     def has_leader(self) -> bool:
         return False
-
-    @contextmanager
-    def _started(self, statements: Sequence[str], patience: float) -> Iterator[tuple[Link, Row]]:
-        """A connection on which `statements` have run, and their answer. One that died while idle is replaced."""
-        while True:
-            with self._mutex:
-                if not self._open:
-                    raise StoreUnavailable(f"The store {self.name} is closed.")
-                kept = self._idle.pop() if self._idle else None
-            link = kept or Link(self._address)
-            try:
-                try:
-                    answer = link.run(statements, patience)[0]
-                except TryAgain as error:
-                    if kept is None or not link.lost:
-                        raise
-                    log.warning("%s Reconnecting.", error)
-                    self._close_idle()
-                    continue
-                yield link, answer
-                return
-            finally:
-                self._put_back(link)
-
-    def _put_back(self, link: Link) -> None:
-        if not link.lost and not link.idle:
-            with suppress(StoreError):
-                link.run(["ROLLBACK"], ANSWER_WAIT)
-        with self._mutex:
-            if self._open and link.idle:
-                self._idle.append(link)
-            else:
-                link.close()
-
-    def _close_idle(self) -> None:
-        with self._mutex:
-            links, self._idle = self._idle, []
-        for link in links:
-            link.close()

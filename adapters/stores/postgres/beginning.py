@@ -1,0 +1,121 @@
+"""How a transaction begins. Every setting and lock is local to it, so a pooler may be in the way.
+
+A write takes the store's one lock. Whoever holds it and falls silent must lose it well inside the other nodes' leases.
+Between batches the server's idle timeout sees to that, and in the middle of one, `end_silent_holder`.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import NamedTuple
+
+from ....kernel.errors import StoreError
+from ..schema import FORMAT
+from .address import Address
+from .link import Link, LockTimeout
+from .links import Links, log
+
+
+class Limits(NamedTuple):
+    """In seconds."""
+
+    silence: float  # of the client, inside a transaction. It is also the length of one wait for a lock.
+    statement: float
+    waits: int = 1  # for the store's lock
+
+
+WRITING = Limits(silence=4, statement=15, waits=3)
+READING = Limits(
+    silence=120, statement=120
+)  # a search may read every prompt, and an export may have a slow reader
+MIGRATING = Limits(silence=120, statement=3600, waits=30)  # also for whoever may have to wait for a migration
+
+
+class Begun(NamedTuple):
+    """A transaction's connection, and what it read first."""
+
+    link: Link
+    limits: Limits
+    store_now: int
+    format: int
+    commits: int  # how many have changed the store
+
+
+# Every query has an index. These keep the planner on it when its statistics are out of date.
+_PLANNER = (
+    "enable_seqscan",
+    "enable_bitmapscan",
+    "enable_hashjoin",
+    "enable_mergejoin",
+    "enable_material",
+    "jit",
+)
+_DURABLE = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
+_FIRST_READ = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, max(format), max(commits) FROM wakeful_store"
+
+
+@cache
+def begin_sql(schema: str, limits: Limits, *, lock: int | None) -> str:
+    """A write that takes the advisory lock with this number, or else a read of one snapshot."""
+    silence = f"'{limits.silence}s'"
+    settings = {
+        "search_path": f'"{schema}", pg_temp',
+        "idle_in_transaction_session_timeout": silence,
+        "tcp_user_timeout": silence,  # a client that stops reading a long answer is not idle
+        "lock_timeout": silence if lock else 0,
+        "statement_timeout": f"'{limits.statement}s'",
+        "log_parameter_max_length_on_error": 0,
+        **dict.fromkeys(_PLANNER, "off"),
+    }
+    setting = ";".join(f"SET LOCAL {name} = {value}" for name, value in settings.items())
+    if (
+        lock is None
+    ):  # the LOCK comes before the snapshot, which therefore follows any migration that it waits for
+        return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;{setting};LOCK wakeful_store IN ACCESS SHARE MODE"
+    return f"BEGIN ISOLATION LEVEL READ COMMITTED;{setting};SELECT {_DURABLE}, pg_advisory_xact_lock({lock})"
+
+
+@contextmanager
+def begin(links: Links, address: Address, limits: Limits, *, write: bool) -> Iterator[Begun]:
+    """The lock is also what makes a write wait for a commit that is still on its way, behind a broken connection."""
+    lock = address.key("write") if write else None
+    opening = [begin_sql(address.schema, limits, lock=lock), _FIRST_READ]
+    with ExitStack() as stack:
+        for waits_left in reversed(range(limits.waits)):
+            try:
+                link, (first,) = stack.enter_context(links.started(opening, limits.statement))
+                break
+            except LockTimeout:
+                if lock is None or not waits_left:
+                    raise
+                end_silent_holder(links, lock, limits.silence / 2)
+        begun = Begun(link, limits, *first)
+        check_format(address.name, begun.format)  # a newer node may have migrated it since `open`
+        yield begun
+
+
+def end_silent_holder(links: Links, lock: int, silence: float) -> None:
+    """Ends the holder of this lock if the server has been waiting for it in the middle of a batch, or of an answer.
+
+    That is a node that froze or was cut off there. The server lets a role end its own connections.
+    """
+    ended = links.ask(
+        "SELECT pid, pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
+        f"WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ({lock >> 32}, {lock % 2**32}, 1) "
+        "AND datname = current_database() AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') "
+        f"AND state_change < clock_timestamp() - interval '{silence} seconds'"
+    )
+    for pid, _ in ended:
+        log.warning(
+            "A node fell silent while it held the store's lock, so its connection (backend %d) was ended.",
+            pid,
+        )
+
+
+def check_format(name: str, found: int | None) -> None:
+    if found is None:
+        raise StoreError(f"{name} is damaged: its table wakeful_store is empty. Restore it from a backup.")
+    if found > FORMAT:
+        raise StoreError(
+            f"{name} has format {found}, and this wakeful reads up to {FORMAT}. Upgrade wakeful."
+        )
