@@ -47,8 +47,8 @@ class _Batch:
 class Writer:
     """Runs one write transaction at a time, and reads beside it.
 
-    A tick or a lease renewal has a transaction to itself, and goes next. The host's calls share one, which is bounded in
-    time, so that however many of them wait, firing goes on.
+    A tick or a lease renewal has a transaction to itself, and goes next. The host's calls share one, which is bounded
+    in time, so that however many of them wait, firing goes on.
     """
 
     def __init__(self, host: Host, hub: Hub) -> None:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+RELEASED = "4b1f87f"
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -14,6 +16,10 @@ class Entrant:
         return replace(
             self, label=label or self.label, store=store or self.store, options=self.options | options
         )
+
+    def released(self) -> "Entrant":
+        """The same, with the code of the last release."""
+        return self.but(f"{self.label}, as released", commit=RELEASED)
 
 
 OURS = Entrant("wakeful, SQLite", "ours", "sqlite")

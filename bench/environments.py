@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 REQUIREMENTS = {
@@ -47,6 +48,18 @@ def python_for(contender: str, cache: Path) -> Path:
             subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
         receipt.write_text("\n".join(wanted))
     return python
+
+
+def source_at(commit: str, cache: Path) -> Path:
+    """A folder from which wakeful can be imported as it was at `commit`."""
+    folder = cache / f"wakeful-{commit}"
+    if not folder.exists():
+        draft = Path(tempfile.mkdtemp(dir=cache))
+        archive = ["git", "archive", commit, "wakeful", "kernel", "actors", "adapters"]
+        tar = subprocess.run(archive, cwd=Path(__file__).parents[1], capture_output=True, check=True).stdout
+        subprocess.run(["tar", "-x", "-C", draft], input=tar, check=True)
+        draft.rename(folder)
+    return folder
 
 
 def _output(*command: str | Path) -> str:

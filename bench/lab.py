@@ -16,17 +16,16 @@ from pathlib import Path
 
 from . import worker
 from .entrants import Entrant
-from .environments import python_for
+from .environments import python_for, source_at
 from .places import FILE_NAMES, open_cluster
 
 Step = tuple[str, dict]  # a workload and its arguments
 
 FRESH_FOR = 6 * 3600  # an older store has missed more occurrences than its workload means it to
 FORMAT_FILES = (
-    "kernel/record.py",
-    "kernel/rules.py",
-    "adapters/stores/sql.py",
-    "adapters/stores/sqlite.py",
+    "kernel/state/series.py",
+    "kernel/state/spec.py",
+    "adapters/stores/schema.py",
     "adapters/stores/json_queue/journal.py",
 )
 
@@ -43,7 +42,10 @@ class Lab(ExitStack):
 
     def start(self, entrant: Entrant, where: str, step: Step) -> subprocess.Popen:
         python = python_for(entrant.contender, self.cache)
-        return worker.start(python, step[0], entrant.contender, where, entrant.options, **step[1])
+        options = entrant.options.copy()
+        if commit := options.pop("commit", None):
+            options["source"] = str(source_at(commit, self.cache))
+        return worker.start(python, step[0], entrant.contender, where, options, **step[1])
 
     def run(self, entrant: Entrant, where: str, step: Step) -> dict[str, float]:
         return worker.figures_of(self.start(entrant, where, step))

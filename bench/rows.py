@@ -112,6 +112,53 @@ class Rows:
             [faster(spending, 2, APS3)],
         )
 
+    def release(self) -> Row:
+        real = OURS.but("wakeful, SQLite, real runs", real=True)
+        sizes = {OURS.label: 100_000, OURS_JSON.label: 50_000, OURS_POSTGRES.label: 50_000}
+        entrants = OURS, OURS_JSON, OURS_POSTGRES, real
+        return Row(
+            "Due at once, against the last release",
+            "Timed as the bursts are. A real run has an owner, who has ten series, a session of its own, a run budget "
+            "and a 500-character prompt. It spends three times and gives an 800-character reply.",
+            ["rate"],
+            [
+                self._burst(each, sizes.get(now.label, 20_000))
+                for now in entrants
+                for each in (now, now.released())
+            ],
+            [faster(entrant, 1, entrant.released()) for entrant in entrants],
+        )
+
+    def fairness(self) -> Row:
+        count = self._n(50_000)
+        return Row(
+            f"One series of a second owner, behind {count:,} of the first",
+            "Runs take 10 ms. Once a hundredth of them have started, the second owner adds a series that is due. Runs "
+            "ahead are those that start between that commit and its own start.",
+            ["runs_ahead", "waited"],
+            [
+                Trial(entrant, ("sharing.second_owner", {"count": count}))
+                for entrant in (OURS, OURS.released(), OURS_POSTGRES)
+            ],
+            [Target(entrant.label, "runs_ahead", "≤", 0) for entrant in (OURS, OURS_POSTGRES)],
+        )
+
+    def waiting(self) -> Row:
+        def trial(entrant: Entrant, label: str, count: int) -> Trial:
+            return Trial(
+                entrant.but(f"{entrant.label}, {label}"), ("sharing.beside_waiters", {"waiters": count})
+            )
+
+        few, many = (trial(OURS, f"{self._n(n):,} waiting", self._n(n)) for n in (100, 100_000))
+        return Row(
+            "A lone fire beside series that wait",
+            "Half of those that wait are one-shots of 50 owners, each behind its owner's reservation, and half are "
+            "tasks behind a full inbox. The figure is the process's CPU time for one `run_now` and its run.",
+            ["cost"],
+            [few, many, trial(OURS.released(), f"{self._n(5000):,} waiting", self._n(5000))],
+            [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,))],
+        )
+
     def stall(self) -> Row:
         return Row(
             f"The host's event loop while {self._n(100_000):,} fire",

@@ -16,6 +16,8 @@ HEADINGS = {
     "cost": "µs a fire",
     "first_fire": "process start to first fire (s)",
     "idle_cpu": "idle CPU (%)",
+    "runs_ahead": "runs ahead",
+    "waited": "wait (ms)",
     "stall_p99": "p99 stall (ms)",
     "stall_worst": "worst stall (ms)",
     "late_p50": "median lateness (ms)",

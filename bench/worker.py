@@ -49,6 +49,8 @@ def main() -> None:
     import anyio
 
     workload, contender, where, options, arguments = json.loads(sys.argv[1])
+    if source := options.pop("source", None):  # another version of wakeful
+        sys.path.insert(0, source)
     module, function = workload.split(".")
     work = getattr(import_module(f"bench.workloads.{module}"), function)
     loop = options.pop("loop", "asyncio")

@@ -45,6 +45,7 @@ class Changes:
     signals: list[Row] = Factory(list)
     inbox: list[Row] = Factory(list)
     notes: list[Row] = Factory(list)
+    progress: list[Row] = Factory(list)  # `ProgressRow`s: new values for those columns of states that exist
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
     trim_reports: list[Row] = Factory(list)  # the same, for inbox entries of kind `report`
     drop_runs: list[Row] = Factory(list)  # `RunKey`s

@@ -10,7 +10,7 @@ from ...kernel.state.damage import damage_in, parents_left_in, set_aside_rows
 from ...kernel.state.entries import Notice
 from ...kernel.state.notes import SetAside
 from ...kernel.state.rows import SeriesRow
-from ...kernel.state.series import BROKEN, DESTROYED, PAUSED, SeriesState, stored_as
+from ...kernel.state.series import BROKEN, DESTROYED, PAUSED, SeriesState
 from .work import UnitOfWork
 
 _ALL = 10**9
@@ -38,7 +38,7 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
     if row.status == DESTROYED:
         return discard(work, row)
     aside = SetAside(own_status(work, row), problem or problem_with(work, row), by_store=problem is not None)
-    work.withdraw(row.n, row.owner, stored_as(row), BROKEN)
+    work.withdraw(row.n, row.owner, row, BROKEN)
     schedule, state = set_aside_rows(row)
     work.changes.schedules.append(schedule)
     work.changes.states.append(state)
@@ -53,7 +53,7 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
 
 def discard(work: UnitOfWork, row: SeriesRow) -> None:
     """Deletes a series without reading it."""
-    work.drop(row.n, row.owner, stored_as(row))
+    work.drop(row.n, row.owner, row)
     if row.status == BROKEN:
         work.notes.drop(notes.BROKEN, row.id)
     free_reservations(work, row)

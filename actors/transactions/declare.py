@@ -17,7 +17,7 @@ from ...kernel.state.accounts import SERIES, STORE, Account, Ledger, shared_scop
 from ...kernel.state.damage import ledger_left_in, parents_left_in
 from ...kernel.state.rows import DAMAGE, SeriesRow
 from ...kernel.state.runs import read_run
-from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState, stored_as
+from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState
 from ...kernel.state.spec import Definition, definition_of, schedule_of
 from . import damage
 from .lookup import Reference, look_up, parent_of, readable
@@ -39,13 +39,7 @@ def declare(
     if parent is not None:
         schedules = [trust.inherit(schedule, parent) for schedule in schedules]
         _share_ledger(work, parent)
-    holders = _holders(work, [(each.name, each.owner or "") for each in schedules if each.name])
-    work.accounts.fetch(
-        scope
-        for each in schedules
-        if each.run_budget
-        for scope in shared_scopes(None, each.mission, each.owner)
-    )
+    holders = _read_ahead(work, schedules)
     numbers = iter(range(-len(schedules), 0) if rehearse else work.tx.allocate(len(schedules)))
     salt, shown_as = os.urandom(6).hex(), []
     for index, schedule in enumerate(schedules):
@@ -68,10 +62,12 @@ def declare(
     return [show(work, series, schedule) for series, schedule in shown_as]
 
 
-def _holders(work: UnitOfWork, names: list[tuple[str, str]]) -> dict[tuple[str, str], Holder]:
-    return {
-        (row.name, row.owner): work.checked(row) or row for row in (work.tx.by_name(names) if names else ())
-    }
+def _read_ahead(work: UnitOfWork, schedules: Sequence[Schedule]) -> dict[tuple[str, str], Holder]:
+    """Fetches the accounts that run budgets are checked against, and returns who holds each name and owner."""
+    budgeted = (each for each in schedules if each.run_budget)
+    work.accounts.fetch(scope for each in budgeted for scope in shared_scopes(None, each.mission, each.owner))
+    names = [(each.name, each.owner or "") for each in schedules if each.name]
+    return {(row.name, row.owner): work.checked(row) or row for row in work.tx.by_name(names)}
 
 
 def _replace(work: UnitOfWork, holder: Holder | None, new: Definition, author: Author) -> SeriesState | None:
@@ -159,7 +155,7 @@ def repair(
     lineage = codec.dumps(parents_left_in(row)) if row.lineage else ""
     series = lifecycle.create(row.n, row.id, new, work.now, lineage, since)
     _check_run_budget(work, series, new)
-    series.stored, series.agents_priority = stored_as(row), not author.is_host
+    series.stored, series.agents_priority = row, not author.is_host
     last = next((run.ordinal for run in work.tx.runs(row.n, None, 1)), 0)
     ledger = ledger_left_in(row) or _ledger_from_history(work, row)
     lifecycle.restore(

@@ -19,7 +19,7 @@ from ...kernel.state.damage import damage_in
 from ...kernel.state.entries import Notice
 from ...kernel.state.rows import SeriesRow
 from ...kernel.state.runs import CRASHED, FAILED
-from ...kernel.state.series import BROKEN, SeriesState, stored_as
+from ...kernel.state.series import BROKEN, SeriesState
 from ...kernel.time.units import MINUTE
 from . import damage, queues, settle
 from .messages import Claim
@@ -38,7 +38,7 @@ A = TypeVar("A", bound=About)
 
 
 def guarded(work: UnitOfWork, step: Callable[[UnitOfWork, A, Any], Any], about: A, detail: object) -> Any:
-    """Takes a step for one series. One that failed before gives STOPPED, which a run that hears it takes as an order."""
+    """Takes a step for one series. One that failed before is left out, and its answer, STOPPED, stops the run."""
     if work.faults and (error := work.faults.get((about.n, step)) or work.faults.get((about.n, None))):
         _do_without(work, about, detail, error)
         return STOPPED
@@ -85,7 +85,7 @@ def bring_back(work: UnitOfWork, row: SeriesRow) -> SeriesState | None:
     """A series that was set aside, with the status that it had, if it can be read now."""
     if (series := work.checked(row._replace(status=damage.own_status(work, row)))) is None:
         return None
-    series.stored = stored_as(row)
+    series.stored = row
     work.notes.drop(notes.BROKEN, row.id)
     waiting.leave(series)
     work.save_definition(series)

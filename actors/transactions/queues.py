@@ -66,7 +66,7 @@ def join(work: UnitOfWork, series: SeriesState, wait: Wait) -> None:
 
 
 def serve(work: UnitOfWork) -> None:
-    """Deals with each queue whose time has come: raises its alert, calls the first in it, or drops it if it is empty."""
+    """For each queue whose time has come: raises its alert, calls the first in it, or drops it if it is empty."""
     by_width: dict[int, list[Queue]] = defaultdict(list)
     room = MOST_CALLED
     for queue in filter(None, map(work.queues.adopt, work.tx.due_waits(work.now, MOST_CALLED))):

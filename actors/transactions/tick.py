@@ -98,7 +98,10 @@ def _advance(work: UnitOfWork, round_: Round, outlook: Outlook) -> None:
 
 
 def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> None:
-    work.save(series, admission.expire(series, conditions))
+    save = (
+        work.save if series.spec.max_lateness is not None else work.save_definition
+    )  # its row was out of date
+    save(series, admission.expire(series, conditions))
 
 
 def _long_behind(outlook: Outlook, conditions: Conditions) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 
 from ...kernel.model.snapshots import EntryKind, Event
 from ...kernel.ports import Changes, Filter, Transaction
@@ -19,8 +20,10 @@ from ...kernel.state.series import (
     COMPLETED,
     DESTROYED,
     VISIBLE,
+    Place,
     SeriesState,
-    Stored,
+    place_of,
+    progress_row,
     read_series,
     schedule_row,
     state_row,
@@ -30,6 +33,8 @@ from ...kernel.time.units import SECOND, to_datetime
 from .caches import Accounts, Notes, Queues
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
+
+_position = attrgetter("wake_at", "waits_for", "priority")
 
 
 class SeriesFault(Exception):
@@ -134,13 +139,13 @@ class UnitOfWork:
         self._redefined.add(series.n)
         self.save(series, settlement)
 
-    def drop(self, n: int, owner: str, stored: Stored) -> None:
+    def drop(self, n: int, owner: str, stored: Place | SeriesRow) -> None:
         self.withdraw(n, owner, stored, None)
         self._runs = {key: run for key, run in self._runs.items() if key[0] != n}
         self.dropped.add(n)
         self.changes.drop_series.append(n)
 
-    def withdraw(self, n: int, owner: str, stored: Stored, status: str | None) -> None:
+    def withdraw(self, n: int, owner: str, stored: Place | SeriesRow, status: str | None) -> None:
         """Forgets a working copy whose rows the caller drops, or replaces with ones that have this `status`."""
         self._dirty.pop(n, None)
         self.series.pop(n, None)
@@ -227,20 +232,20 @@ class UnitOfWork:
             self.changes, self.wrote = Changes(), True
 
     def _write(self, series: SeriesState, changes: Changes) -> None:
-        before = series.stored
+        before, place = series.stored, place_of(series)
         if series.opens or (before and before.turn):
             self._open_queues_left(series)
-        changes.states.append(state_row(series))
-        if (after := series.stored) != before:
-            assert after is not None
-            if after.wake_at is not None:
-                self._lines.add((after.waits_for, series.owner, after.priority))
-            if before is not None and before.wake_at is not None:
-                self._lines.add((before.waits_for, series.owner, before.priority))
-            if before is None or before.status != after.status:
-                self._note_status(series, before)
-        if series.n in self._redefined:
+        series.stored = place
+        if before is None or before.status != place.status:
+            self._note_status(series, before)
+        if self._redefined and series.n in self._redefined:
             changes.schedules.append(schedule_row(series))
+        elif before and _position(before) == _position(place) and series.spec.max_lateness is None:
+            return changes.progress.append(progress_row(series))  # which spares the indexes
+        changes.states.append(state_row(series, place))
+        for each in (before, place):
+            if each is not None and each.wake_at is not None:
+                self._lines.add((each.waits_for, series.owner, each.priority))
 
     def _open_queues_left(self, series: SeriesState) -> None:
         for cause in series.opens or ():
@@ -249,7 +254,7 @@ class UnitOfWork:
         if series.stored and series.stored.turn and series.stored.turn != series.turn:
             self.queues.open(waits.SESSION + series.stored.turn)
 
-    def _note_status(self, series: SeriesState, before: Stored | None) -> None:
+    def _note_status(self, series: SeriesState, before: Place | SeriesRow | None) -> None:
         if before is not None:
             self._tally[before.status] -= 1
         self._tally[series.status] += 1

@@ -17,6 +17,7 @@ class Entry(Contender):
         *,
         synchronous: str | None = None,
         spends: bool = False,  # each series has budgets, and each run spends once
+        real: bool = False,  # each has an owner, a session and a run budget, and each run spends and replies
         idempotent: bool = False,
         waits: float = 0,
     ) -> None:
@@ -27,6 +28,7 @@ class Entry(Contender):
             idempotent,
             waits,
         )
+        self._real = real
         self._budgets = {"run_budget": Budget(usd=0.001), "daily_budget": Budget(usd=1)} if spends else {}
 
     def _store(self):
@@ -38,6 +40,9 @@ class Entry(Contender):
 
     def _schedule(self, plan: Plan) -> Schedule:
         trigger = Cron(plan.cron, plan.tz) if plan.cron else Every(plan.period, plan.start_time)
+        if self._real:
+            whose = {"owner": f"user-{plan.index // 10}", "session": f"chat-{plan.index}"}
+            return Schedule(trigger, "p" * 500, name=plan.name, run_budget=Budget(usd=0.0002), **whose)
         return Schedule(trigger, PROMPT, name=plan.name, **self._budgets)
 
     async def seed(self, plans: list[Plan]) -> None:
@@ -50,12 +55,17 @@ class Entry(Contender):
 
     @asynccontextmanager
     async def firing(self, job: Job):
-        async def agent(wake: Wake) -> None:
+        async def agent(wake: Wake) -> str | None:
             job(int(wake.name[1:]))
             if self._spends:
                 await wake.spend(usd=0.0001, tokens=100)  # 100,000 of them fit in the store's default $20
             if self._waits:
                 await anyio.sleep(self._waits)
+            if not self._real:
+                return None
+            for _ in range(3):
+                await wake.spend(usd=0.00005, tokens=100)
+            return "r" * 800
 
         async with open_scheduler(self._store(), agent, idempotent=self._idempotent) as self.scheduler:
             yield

@@ -48,12 +48,8 @@ def run_ceiling(series: SeriesState, run: RunState, settings: Settings) -> str |
 
 def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -> Usage | None:
     """Charges a step to the accounts and to its run, if that is still known. None if the ledger cannot hold it."""
-    amount = Usage(step.usd or 0, step.tokens or 0, 1)
-    fallback = FALLBACK_PRICE * amount.tokens if step.usd is None else 0
-    if run is not None and step.usd is not None and step.covers_earlier:
-        fallback = -run.fallback_usd
-    amount.usd += fallback
-    total = accounts[-1].ledger.total
+    estimate = _estimate_change(run, step)
+    amount, total = Usage((step.usd or 0) + estimate, step.tokens or 0, 1), accounts[-1].ledger.total
     if total.usd + amount.usd > _LEDGER_SIZE or total.tokens + amount.tokens > _LEDGER_SIZE:
         return None
     ledger.charge(accounts, amount)
@@ -61,12 +57,19 @@ def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -
         run.steps += 1
         if step.tokens is not None:
             run.tokens = (run.tokens or 0) + step.tokens
-        if step.usd is not None or fallback:
+        if step.usd is not None or estimate:
             run.usd, run.priced = (run.usd or 0) + amount.usd, True
-        if fallback:
-            run.fallback_usd += fallback
-            run.estimated = fallback > 0 or (run.attempt > 1 and run.estimated)
+        if estimate:
+            run.fallback_usd += estimate
+            run.estimated = estimate > 0 or (run.attempt > 1 and run.estimated)
     return amount
+
+
+def _estimate_change(run: RunState | None, step: Step) -> int:
+    """Tokens without dollars add to the attempt's estimate. Dollars that cover earlier tokens take it all back."""
+    if step.usd is None:
+        return FALLBACK_PRICE * (step.tokens or 0)
+    return -run.fallback_usd if run is not None and step.covers_earlier else 0
 
 
 def spend(
@@ -133,13 +136,19 @@ def close(
             run.usd = run.usd or 0
         elif ending.outcome == CRASHED or not run.priced:
             _assume(run, reserved, accounts, crashed=ending.outcome == CRASHED)
-    if not run.steps:
-        return
+    if run.steps:
+        _note_cost(series, run, ending, accounts[0], settings, out)
+
+
+def _note_cost(
+    series: SeriesState, run: RunState, ending: Ending, own: Account, settings: Settings, out: Settlement
+) -> None:
+    """Keeps what a metered run cost, for the next to reserve, and tells if its own ceiling stopped it."""
     if (ending.called or not series.spec.calls_agent) and (run.priced or not run.estimated):
         used = run.reported()
         series.last_cost = Cost(used.usd if run.priced else None, run.tokens and used.tokens, used.steps)
     if ending.outcome == OVER_BUDGET and (ceiling := run_ceiling(series, run, settings)):
-        if ledger.first_today(accounts[0], "run"):
+        if ledger.first_today(own, "run"):
             out.alert(series, "ceiling", f"{series.label()} was interrupted at {ceiling}.", run)
 
 

@@ -8,7 +8,7 @@ from ..model.schedule import Schedule
 from ..state.series import SeriesState
 from ..state.spec import Spec, definition_of
 from ..time.occurrences import missed, staggered
-from ..time.timetables import ON_TIME, Span
+from ..time.timetables import MAX_COUNT, ON_TIME, Span
 from ..time.units import HOUR, MINUTE, local_text, to_datetime, to_micros
 
 BIG_STEP_BACK = 3 * HOUR
@@ -84,8 +84,12 @@ def fired_by(series: SeriesState, now: int, *, catching_up: bool = False) -> Spa
 
     One that is `catching_up` on several does not leave that one out, or it would fire again moments later.
     """
-    span = fallen_due(series, now)
-    if span.size > 1 and series.spec.stagger and fire_time(series, span.last) > now:
+    assert series.due is not None
+    span = series.timetable().span(series.due, now, series.grid())
+    if span.size == 1:
+        return span
+    span = fallen_due(series, now) if span.size >= MAX_COUNT else span
+    if series.spec.stagger and fire_time(series, span.last) > now:
         if span.size == 2 or not catching_up:
             return fallen_due(series, span.last - 1)
     return span

@@ -48,23 +48,27 @@ def join(series: SeriesState, wait: Wait, queue: Queue | None, now: int) -> tupl
     if queue is None:
         alert = alert or wait.first_alert
         queue = Queue(wait.cause, now, wait.reason, alert_at=None if wait.told or alert else now + LONG_WAIT)
-    called_for = series.called_for or []
-    if wait.cause in called_for:
+    if wait.cause in (series.called_for or ()):
         queue.width = max(queue.width // 2, 1)
     elif wait.has_room:  # it may be the first in order
         open_queue(queue)
     if wait.until is not None and queue.opens_at != _AT_ONCE:
         queue.opens_at = min(wait.until, queue.opens_at or wait.until)
-    others = [cause for cause in (*called_for, series.waits_for) if cause not in (wait.cause, SLOT)]
-    series.opens = [
-        *(series.opens or ()),
-        *(each for each in others if wait.later is None or each in wait.later),
-    ]
-    series.called_for = [cause for cause in others if cause not in series.opens] or None
+    _give_up_turns(series, wait)
     series.waits_for, series.wait_reason = wait.cause, wait.reason
     if not series.node:
         series.turn = ""
     return queue, alert
+
+
+def _give_up_turns(series: SeriesState, wait: Wait) -> None:
+    """In the other queues that it was called from. See `Wait.later`."""
+    others = [
+        cause for cause in (*(series.called_for or ()), series.waits_for) if cause not in (wait.cause, SLOT)
+    ]
+    kept = [] if wait.later is None else [cause for cause in others if cause not in wait.later]
+    series.opens = [*(series.opens or ()), *(cause for cause in others if cause not in kept)]
+    series.called_for = kept or None
 
 
 def leave(series: SeriesState) -> None:

@@ -45,6 +45,16 @@ class StateRow(NamedTuple):
     state: str
 
 
+class ProgressRow(NamedTuple):
+    """The part of a `StateRow` that changes while a series keeps its place in its queue."""
+
+    n: int
+    node: str
+    turn: str
+    ledger: str
+    state: str
+
+
 class SeriesRow(NamedTuple):
     """A series as it is read: its two rows, joined."""
 

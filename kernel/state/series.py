@@ -1,12 +1,11 @@
 """A series as the rules work on it, and its two rows."""
 
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from attrs import define, field, fields
+from attrs import define, field, fields, fields_dict
 
 from .. import codec
-from ..model.schedule import Priority
 from ..model.snapshots import Status
 from ..time.timetables import Timetable
 from ..time.units import SECOND
@@ -28,8 +27,6 @@ VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
 RANKS = range(5)
 TOP_RANK = 0
 TIERS = (0, 1, 1, 1, 2)  # of each rank
-_HOSTS_RANKS = {Priority.HIGH: 0, Priority.NORMAL: 2, Priority.LOW: 4}
-_AGENTS_RANKS = {Priority.HIGH: 1, Priority.NORMAL: 2, Priority.LOW: 3}
 
 LEAST_LATENESS = SECOND // 10  # no run starts at the very instant that it is due
 
@@ -89,6 +86,10 @@ class SeriesState:
     iterations: int = 0
     last_run_at: int | None = None
     recent: str = ""  # the last outcomes, as `runs.LETTERS`
+    has_reported: bool = False
+    agents_priority: bool = False  # an agent set its priority, so that counts only among its owner's series
+
+    # Most series never change the rest, which is then left out of the array.
     failures: int = 0  # in a row
     alarm: str = ""  # the trouble that an alert has been raised for
     backoff_until: int = 0  # occurrences before this are skipped
@@ -99,16 +100,14 @@ class SeriesState:
     passed: list[int] | None = None  # future due times that are already on record, since the clock went back
     baseline: str = ""  # the monitor's last output
     last_reply: str | None = None
-    has_reported: bool = False
     floating: bool = False  # its anchor set only its first time, as in jcode's `repeat`
-    agents_priority: bool = False  # an agent set its priority, so that counts only among its owner's series
     wait_reason: str = ""
     called_for: list[str] | None = None  # the queues in which its turn has come
     favoured: bool = False  # it has been passed over for long, and has the top rank until it is dealt with
     in_time_until: int = 0  # it has been found not to be late before this
 
     # Not stored.
-    stored: "Stored | None" = field(default=None, init=False)  # None for a new series
+    stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
     opens: list[str] | None = field(default=None, init=False)  # queues that its leaving lets move
 
     def definition(self) -> Definition:
@@ -153,7 +152,7 @@ class SeriesState:
     def rank(self) -> int:
         if self.favoured:
             return TOP_RANK
-        return (_AGENTS_RANKS if self.agents_priority else _HOSTS_RANKS)[self.spec.priority]
+        return self.spec.agents_rank if self.agents_priority else self.spec.hosts_rank
 
     def wake_at(self) -> int | None:
         """When it next needs a look from the timer, which is also its place in its line."""
@@ -181,8 +180,8 @@ class SeriesState:
         return None if due is None else max(due + max(lateness, LEAST_LATENESS) + 1, self.in_time_until)
 
 
-class Stored(NamedTuple):
-    """How the store has a series indexed, from which a save knows what else has to change."""
+class Place(NamedTuple):
+    """How the store has a series indexed, as a `SeriesRow` also says. From it a save knows what else must change."""
 
     status: str
     waits_for: str
@@ -194,36 +193,44 @@ class Stored(NamedTuple):
 _FIELDS = [each.name for each in fields(SeriesState) if each.init]
 _definition = attrgetter(*Definition._fields)
 _schedule_columns = attrgetter(*_FIELDS[: _FIELDS.index("spec")])
-_plain_state = attrgetter(*_FIELDS[_FIELDS.index("lease_state") :])
+_USUAL, _RARE = _FIELDS.index("lease_state"), _FIELDS.index("failures")
+_SHORTEST = _RARE - _FIELDS.index("lease")
+_usual_state = attrgetter(*_FIELDS[_USUAL:_RARE])
+_rare_state = attrgetter(*_FIELDS[_RARE:])
+_RARE_DEFAULTS = tuple(fields_dict(SeriesState)[name].default for name in _FIELDS[_RARE:])
 _new = tuple.__new__  # makes a named tuple in half the time
-
-
-def stored_as(row: SeriesRow) -> Stored:
-    return _new(Stored, (row.status, row.waits_for, row.priority, row.wake_at, row.turn))
 
 
 def read_series(row: SeriesRow) -> SeriesState:
     """Raises one of `DAMAGE` if the row has the wrong shape. `damage.check_series` also looks at every value."""
-    n, id_, status, created_at, lineage, name, owner, mission, session, prompt, metadata = row[:11]
-    lease, retry, queued, cost, fold, *plain = codec.loads(row.state)
     series = SeriesState(
-        n, id_, status, created_at, lineage, name, owner, mission, session, prompt, metadata,
+        row.n,
+        row.id,
+        row.status,
+        row.created_at,
+        row.lineage,
+        row.name,
+        row.owner,
+        row.mission,
+        row.session,
+        row.prompt,
+        row.metadata,
         read_spec(row.rules),
         row.anchor,
         read_ledger(codec.loads(row.ledger)) if row.ledger else None,
         row.node,
         row.turn,
         row.waits_for,
-        lease and restored_run(lease),
-        retry and restored_run(retry),
-        queued and [restored_run(run) for run in queued],
-        cost and Cost(*cost),
-        fold and Fold(*fold),
-        *plain,
-    )  # fmt: skip
-    if not plain or type(series.due) is not type(series.fire_at):
-        raise ValueError("its next time is incomplete")
-    series.stored = stored_as(row)
+        *(stored := codec.loads(row.state)),
+    )
+    if len(stored) < _SHORTEST or type(series.due) is not type(series.fire_at):
+        raise ValueError("its state is incomplete")
+    if series.lease or series.retry or series.queued or series.last_cost or series.fold:
+        lease, retry, queued, cost, fold, *_ = stored
+        series.lease, series.retry = lease and restored_run(lease), retry and restored_run(retry)
+        series.queued = queued and [restored_run(run) for run in queued]
+        series.last_cost, series.fold = cost and Cost(*cost), fold and Fold(*fold)
+    series.stored = row
     return series
 
 
@@ -239,35 +246,32 @@ def schedule_row(series: SeriesState) -> Row:
     )
 
 
-def state_row(series: SeriesState) -> Row:
-    """The series' row in `states`. It also notes, in `series.stored`, that the store will have it so."""
-    lease, retry, queued, cost, fold = (
-        series.lease,
-        series.retry,
-        series.queued,
-        series.last_cost,
-        series.fold,
+def place_of(series: SeriesState) -> Place:
+    wake_at = series.wake_at()
+    return _new(
+        Place,
+        (series.status, "" if wake_at is None else series.waits_for, series.rank(), wake_at, series.turn),
     )
-    state = (
+
+
+def state_row(series: SeriesState, place: Place | None = None) -> Row:
+    _, waits_for, rank, wake_at, _ = place or place_of(series)
+    expires_at = None if series.spec.max_lateness is None else series.expires_at()
+    n, node, turn, ledger, state = progress_row(series)
+    return n, waits_for, series.owner, rank, wake_at, expires_at, node, turn, ledger, state
+
+
+def progress_row(series: SeriesState) -> Row:
+    lease, retry, queued = series.lease, series.retry, series.queued
+    state: tuple[Any, ...] = (
         lease and stored_run(lease),
         retry and stored_run(retry),
         [stored_run(run) for run in queued] if queued else None,
-        cost and tuple(cost),
-        fold and tuple(fold),
-        *_plain_state(series),
+        series.last_cost and tuple(series.last_cost),
+        series.fold and tuple(series.fold),
     )
-    wake_at, rank = series.wake_at(), series.rank()
-    waits_for = "" if wake_at is None else series.waits_for
-    series.stored = _new(Stored, (series.status, waits_for, rank, wake_at, series.turn))
-    return (
-        series.n,
-        waits_for,
-        series.owner,
-        rank,
-        wake_at,
-        None if series.spec.max_lateness is None else series.expires_at(),
-        series.node,
-        series.turn,
-        "" if series.ledger is None else codec.dumps(stored_ledger(series.ledger)),
-        codec.dumps(state),
-    )
+    state += _usual_state(series)
+    if (rare := _rare_state(series)) != _RARE_DEFAULTS:
+        state += rare
+    ledger = "" if series.ledger is None else codec.dumps(stored_ledger(series.ledger))
+    return series.n, series.node, series.turn, ledger, codec.dumps(state)

@@ -33,6 +33,7 @@ from ..time.triggers import Cron, Heartbeat, Once, Trigger
 from ..time.units import DAY, SECOND, to_datetime, to_micros, to_timedelta, zone
 
 _TICK = timedelta(microseconds=1)
+_RANKS = {Priority.HIGH: (0, 1), Priority.NORMAL: (2, 2), Priority.LOW: (4, 3)}
 
 
 class _Form(NamedTuple):
@@ -103,6 +104,8 @@ class Spec:
     hours: Hours | None = field(init=False)
     timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`
     once: bool = field(init=False)
+    hosts_rank: int = field(init=False)  # in a queue, if the host set its priority; see `series.RANKS`
+    agents_rank: int = field(init=False)  # and if an agent did
     at_boot: bool = field(init=False)  # it fires when a scheduler starts, and its news is always reported
     slowest: int | None = field(init=False)  # the period that silent runs may slow it to
     limits: dict[str, Limits] = field(init=False)  # by window
@@ -119,6 +122,7 @@ class Spec:
         self.hours = read_hours(self.active_hours, self.tz) if self.active_hours else None
         self.timetable = self._narrowed(self.trigger)
         self.once = self.trigger.once
+        self.hosts_rank, self.agents_rank = _RANKS[self.priority]
         beat = self.trigger if isinstance(self.trigger, HeartbeatTimetable) else None
         self.at_boot, self.slowest = beat is not None, beat.slowest if beat else None
         budgets = {window: getattr(self, name) for window, name in WINDOW_BUDGETS.items()}

@@ -8,7 +8,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple, Protocol
 
-from attrs import frozen
+from attrs import define, frozen
 
 from . import cron
 from .hours import Hours
@@ -19,7 +19,8 @@ ON_TIME = 5 * SECOND
 MAX_COUNT = 1000  # missed occurrences are counted up to this
 
 
-class Span(NamedTuple):
+@define(weakref_slot=False)
+class Span:
     """A stretch of occurrences: the last of them, how many there are, and the one after."""
 
     last: int
@@ -160,6 +161,8 @@ class IntervalTimetable:
         return self.resume(now, now, anchor)
 
     def after(self, due: int, anchor: int | None) -> int:
+        if anchor is None or not (due - anchor) % self.period:
+            return due + self.period
         return self.resume(due + self.period // 2, due, anchor)
 
     def resume(self, now: int, known: int, anchor: int | None) -> int:
@@ -185,6 +188,9 @@ class IntervalTimetable:
 @frozen
 class LocalDaysTimetable(IntervalTimetable):
     """Steps of whole days on the clocks of `tz`. Across a clock change it acts as a cron with a fixed time does."""
+
+    def after(self, due: int, anchor: int | None) -> int:
+        return self.resume(due + self.period // 2, due, anchor)
 
     def resume(self, now: int, known: int, anchor: int | None) -> int:
         origin = cron.wall_time(self.tz, known if anchor is None else anchor)

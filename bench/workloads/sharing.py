@@ -1,0 +1,66 @@
+"""How series that have to wait share the scheduler. Only wakeful has owners and budgets."""
+
+import time
+from datetime import UTC, datetime
+
+import anyio
+
+from wakeful import Budget, Event, Every, Once, Schedule, Wake, open_scheduler
+
+from ..contenders import PROMPT, Contender
+from ..worker import finish
+
+OWNERS = 50
+FIRES = 200
+
+
+async def second_owner(contender: Contender, count: int) -> None:
+    async def agent(wake: Wake) -> None:
+        await anyio.sleep(0.01)
+
+    def note(event: Event) -> None:
+        if event.kind == "added":
+            marks.append((len(starts), time.perf_counter()))
+        elif event.kind == "started" and event.run.name:
+            finish(
+                {
+                    "runs_ahead": len(starts) - marks[0][0],
+                    "waited": 1000 * (time.perf_counter() - marks[0][1]),
+                }
+            )
+        elif event.kind == "started":
+            starts.append(event.series_id)
+
+    starts: list[str] = []
+    marks: list[tuple[int, float]] = []
+    async with open_scheduler(contender.where) as manager:
+        await manager.add_many([Schedule(Once(datetime.now(UTC)), PROMPT, owner="first")] * count)
+    async with open_scheduler(contender.where, agent) as scheduler:
+        scheduler.observe(note)
+        while len(starts) < count // 100:
+            await anyio.sleep(0.001)
+        await scheduler.add(Schedule(Once(datetime.now(UTC)), PROMPT, owner="second", name="reminder"))
+        await anyio.sleep_forever()
+
+
+async def beside_waiters(contender: Contender, waiters: int) -> None:
+    async def agent(wake: Wake) -> None:
+        await anyio.sleep(3600 if wake.owner else 0)
+
+    async with open_scheduler(contender.where, daily_budget=Budget()) as manager:
+        now = Once(datetime.now(UTC))
+        for owner in map(str, range(OWNERS)):
+            await manager.budgets.set(f"owner:{owner}", daily=Budget(usd=1))
+            behind = Schedule(now, PROMPT, owner=owner, run_budget=Budget(usd=1))
+            await manager.add_many([behind] * (1 + waiters // 2 // OWNERS))
+        await manager.add_many([Schedule(now, PROMPT, mode="task")] * (1 + waiters // 2))
+        lone = await manager.add(Schedule(Every("30d"), PROMPT))
+    async with open_scheduler(contender.where, agent, max_waiting_entries=1) as scheduler:
+        while (await scheduler.status()).due:
+            await anyio.sleep(0.1)
+        events, began = scheduler.events(), time.process_time()
+        for _ in range(FIRES):
+            await scheduler.run_now(lone)
+            while (await anext(events)).kind != "ended":
+                pass
+        finish({"cost": 1e6 * (time.process_time() - began) / FIRES})
