@@ -45,4 +45,4 @@ GUARANTEES = """\
 | pydocket | Redis with an append-only file synced each second, polling every 10 ms, no results kept | The message, its acknowledgement and the next time | Run again after the redelivery timeout |
 
 With `synchronous=NORMAL`, or a sync each second, the last commits can be lost with the power. PostgreSQL has its
-default durability for all."""
+default durability for all."""  # noqa: E501

@@ -16,6 +16,11 @@ def dumps_rows(value: Any) -> str:
     return orjson.dumps(value, default=tuple).decode()
 
 
+def dumps_members(value: dict[str, Any]) -> str:
+    """`dumps`, for an object whose members may be nested as deeply as `dumps` allows on their own."""
+    return dumps({key: orjson.Fragment(orjson.dumps(member)) for key, member in value.items()})
+
+
 def canonical(value: Any) -> str:
     """JSON in which equal values have equal text."""
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()

@@ -96,10 +96,14 @@ def _monitor(value: Sequence[str] | str | None) -> tuple[str, ...] | str | None:
     return tuple(text("monitor", argument, MAX_METADATA) for argument in value)
 
 
+class StoredMetadata(dict[str, Any]):
+    """Metadata that comes from a store. Its depth was accepted when it was stored, so an edit may keep it."""
+
+
 def _metadata(value: Mapping[str, Any] | None) -> dict[str, Any]:
     if value is None or value == {}:
         return {}
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, StoredMetadata):
         _check_nesting(value)
     try:
         stored = codec.dumps({**value})
@@ -112,7 +116,7 @@ def _metadata(value: Mapping[str, Any] | None) -> dict[str, Any]:
         raise InvalidInput(
             "metadata", "it has values that JSON would change, such as NaN or dates. Use text."
         )
-    return copy
+    return StoredMetadata(copy) if isinstance(value, StoredMetadata) else copy
 
 
 def _check_nesting(value: Mapping[str, Any]) -> None:

@@ -33,9 +33,13 @@ def entry_row(
     if series is not None:
         metadata = codec.loads(series.metadata) if series.metadata else None
         body.update(series_id=series.id, name=series.name or None, metadata=metadata)
-    text = codec.dumps({key: value for key, value in body.items() if value is not None})
+    text = _encoded({key: value for key, value in body.items() if value is not None})
     n, owner = (series.n, series.owner) if series else (0, "")
     return EntryRow(entry_id, notice.kind.value, notice.session, n, notice.ordinal, now, now, text, owner)
+
+
+def _encoded(body: dict[str, Any]) -> str:
+    return codec.dumps_members(body) if "metadata" in body else codec.dumps(body)
 
 
 def _body(row: EntryRow) -> dict[str, Any]:
@@ -55,7 +59,7 @@ def claimed(row: EntryRow, by: str | None, until: int) -> EntryRow:
     """The entry with its claim taken, or with `by` None, given up."""
     body = _body(row)
     body.update(claimed_by=by, attempts=body.get("attempts", 0) + (by is not None))
-    return row._replace(ready_at=until, body=codec.dumps(body))
+    return row._replace(ready_at=until, body=_encoded(body))
 
 
 def entry_of(row: EntryRow) -> Entry:

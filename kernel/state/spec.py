@@ -16,7 +16,7 @@ from .. import codec
 from ..errors import InvalidInput
 from ..model.budget import Ceiling, Limits, budget_of, ceilings_of, limits_of
 from ..model.options import OPTIONS, SCHEDULE_OPTIONS, WINDOW_BUDGETS
-from ..model.schedule import Mode, Priority, Schedule, Shape, Target
+from ..model.schedule import Mode, Priority, Schedule, Shape, StoredMetadata, Target
 from ..time import cron
 from ..time.hours import Hours, read_hours
 from ..time.occurrences import Narrowed
@@ -242,6 +242,6 @@ def schedule_of(definition: Definition) -> Schedule:
         session=definition.session or None,
         **_options(spec),
     )
-    if definition.metadata:  # it was checked when it was stored, under the limits of that time
-        object.__setattr__(schedule, "metadata", {**codec.loads(definition.metadata)})
+    if definition.metadata:  # checked when it was stored
+        object.__setattr__(schedule, "metadata", StoredMetadata(**codec.loads(definition.metadata)))
     return schedule
