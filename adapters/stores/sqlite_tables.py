@@ -15,7 +15,8 @@ from .sql import R, SqlTransaction, typed
 
 APPLICATION_ID = 0x77616B65  # "wake"
 BUSY_TIMEOUT = 5.0
-OLDEST_SQLITE = (3, 24, 0)  # the first with `ON CONFLICT ... DO UPDATE`
+# The oldest that is known to pass the contract. 3.24 has upserts, but refuses ours on a table with two unique keys.
+OLDEST_SQLITE = (3, 26, 0)
 
 TYPES = {
     "new_key": "INTEGER PRIMARY KEY AUTOINCREMENT",

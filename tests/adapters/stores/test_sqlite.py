@@ -132,8 +132,8 @@ def test_several_processes_create_one_store_at_once(store):
 
 
 def test_a_sqlite_that_is_too_old_is_named(store, monkeypatch):
-    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 23, 1))
-    with pytest.raises(StoreError, match=r"uses SQLite 3\.23\.1, and wakeful needs 3\.24\.0"), opened(store):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 24, 0))
+    with pytest.raises(StoreError, match=r"uses SQLite 3\.24\.0, and wakeful needs 3\.26\.0"), opened(store):
         pass
 
 
