@@ -13,7 +13,16 @@ from operator import attrgetter
 
 from ...kernel.ports import Changes, Outlook
 from ...kernel.state.accounts import OWNER
-from ...kernel.state.rows import AccountRow, LineRow, NoteRow, ScheduleRow, SeriesRow, StateRow, WaitRow
+from ...kernel.state.rows import (
+    AccountRow,
+    LineRow,
+    NoteRow,
+    ProgressRow,
+    ScheduleRow,
+    SeriesRow,
+    StateRow,
+    WaitRow,
+)
 
 _MOST_LINES = 1024  # that are compared in one call, when very many owners are due at once
 
@@ -51,6 +60,10 @@ class Memory:
             self._schedules[schedule.n] = schedule
         for row in changes.states:
             self._put(_new(StateRow, row))
+        for row in changes.progress:  # of these columns, a tick reads only the turn from a row
+            progress = _new(ProgressRow, row)
+            if (state := self._states[progress.n]).turn != progress.turn:
+                self._put(state._replace(turn=progress.turn))
         for row in changes.accounts:
             account = _new(AccountRow, row)
             self._accounts[account.scope] = account
