@@ -50,5 +50,8 @@ async def open_nursery() -> AsyncIterator[Spawn]:
     else:
         import trio
 
-        async with trio.open_nursery() as nursery:
-            yield lambda run, name: nursery.start_soon(run, name=name)
+        from .interrupts import ctrl_c_goes_to_main_task
+
+        with ctrl_c_goes_to_main_task():
+            async with trio.open_nursery() as nursery:
+                yield lambda run, name: nursery.start_soon(run, name=name)
