@@ -20,7 +20,7 @@ from ...kernel.model.wake import MAX_REPLY, RetryLater, Wake
 from ..hosting.extras import missing_extra
 from ..process.children import argument_list, open_child
 from ..process.fence import StrPath, is_database, writable_paths
-from .outages import DEFAULT_WAIT
+from .outages import DEFAULT_WAIT, REFUSALS
 from .session_files import SessionFiles
 
 try:
@@ -40,6 +40,7 @@ FULL = 0.95  # of the context window: the agent does not compact, and the next t
 
 _SIGN_IN = -32000
 _BUSY = (-32003, -32004, 429, 503, 529)  # ACP's quota and overload, and HTTP statuses that agents pass on
+_REFUSED = (_SIGN_IN, -32600, -32601, -32602, *REFUSALS)  # also a bad request, method or parameter
 _MCP = ("-P", "-c", "from wakeful.adapters.cli import main; main()", "mcp")
 
 
@@ -94,6 +95,8 @@ class AcpAgent:
                         outcome: str | Exception | None = await run.converse()
                     except Exception as error:
                         outcome = error
+                        if isinstance(error, AgentFailed) and run.client is None:  # no prompt was sent
+                            error.spent_nothing = True
                 outer.shield = run.ended = True
                 tasks.cancel_scope.cancel()
         if isinstance(outcome, Exception):
@@ -274,25 +277,27 @@ class _Run:
         elif isinstance(update, schema.ToolCallStart):
             self.started, self.reply = True, ""  # what it said on the way is not its reply
             if not self.step_booked:  # so that steps bound an agent that reports no cost
-                await self._spend(0, 0)
+                await self._spend(None, 0)
             self.step_booked = False
         elif isinstance(update, schema.UsageUpdate):
             session, cost, counted = self.session, update.cost, update.cumulative_usage
             session.full = 0 < update.size * FULL <= update.used
-            usd = session.usd.increase(cost.amount) if cost and cost.currency.upper() == "USD" else 0
+            total = cost.amount if cost and cost.currency.upper() == "USD" else 0
+            usd = session.usd.increase(total)
             tokens = session.tokens.increase(counted.total_tokens) if counted else 0
             if usd or tokens:
                 self.started = self.step_booked = True
-                await self._spend(usd, tokens)
+                await self._spend(usd if 0 < total < math.inf else None, tokens)
 
-    async def _spend(self, usd: float, tokens: float) -> None:
+    async def _spend(self, usd: float | None, tokens: float) -> None:
+        """Dollars come from a running total, so they cover all the tokens so far."""
         with anyio.CancelScope(shield=True), suppress(OverBudget):  # booked, and the interrupt is under way
-            await self.wake.spend(usd=usd or None, tokens=int(tokens) or None)
+            await self.wake.spend(usd=usd, tokens=int(tokens) or None, covers_earlier=True)
 
     async def _end_of_turn(self, *, whole: bool) -> None:
         usd, tokens = (self.session.usd.unbooked(), self.session.tokens.unbooked()) if whole else (0, 0)
         if usd or tokens:
-            await self._spend(usd, tokens)
+            await self._spend(usd if self.session.usd.seen else None, tokens)
         try:
             await self._save()
         except OSError:  # the reply was paid for, and is still returned
@@ -304,7 +309,10 @@ class _Run:
 
     def _failure(self, error: RequestError) -> Exception:
         said = f"{self.name} answered: {error}" + (f" ({error.data})" if error.data else "")
-        if error.code in _BUSY and not (self.started or self.reply):
+        idle = not (self.started or self.reply)
+        if error.code in _BUSY and idle:
             return RetryLater(DEFAULT_WAIT, said)
         hint = ". Run it once by hand and sign in, or put its key in the environment."
-        return AgentFailed(said + (hint if error.code == _SIGN_IN else ""))
+        return AgentFailed(
+            said + (hint if error.code == _SIGN_IN else ""), spent_nothing=idle and error.code in _REFUSED
+        )

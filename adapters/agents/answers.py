@@ -67,8 +67,9 @@ def count_of(value: object, name: str) -> int | None:
         raise AgentFailed(f"it reported tokens that cannot be booked: {error}") from None
 
 
-async def book(wake: Wake, cost: int | None, tokens: int | None) -> None:
-    await wake.spend(usd=None if cost is None else Decimal(cost) / NANOS, tokens=tokens)
+async def book(wake: Wake, cost: int | None, tokens: int | None, covers_earlier: bool = False) -> None:
+    usd = None if cost is None else Decimal(cost) / NANOS
+    await wake.spend(usd=usd, tokens=tokens, covers_earlier=covers_earlier)
 
 
 def _number(value: object) -> object:

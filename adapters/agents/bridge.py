@@ -37,7 +37,8 @@ async def on_host(call: Callable[[], Awaitable[T]], *, finishing: bool = False) 
 
     With `finishing`, an interrupt that comes during the call leaves the work a moment to return.
     """
-    if (crossing := _crossing.get()) is None:
+    crossing = _crossing.get()
+    if crossing is None or crossing.outlived():
         return await call()
     answer: Future[T] = Future()
     answer.set_running_or_notify_cancel()  # so that a spend is booked even if its sender is cancelled
@@ -64,14 +65,14 @@ class Bridge:
         context = copy_context()
         token: Any = anyio.lowlevel.current_token().native_token
         if isinstance(token, asyncio.AbstractEventLoop):
-            crossing = _Crossing(token, token.call_soon_threadsafe)
+            crossing = _Crossing(token, token.call_soon_threadsafe, on_hosts_loop=True)
         else:
             import sniffio
 
             if self._side is None:
                 self._side = _SideLoop()
                 weakref.finalize(self, self._side.stop)
-            crossing = _Crossing(self._side.loop, token.run_sync_soon)
+            crossing = _Crossing(self._side.loop, token.run_sync_soon, on_hosts_loop=False)
             context.run(sniffio.current_async_library_cvar.set, "asyncio")
         context.run(_crossing.set, crossing)
         crossing.loop.call_soon_threadsafe(crossing.start, work, context=context)
@@ -97,7 +98,9 @@ _Job = tuple[Callable[[], Awaitable[Any]], bool, Future[Any]]
 class _Crossing:
     """One call. `start` and `_cancel` run on asyncio's side, and the rest on the host's."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, post: Callable[..., object]) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, post: Callable[..., object], *, on_hosts_loop: bool
+    ) -> None:
         self.loop = loop
         self.post = post
         self.interrupted = False
@@ -105,6 +108,11 @@ class _Crossing:
         self._bell = Bell()
         self._outcome: Future[Any] = Future()
         self._ended = False
+        self._on_hosts_loop = on_hosts_loop
+
+    def outlived(self) -> bool:
+        """Whether the caller is a task that the work left behind on the host's loop, and so is now the host's."""
+        return self._ended and self._on_hosts_loop and asyncio.get_running_loop() is self.loop
 
     def start(self, work: Callable[[], Awaitable[Any]]) -> None:
         async def guarded() -> None:

@@ -15,12 +15,12 @@ from ...actors.api.scheduler import Scheduler
 from ...actors.host import log
 from ...kernel.checks import whole
 from ...kernel.codec import dumps, storable
-from ...kernel.errors import InvalidInput, OverBudget, RunEnded, shown, suggestion
+from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, RunEnded, shown, suggestion
 from ...kernel.model.schedule import Target
 from ...kernel.model.wake import MAX_REPLY, Wake
 from ..tool import ScheduleTool
 from .bridge import Bridge, interrupted, on_host
-from .outages import retry_for
+from .outages import retry_for, was_refused
 from .pricing import Prices, Pricing, Usage
 from .session_files import SessionFiles
 
@@ -147,6 +147,8 @@ class FrameworkAgent(ABC, Generic[M]):
         except Exception as error:
             if not exchange.started and (retry := retry_for(error)):
                 raise retry from error
+            if not exchange.started and was_refused(error):
+                raise AgentFailed(f"{type(error).__name__}: {error}", spent_nothing=True) from error
             raise
 
     async def chat(self, scheduler: Scheduler, session: str, text: str, **tool: Any) -> str | None:

@@ -8,6 +8,7 @@ from ...kernel.model.wake import Result, RetryLater, Wake
 from ..display.views import view
 from ..http.signing import DEFAULT_RETRY, MAX_RESPONSE, Endpoint, Response
 from .answers import book, cost_of, count_of, json_value, result_of, text_of
+from .outages import REFUSALS
 
 _SENT = (
     *("key", "series_id", "name", "due_at", "tz", "attempt", "prompt", "text"),
@@ -39,7 +40,9 @@ class HttpAgent:
         if cost is not None or tokens is not None:
             await book(wake, cost, tokens)  # the last await, so a reply that reaches a ceiling is kept
         if not response.ok:
-            raise AgentFailed(endpoint.refusal(response))
+            raise AgentFailed(
+                endpoint.refusal(response), spent_nothing=response.status in REFUSALS and not (cost or tokens)
+            )
         if response.cut:
             raise AgentFailed(f"{endpoint.name} answered with over {MAX_RESPONSE >> 20} MiB. Send less.")
         reply = text_of(fields.get("reply"))

@@ -14,7 +14,8 @@ RUNNING_TOTAL = "total_cost_usd"
 Kind = Literal["auto", "text", "jsonl"]
 Event = dict[str, Any]
 
-_CLAUDE_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_CACHED = "cache_read_input_tokens"
+_CLAUDE_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens", _CACHED)
 _REMEMBERED = 1000  # message ids and sessions
 
 
@@ -30,6 +31,7 @@ class Format:
 class Charge(NamedTuple):
     cost: int | None
     tokens: int | None
+    covers_earlier: bool  # the cost is also that of the tokens that came before without one
 
 
 class Reading:
@@ -55,6 +57,7 @@ class Reading:
         self._totals: dict[tuple[str, str], int] = {}
         self._messages: dict[str, None] = {}
         self._streamed_tokens = 0
+        self._unpriced = False  # tokens have been booked since the last cost
 
     def text(self) -> str:
         text = self._head.decode("utf-8-sig", errors="replace").strip()
@@ -119,7 +122,8 @@ class Reading:
         self.events += 1
         self.streaming = self.streaming or _begins_stream(event)
         final = event.get("type") == "result" or "wakeful" in event
-        cost = self._step(event, "cost", cost_of(field_at(event, format.cost_field), format.cost_field))
+        stated = cost_of(field_at(event, format.cost_field), format.cost_field)
+        cost = self._step(event, "cost", stated)
         if format.tokens_field is None:
             tokens = self._claude_tokens(event)
         else:
@@ -134,9 +138,12 @@ class Reading:
             self.verdict = event if "wakeful" in event else self.verdict
         elif cost or tokens:
             self.complete = False
+        if stated is not None and (tokens or self._unpriced):
+            cost = cost or 0  # a total that stands still says that the tokens cost no more
         if cost is not None or tokens is not None:
             self.paid = self.paid or bool(cost or tokens)
-            yield Charge(cost, tokens)
+            self._unpriced = cost is None and (self._unpriced or bool(tokens))
+            yield Charge(cost, tokens, format.cumulative or not tokens)
 
     def _step(self, event: Event, what: str, amount: int | None) -> int | None:
         """What is new in an amount. A total that falls has started again, as in a script's second call."""
@@ -148,7 +155,11 @@ class Reading:
         return amount if before is None or amount < before else amount - before or None
 
     def _claude_tokens(self, event: Event) -> int | None:
-        """Each message counts when first seen, and the result adds whatever they left out."""
+        """Each message counts when first seen, and the result adds whatever they left out.
+
+        Until then, tokens read from the cache count a tenth, as they cost. In full they would make the estimate of a
+        run's dollars many times too high, and stop it far below its ceiling.
+        """
         if event.get("type") == "result" or RUNNING_TOTAL in event:
             total, streamed, self._streamed_tokens = _usage(event), self._streamed_tokens, 0
             return None if total is None else max(total - streamed, 0)
@@ -159,6 +170,7 @@ class Reading:
         if name in self._messages or (tokens := _usage(message)) is None:
             return None
         _remember(self._messages, name, None)
+        tokens -= (count_of(message["usage"].get(_CACHED), _CACHED) or 0) * 9 // 10
         self._streamed_tokens += tokens
         return tokens
 

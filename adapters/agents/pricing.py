@@ -63,11 +63,12 @@ class Pricing:
         if cost is None and usage.model not in self._unpriced:
             self._unpriced.add(usage.model)
             log.warning(
-                "A call to model %r has no known cost, so dollar ceilings cannot stop it. %s",
+                "A call to model %r has no known cost, so %s",
                 usage.model,
+                "its tokens are priced at a fallback rate. "
                 "Give the agent prices=Price(input, output), in dollars for a million tokens."
                 if usage.tokens
-                else "Have the provider report its usage.",
+                else "dollar ceilings cannot stop it. Have the provider report its usage.",
             )
         return cost
 

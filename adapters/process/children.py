@@ -132,7 +132,10 @@ async def open_child(
     shielded, so a block can read a child's last words.
     """
     if os.name != "posix":
-        raise AgentFailed("commands need Linux, macOS or another POSIX system. Use a Python agent instead.")
+        raise AgentFailed(
+            "commands need Linux, macOS or another POSIX system. Use a Python agent instead.",
+            spent_nothing=True,
+        )
     await anyio.lowlevel.checkpoint()
     stores = _stores(store)
     environment = _environment(wake, stores, told=store is not None) | dict(env or {})
@@ -234,4 +237,4 @@ def _not_started(program: str, error: OSError) -> AgentFailed:
         why = "it is not executable. A script needs chmod +x and a #! line."
     else:
         why = f"{error.strerror}."
-    return AgentFailed(f"{program!r} could not be started: {why}")
+    return AgentFailed(f"{program!r} could not be started: {why}", spent_nothing=True)

@@ -56,14 +56,14 @@ def fenced_environment(env: Mapping[str, str], scratch: str) -> dict[str, str]:
 async def fence(scratch: str, writable: Iterable[StrPath], stores: Sequence[str]) -> list[str]:
     """What to put before a command. It has been tried, so a later failure is the command's own."""
     if (bwrap := shutil.which("bwrap")) is None:
-        raise AgentFailed(
-            "refused: a scout needs bubblewrap, and bwrap is not on PATH. "
+        raise _refused(
+            "a scout needs bubblewrap, and bwrap is not on PATH. "
             "Install it (Linux only: apt install bubblewrap), or use shape 'ship'."
         )
     try:
         paths = writable_paths(writable, stores)
     except InvalidInput as error:
-        raise AgentFailed(f"refused: {error}") from None
+        raise _refused(str(error)) from None
     # No --die-with-parent: it follows the thread that spawned, which trio retires. The reaper does that job.
     arguments = [bwrap, "--unshare-all", "--share-net", "--cap-drop", "ALL", "--ro-bind", "/", "/"]
     arguments += ["--dev", "/dev", "--tmpfs", "/dev/shm", "--tmpfs", "/run"]
@@ -80,11 +80,15 @@ async def fence(scratch: str, writable: Iterable[StrPath], stores: Sequence[str]
         [*arguments, "/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, env={}, check=False
     )
     if trial.returncode:
-        raise AgentFailed(
-            f"refused: the fence cannot be built here ({trial.stderr.decode(errors='replace').strip()}). "
+        raise _refused(
+            f"the fence cannot be built here ({trial.stderr.decode(errors='replace').strip()}). "
             "Allow user namespaces for bwrap, or use shape 'ship'."
         )
     return arguments
+
+
+def _refused(why: str) -> AgentFailed:
+    return AgentFailed(f"refused: {why}", spent_nothing=True)
 
 
 def _database_keys(stores: Sequence[str]) -> Iterator[str]:

@@ -84,6 +84,13 @@ class Peer:
                 self.id, schema.ToolCallStart(tool_call_id="call", title="work", kind="edit")
             )
             await self.say(" ".join([await self.ask(kind) for kind in ("read", "execute", None)]))
+        elif verb == "count":  # tokens first, and their cost at the end
+            for tokens, cost in ((1000, None), (3000, schema.Cost(amount=0.25, currency="USD"))):
+                counted = {"totalTokens": tokens, "inputTokens": tokens, "outputTokens": 0}
+                update = schema.UsageUpdate(
+                    session_update="usage_update", used=1, size=100, cost=cost, cumulative_usage=counted
+                )
+                await self.client.session_update(self.id, update)
         elif verb == "schedule":
             await self.say(await self.call_mcp(json.loads(rest)))
         else:

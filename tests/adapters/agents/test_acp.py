@@ -113,13 +113,15 @@ async def test_an_agent_that_ignores_cancel_is_ended(serve, events):
 
 @one_loop
 @pytest.mark.parametrize(
-    ("trait", "prompt", "reason"),
-    [("plain", "die", "exited with status 3: out of memory"), ("signed-out", "hello", "sign in")],
+    ("trait", "prompt", "reason", "usd"),
+    [("plain", "die", "exited with status 3: out of memory", 1), ("signed-out", "hello", "sign in", 0)],
 )
-async def test_a_failure_says_why(serve, trait, prompt, reason, anyio_backend):
+async def test_a_failure_says_why_and_is_free_before_the_prompt(
+    serve, trait, prompt, reason, usd, anyio_backend
+):
     async with serve(trait) as scheduler:
-        run = await wake(scheduler, prompt)
-    assert run.outcome == "failed" and reason in run.reason
+        run = await wake(scheduler, prompt, run_budget=Budget(usd=1))
+    assert (run.outcome, run.usd) == ("failed", usd) and reason in run.reason
 
 
 @one_loop
@@ -151,3 +153,10 @@ async def test_the_agent_schedules_through_wakeful_mcp_as_its_run(serve, tmp_pat
 def test_a_wrong_setting_is_refused_at_once(tmp_path, options, message):
     with pytest.raises(InvalidInput, match=message):
         AcpAgent(["agent"], state=tmp_path, **options)
+
+
+@one_loop
+async def test_dollars_that_come_after_tokens_are_not_charged_twice(serve, anyio_backend):
+    async with serve() as scheduler:
+        run = await wake(scheduler, "count")
+    assert (run.usd, run.tokens, run.estimated) == (0.25, 3000, False)

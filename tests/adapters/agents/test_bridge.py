@@ -70,3 +70,19 @@ async def test_whatever_the_work_raises_reaches_the_caller_and_spares_the_loop(b
     with pytest.raises(seen):
         await bridge.run(work)
     assert await bridge.run(library) == "asyncio"
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_task_that_the_work_left_behind_can_still_reach_the_host(bridge, anyio_backend):
+    later = asyncio.Event()
+
+    async def worker():
+        await later.wait()
+        return await on_host(library)
+
+    async def work():
+        return asyncio.create_task(worker())
+
+    task = await bridge.run(work)
+    later.set()
+    assert await task == "asyncio"

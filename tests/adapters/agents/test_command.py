@@ -88,7 +88,40 @@ async def test_cost_is_booked_when_the_command_fails(event, then, reason):
 
 async def test_a_stream_that_ends_without_its_result_is_a_failure():
     run = await run_once(printing(INIT, message("a", 30)))
-    assert (run.outcome, run.tokens, run.usd) == ("failed", 30, None)
+    assert (run.outcome, run.tokens, run.usd, run.estimated) == ("failed", 30, 0.00015, True)
+
+
+async def test_cached_tokens_do_not_stop_a_stream_far_below_its_dollar_ceiling():
+    usage = {"input_tokens": 100, "cache_read_input_tokens": 50_000}
+    calls = [{"type": "assistant", "message": {"id": n, "usage": usage}} for n in range(10)]
+    total = result(cost=0.15, usage={name: 10 * count for name, count in usage.items()})
+    run = await run_once(printing(INIT, *calls, total), run_budget=Budget(usd=0.5))
+    assert (run.outcome, run.usd, run.tokens, run.estimated) == ("ok", 0.15, 501_000, False)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cumulative", "usd", "estimated"),
+    [
+        ([{"n": 1000}, {"n": 3000, "usd": 0.1}], True, 0.1, False),
+        ([{"n": 1000, "usd": 0.1}, {"n": 3000, "usd": 0.1}], True, 0.1, False),
+        ([{"usd": 0.1}, {"n": 1000}, {"usd": 0.1}], True, 0.1, False),
+        ([{"n": 1000}, {"usd": 0.1}], False, 0.1, False),
+        ([{"n": 1000}, {"n": 3000, "usd": 0.1}], False, 0.105, True),
+    ],
+)
+async def test_dollars_that_come_later_replace_the_estimate_that_they_cover(
+    lines, cumulative, usd, estimated
+):
+    run = await run_once(
+        printing(*lines, output="jsonl", cost_field="usd", tokens_field="n", cumulative=cumulative)
+    )
+    assert (run.usd, run.estimated) == (usd, estimated)
+
+
+@pytest.mark.parametrize(("command", "usd"), [(["no-such-program"], 0), (["false"], 1)])
+async def test_only_a_command_that_never_started_is_spared_its_reservation(command, usd):
+    run = await run_once(CommandAgent(command), run_budget=Budget(usd=1))
+    assert (run.outcome, run.usd) == ("failed", usd)
 
 
 async def test_a_token_ceiling_stops_a_claude_stream_before_its_result():
@@ -125,7 +158,7 @@ async def test_fields_can_be_nested():
         *lines, output="jsonl", reply_field="out.text", cost_field="use.usd", tokens_field="use.n"
     )
     run = await run_once(agent)
-    assert (run.reply, run.usd, run.tokens) == ('{"stuck":2}', 0.5, 10)
+    assert (run.reply, run.usd, run.tokens) == ('{"stuck":2}', 0.500015, 10)
 
 
 @pytest.mark.parametrize("cost", ["-1", "NaN", '"NaN"', '"cheap"', "true", "1e999"])
@@ -215,7 +248,7 @@ def test_output_reads_the_same_in_pieces_of_any_size():
         charges = [
             charge for at in range(0, len(data), size) for charge in reading.feed(data[at : at + size])
         ]
-        assert [*charges, *reading.close()] == [(None, 30), (250_000_000, 70)]
+        assert [*charges, *reading.close()] == [(None, 30, True), (250_000_000, 70, True)]
         assert reading.reply == "Grün"
 
 

@@ -194,21 +194,28 @@ async def test_a_rate_limit_after_a_tool_ran_fails_the_run_and_is_not_repeated(
 
 
 @one_loop
-async def test_a_wrong_key_fails_the_run(make, script, clock, anyio_backend):
+async def test_a_wrong_key_fails_the_run_and_costs_nothing(make, script, clock, anyio_backend):
     script.errors = [provider_error(openai.AuthenticationError, 401)]
     async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
-        run = await wake(scheduler, "hello")
-    assert run.outcome == "failed" and "AuthenticationError" in run.reason
+        run = await wake(scheduler, "hello", run_budget=Budget(usd=1))
+        script.errors = [provider_error(openai.InternalServerError, 504)]
+        unsure = await wake(scheduler, "hello", run_budget=Budget(usd=1))
+    assert (run.outcome, run.usd, run.estimated) == (
+        "failed",
+        0,
+        False,
+    ) and "AuthenticationError" in run.reason
+    assert (unsure.outcome, unsure.usd, unsure.estimated) == ("failed", 1, True)
 
 
 @one_loop
-async def test_an_unknown_price_is_not_zero_and_the_host_can_give_one(
+async def test_an_unknown_price_is_estimated_and_the_host_can_give_one(
     make, script, clock, caplog, anyio_backend
 ):
     script.model = "home-made"
     async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
         run = await wake(scheduler, "work")
-    assert (run.usd, run.tokens) == (None, 2 * (INPUT + OUTPUT))
+    assert (run.usd, run.estimated, run.tokens) == (0.011, True, 2 * (INPUT + OUTPUT))
     assert caplog.text.count("'home-made' has no known cost") == 1
     async with open_scheduler(":memory:", make(prices={"home-made": Price(1, 20)}), clock=clock) as scheduler:
         assert (await wake(scheduler, "hello")).usd == pytest.approx(0.003)

@@ -180,3 +180,10 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "httpx2", None)
     with pytest.raises(WakefulError, match=r"\[http\]"):
         HttpAgent("http://localhost/", secret=SECRET)
+
+
+@pytest.mark.parametrize(("status", "usd"), [(401, 0), (404, 0), (500, 1)])
+async def test_only_a_refused_request_is_spared_its_reservation(status, usd):
+    with serving(answer(status, "no")) as server:
+        run = await run_once(HttpAgent(server.url, secret=SECRET), run_budget=Budget(usd=1))
+    assert (run.outcome, run.usd) == ("failed", usd)

@@ -121,5 +121,7 @@ async def test_without_a_working_bwrap_a_scout_is_refused(tmp_path, monkeypatch,
         (tmp_path / "bwrap").chmod(0o700)
     monkeypatch.setenv("PATH", str(tmp_path))
     run = await run_once(agent, shape="scout")
-    assert run.outcome == "failed" and run.reason.startswith("refused") and reason in run.reason
+    assert (
+        (run.outcome, run.usd) == ("failed", 0) and run.reason.startswith("refused") and reason in run.reason
+    )
     assert not (tmp_path / "ran").exists()
