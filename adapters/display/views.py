@@ -16,6 +16,18 @@ from ...kernel.rules import timing
 from ...kernel.time import cron, units
 from ...kernel.time.triggers import Cron, Heartbeat, Once
 
+# The kinds of cause in `Health.waiting`.
+WAITING_FOR = {
+    "session": "a session",
+    "reserved": "room in a budget",
+    "ceiling": "a ceiling to lift",
+    "hours": "active hours",
+    "inbox": "room in the inbox",
+    "account": "a damaged account",
+    "node": "another node",
+    "error": "another try after an error",
+}
+
 
 def view(value: Any) -> Any:
     """JSON values with the library's field names. A schedule is the fields that would create it."""

@@ -22,8 +22,10 @@ FILTERS = (
 )
 IF_EXISTS = Param("if_exists", "choice", "What to do if the name is taken.", "update", ("update", "refuse"))
 COUNT = Param("count", "count", "How many times to list.", 5, most=100)
+OWNER = Param("owner", "text", "The owner of the series. A name needs it if an agent made the series.")
 PREVIEW = (
     COUNT,
+    OWNER,
     Param("series", "text", "The series that the fields would edit."),
     Param("after", "time", "List the times after this one, which may be past."),
 )
@@ -51,6 +53,7 @@ DELAY = Param("delay", "duration", "How long until it can be claimed again.", 0)
 IDS = Param("ids", "list", "The entries' ids.", required=True)
 STREAM = (
     Param("series", "text", "Only this series' events."),
+    OWNER,
     Param("seconds", "count", "End the stream after this long.", 3600, most=86_400),
 )
 
@@ -70,16 +73,18 @@ OPERATIONS = (
     Operation(
         "POST", "/api/schedules", schedules.create_schedule, [IF_EXISTS], takes_schedule=True, status=201
     ),
-    Operation("GET", "/api/schedules/{series}", schedules.get_schedule),
-    Operation("PATCH", "/api/schedules/{series}", schedules.edit_schedule, takes_schedule=True),
-    Operation("PUT", "/api/schedules/{series}", schedules.replace_schedule, takes_schedule=True),
-    Operation("DELETE", "/api/schedules/{series}", schedules.destroy_schedule),
-    Operation("POST", "/api/schedules/{series}/pause", schedules.pause_schedule),
-    Operation("POST", "/api/schedules/{series}/resume", schedules.resume_schedule),
-    Operation("POST", "/api/schedules/{series}/cancel", schedules.cancel_schedule),
-    Operation("POST", "/api/schedules/{series}/run", schedules.run_schedule, body=[CONTEXT], status=202),
-    Operation("GET", "/api/schedules/{series}/runs", schedules.list_schedule_runs, PAGING),
-    Operation("GET", "/api/schedules/{series}/forecast", schedules.forecast_schedule, [COUNT]),
+    Operation("GET", "/api/schedules/{series}", schedules.get_schedule, [OWNER]),
+    Operation("PATCH", "/api/schedules/{series}", schedules.edit_schedule, [OWNER], takes_schedule=True),
+    Operation("PUT", "/api/schedules/{series}", schedules.replace_schedule, [OWNER], takes_schedule=True),
+    Operation("DELETE", "/api/schedules/{series}", schedules.destroy_schedule, [OWNER]),
+    Operation("POST", "/api/schedules/{series}/pause", schedules.pause_schedule, [OWNER]),
+    Operation("POST", "/api/schedules/{series}/resume", schedules.resume_schedule, [OWNER]),
+    Operation("POST", "/api/schedules/{series}/cancel", schedules.cancel_schedule, [OWNER]),
+    Operation(
+        "POST", "/api/schedules/{series}/run", schedules.run_schedule, [OWNER], body=[CONTEXT], status=202
+    ),
+    Operation("GET", "/api/schedules/{series}/runs", schedules.list_schedule_runs, (OWNER, *PAGING)),
+    Operation("GET", "/api/schedules/{series}/forecast", schedules.forecast_schedule, [OWNER, COUNT]),
     Operation("POST", "/api/preview", schedules.preview_schedule, PREVIEW, takes_schedule=True),
     Operation("POST", "/api/apply", schedules.apply_routines, body=ROUTINES),
     Operation("POST", "/api/missions/{mission}/pause", schedules.pause_mission),
@@ -88,8 +93,8 @@ OPERATIONS = (
     Operation("GET", "/api/runs", schedules.list_runs, PAGING),
     Operation("GET", "/api/runs/running", schedules.list_running),
     Operation("GET", "/api/budgets", budgets.list_budgets, PAGING),
-    Operation("GET", "/api/budgets/{scope}", budgets.get_budget),
-    Operation("PATCH", "/api/budgets/{scope}", budgets.set_budget, body=CEILINGS),
+    Operation("GET", "/api/budgets/{scope}", budgets.get_budget, [OWNER]),
+    Operation("PATCH", "/api/budgets/{scope}", budgets.set_budget, [OWNER], body=CEILINGS),
     Operation("GET", "/api/inbox", inbox.list_inbox, (*ENTRIES, *PAGING)),
     Operation("POST", "/api/inbox/claim", inbox.claim_entries, body=CLAIM_ANY),
     Operation("POST", "/api/inbox/ack", inbox.acknowledge_entries, body=[IDS]),

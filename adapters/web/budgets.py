@@ -15,7 +15,7 @@ async def list_budgets(call: Call) -> Page[Balance]:
 
 async def get_budget(call: Call) -> Balance:
     """One scope's ceilings and spend."""
-    return await call.scheduler.budgets.get(call["scope"])
+    return await call.scheduler.budgets.get(call["scope"], owner=call["owner"])
 
 
 async def set_budget(call: Call) -> Balance:
@@ -24,5 +24,5 @@ async def set_budget(call: Call) -> Balance:
     if not ceilings:
         raise InvalidInput("daily", 'give it, or total, or both. "unlimited" lifts a ceiling.')
     return await call.scheduler.budgets.set(
-        call["scope"], daily=ceilings.get("daily"), total=ceilings.get("total")
+        call["scope"], daily=ceilings.get("daily"), total=ceilings.get("total"), owner=call["owner"]
     )

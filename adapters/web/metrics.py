@@ -6,6 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...kernel.model.snapshots import Balance, Event, Health, Outcome
+from ..display.views import WAITING_FOR
 
 _LATENESS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600)
 _DURATION = (0.1, 1, 5, 15, 60, 300, 900, 1800, 3600)
@@ -67,6 +68,12 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
     for name, text, label, counts in (
         ("series", "Series in the store.", "status", health.series),
         ("inbox_entries", "Unacknowledged entries, counted up to 10,000.", "kind", health.inbox),
+        (
+            "waiting",
+            "Series that wait for something other than a slot.",
+            "cause",
+            dict.fromkeys(WAITING_FOR, 0) | health.waiting,
+        ),
     ):
         family = GaugeMetricFamily(f"wakeful_{name}", text, labels=[label])
         for key, count in counts.items():

@@ -11,6 +11,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from ...actors.api.scheduler import Scheduler
+from ...actors.context import started_in
 from ...kernel import codec
 from ...kernel.checks import text, whole
 from ...kernel.errors import InvalidInput, shown, suggestion
@@ -111,7 +112,11 @@ class Operation:
         given = request.path_params | _read(self.query, query)
         if not self.takes_schedule:
             given |= _read(self.body, body)
-        result = await self.handler(Call(site, given, body, request.scope.get("root_path", "")))
+        token = started_in.set(None)  # a request is the operator's, even if a run started the server
+        try:
+            result = await self.handler(Call(site, given, body, request.scope.get("root_path", "")))
+        finally:
+            started_in.reset(token)
         if isinstance(result, Response):
             return result
         return Response(status_code=204) if result is None else json_reply(view(result), self.status)

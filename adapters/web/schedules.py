@@ -1,6 +1,6 @@
 """Operations on schedules, missions and runs. Nothing that arrives here is trusted."""
 
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from datetime import datetime
 from functools import partial
 from operator import attrgetter
@@ -8,10 +8,10 @@ from operator import attrgetter
 import anyio.to_thread
 from attrs import evolve, frozen
 
-from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
+from ...kernel.errors import InvalidInput, NotFound, shown
 from ...kernel.model.parsing import parse_schedule
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Run, Series, Status
+from ...kernel.model.snapshots import Run, Series
 from ...kernel.time.units import instant
 from ..display.views import describe, next_times
 from ..forecast import Forecast, forecast_in
@@ -66,54 +66,53 @@ async def create_schedule(call: Call) -> Series:
     """Adds a series, or updates in place the one that has this name and owner."""
     schedule = _parse(call)
     if schedule.name and call["if_exists"] == "refuse":
-        with suppress(NotFound, Conflict):  # a conflict is among other owners' series
-            holder = await call.scheduler.get(schedule.name, owner=schedule.owner)
-            if holder.status != Status.ARCHIVED and holder.schedule.owner == schedule.owner:
-                problem = (
-                    f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
-                )
-                raise Refusal(409, problem, "name")
+        if await call.scheduler.named(schedule.name, owner=schedule.owner):
+            problem = f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
+            raise Refusal(409, problem, "name")
     return await call.scheduler.add(schedule)
 
 
 async def get_schedule(call: Call) -> Series:
     """One series."""
-    return await call.scheduler.get(call["series"])
+    return await call.scheduler.get(call["series"], owner=call["owner"])
 
 
 async def edit_schedule(call: Call) -> Series:
     """Changes the fields that are given. Null puts one back to its default."""
-    return await call.scheduler.update(call["series"], partial(_parse, call))
+    return await call.scheduler.update(call["series"], partial(_parse, call), owner=call["owner"])
 
 
 async def replace_schedule(call: Call) -> Series:
     """Gives a series a whole new schedule. This also repairs a broken one."""
-    return await call.scheduler.update(call["series"], _parse(call))
+    owned = {"owner": call["owner"], **call.fields}
+    return await call.scheduler.update(
+        call["series"], _parse(evolve(call, fields=owned)), owner=call["owner"]
+    )
 
 
 async def destroy_schedule(call: Call) -> None:
     """Deletes a series and its history, and interrupts its run."""
-    await call.scheduler.destroy(call["series"])
+    await call.scheduler.destroy(call["series"], owner=call["owner"])
 
 
 async def pause_schedule(call: Call) -> Series:
     """Stops firing. A run in progress goes on."""
-    return await call.scheduler.pause(call["series"])
+    return await call.scheduler.pause(call["series"], owner=call["owner"])
 
 
 async def resume_schedule(call: Call) -> Series:
     """Fires again, though not for the pause."""
-    return await call.scheduler.resume(call["series"])
+    return await call.scheduler.resume(call["series"], owner=call["owner"])
 
 
 async def cancel_schedule(call: Call) -> Series:
     """Archives a series and interrupts its run. Its history stays."""
-    return await call.scheduler.cancel(call["series"])
+    return await call.scheduler.cancel(call["series"], owner=call["owner"])
 
 
 async def run_schedule(call: Call) -> Queued:
     """Asks for one extra run."""
-    return Queued(await call.scheduler.run_now(call["series"], context=call["context"]))
+    return Queued(await call.scheduler.run_now(call["series"], context=call["context"], owner=call["owner"]))
 
 
 async def _preview(call: Call, of: Series | Schedule, after: datetime) -> Preview:
@@ -125,13 +124,15 @@ async def _preview(call: Call, of: Series | Schedule, after: datetime) -> Previe
 
 async def forecast_schedule(call: Call) -> Preview:
     """A series' next times and what it can cost."""
-    return await _preview(call, await call.scheduler.get(call["series"]), call.scheduler.clock.now())
+    return await _preview(
+        call, await call.scheduler.get(call["series"], owner=call["owner"]), call.scheduler.clock.now()
+    )
 
 
 async def preview_schedule(call: Call) -> Preview:
     """The next times and cost of a schedule, or of edits to a series. Saves nothing."""
     now = call.scheduler.clock.now()
-    series = await call.scheduler.get(call["series"]) if call["series"] else None
+    series = await call.scheduler.get(call["series"], owner=call["owner"]) if call["series"] else None
     schedule = _parse(call, series.schedule if series else None)
     if call["after"]:
         return await _preview(call, schedule, instant(call["after"], "after", schedule.trigger.tz, now))
@@ -174,7 +175,7 @@ async def list_runs(call: Call) -> Page[Run]:
 
 async def list_schedule_runs(call: Call) -> Page[Run]:
     """Lists one series' runs, newest first."""
-    return await page(call, partial(call.scheduler.runs, call["series"]), _CURSOR)
+    return await page(call, partial(call.scheduler.runs, call["series"], owner=call["owner"]), _CURSOR)
 
 
 async def list_running(call: Call) -> list[Run]:

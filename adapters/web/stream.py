@@ -21,7 +21,7 @@ BURST, REST = 50, 0.05  # it rests after so many events, so that a busy store's 
 async def events(call: Call) -> Response:
     """Server-sent events: what this process commits, and a `status` for the whole store every 5 seconds."""
     scheduler = call.scheduler
-    series = (await scheduler.get(call["series"])).id if call["series"] else None
+    series = (await scheduler.get(call["series"], owner=call["owner"])).id if call["series"] else None
     return _Stream(call.site, series, call["seconds"])
 
 

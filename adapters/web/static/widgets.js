@@ -6,8 +6,8 @@ import { absolute, count, dollars, now, relative, span, words } from "./format.j
 
 const TONES = {
   good: ["ok", "active", "recovered"],
-  bad: ["failed", "timed_out", "crashed", "broken", "alert", "failing"],
-  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog"],
+  bad: ["failed", "timed_out", "crashed", "broken", "alert", "failing", "error"],
+  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog", "waiting", "unpriced"],
   accent: ["running", "report", "task"],
 };
 

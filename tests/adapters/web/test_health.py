@@ -88,3 +88,12 @@ async def test_metrics_count_runs_and_spend_and_do_not_grow_with_the_series(api,
     assert after["wakeful_run_lateness_seconds_count",] == after["wakeful_run_duration_seconds_count",] == 6
     assert (after["wakeful_series", "active"], after["wakeful_spent_today_usd",]) == (3, 1.5)
     assert after["wakeful_up",] == 1
+
+
+async def test_what_waits_is_counted_by_its_cause(api, scheduler, clock):
+    async with scheduler.turn("ops"):
+        await scheduler.add(Schedule(Every("1m"), "x", session="ops"))
+        await clock.advance("90s")
+        assert (await api.get("/api/status")).json()["waiting"] == {"session": 1}
+        metrics = await scrape(api)
+    assert (metrics["wakeful_waiting", "session"], metrics["wakeful_waiting", "ceiling"]) == (1, 0)

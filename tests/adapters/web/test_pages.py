@@ -2,12 +2,13 @@
 
 import os
 import shutil
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.adapters.web.hosting import TOKEN, in_thread, mounted, served
-from wakeful import Budget, Every, Schedule, open_scheduler
+from wakeful import Budget, Every, Once, Schedule, open_scheduler
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 FLAGS = [
@@ -172,3 +173,13 @@ def test_every_page_holds_on_a_phone_and_the_inbox_acknowledges(page, site):
     press(page, "Acknowledge")
     expect(page.get_by_text("Nothing waits here")).to_be_visible()
     assert site.call(site.scheduler.inbox.list) == []
+
+
+def test_the_overview_counts_what_waits_and_an_agents_series_opens_by_its_link(page, site):
+    held = Schedule(Once(site.clock.now()), "x", name="held", owner="bob", total_budget=Budget(runs=0))
+    site.call(partial(site.scheduler.add, held, by_agent=True))
+    site.advance("1m")
+    sign_in(page, site)
+    expect(page.get_by_text("Waiting: 1 (ceiling)")).to_be_visible()
+    page.get_by_role("link", name="held").click()
+    expect(page.get_by_text("The next run is held")).to_be_visible()

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.adapters.web.hosting import TOKEN, client_of
-from wakeful import Every, Schedule
+from wakeful import Every, Schedule, open_scheduler
 from wakeful.adapters.display.views import view
 from wakeful.adapters.web import create_app
 
@@ -147,3 +147,41 @@ async def test_the_preview_of_an_edit_is_what_saving_it_gives(api, clock, edit):
     await api.patch("/api/schedules/hourly", json=edit)
     assert preview["forecast"]["expected_usd_per_day"] > 0
     assert preview == (await api.get("/api/schedules/hourly/forecast")).json()
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        *(("GET", f"schedules/vacuum{part}", None) for part in ("", "/runs", "/forecast")),
+        *(("POST", f"schedules/vacuum/{verb}", None) for verb in ("pause", "resume", "run", "cancel")),
+        ("PATCH", "schedules/vacuum", {"prompt": "new"}),
+        ("PUT", "schedules/vacuum", HOURLY),
+        ("DELETE", "schedules/vacuum", None),
+        ("POST", "preview?series=vacuum", {}),
+        ("HEAD", "events?series=vacuum", None),
+        ("GET", "budgets/series:vacuum", None),
+        ("PATCH", "budgets/series:vacuum", {"daily": 1}),
+    ],
+)
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_an_agents_series_is_named_with_its_owner(api, scheduler, method, path, body, anyio_backend):
+    theirs = [Schedule(Every("1h"), "x", name="vacuum", owner=owner) for owner in ("bob", "eve")]
+    before = await scheduler.add_many(theirs, by_agent=True)
+    assert (await api.request(method, f"/api/{path}", json=body)).status_code == 404
+    assert await scheduler.list() == before
+    answer = await api.request(method, f"/api/{path}{'&' if '?' in path else '?'}owner=bob", json=body)
+    assert answer.is_success, answer.text
+    assert await scheduler.list(owner="eve") == before[1:]
+
+
+async def test_a_request_is_the_operators_even_if_a_run_started_the_server(clock):
+    async def agent(wake):
+        async with client_of(create_app(wake.scheduler, auth=TOKEN)) as api:
+            for fields in (HOURLY, HOURLY | {"owner": "two"}):
+                await api.post("/api/schedules", json=fields)
+
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x", owner="one"))
+        await clock.advance("1h")
+        made = [(series.schedule.owner, series.lineage) for series in await scheduler.list()]
+    assert made[1:] == [(None, None), ("two", None)]

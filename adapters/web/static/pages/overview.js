@@ -36,6 +36,11 @@ function state({ status, trouble }) {
   return ["good", "Running", "On time"];
 }
 
+function waiting(status) {
+  const causes = Object.entries(status.waiting).map(([cause, number]) => `${count(number, 10_000)} (${cause})`);
+  return causes.length > 0 && h("small", `Waiting: ${causes.join(" · ")}`);
+}
+
 function stats(data) {
   const { status, budget } = data;
   const [tone, word, note] = state(data);
@@ -43,7 +48,7 @@ function stats(data) {
   const others = ["paused", "completed", "broken"].filter((name) => status.series[name]);
   const next = status.next_run_at;
   return [
-    stat("Scheduler", h(`span.state.${tone}`, word), h("small", note)),
+    stat("Scheduler", h(`span.state.${tone}`, word), h("small", note), waiting(status)),
     stat("Next run", next ? relative(next) : "None", h("small", next ? absolute(next) : "Nothing is scheduled")),
     stat("Active schedules", count(status.series.active), h("small", others.map((name) => `${count(status.series[name])} ${name}`).join(" · ") || "None paused")),
     stat("Spent today",
