@@ -10,8 +10,10 @@ from ...kernel.errors import Conflict, InvalidInput
 from ...kernel.model.budget import Budget, dollars_text
 from ...kernel.model.parsing import parse_budget
 from ...kernel.model.snapshots import Balance
+from ...kernel.state.accounts import MISSION, OWNER, SERIES, STORE
 from .caller import Caller
 from .commands import command, pass_invocation
+from .flags import complete_series, owner_option
 from .invocation import Invocation
 from .listing import Listing, listing_options
 from .screens import amounts, unmetered
@@ -27,7 +29,8 @@ from .terminal import Table, say, say_json, say_pairs
     wakeful budget mission:launch --total 200
     """
 )
-@click.argument("scope", required=False)
+@click.argument("scope", required=False, shell_complete=complete_series)
+@owner_option()
 @click.option("--daily", metavar="BUDGET", help="Set ceilings for a UTC day: 5, usd=5,runs=100 or unlimited.")
 @click.option("--total", metavar="BUDGET", help="Set ceilings for all time.")
 @click.option(
@@ -39,6 +42,7 @@ def budget(
     invocation: Invocation,
     /,
     scope: str | None,
+    owner: str | None,
     daily: str | None,
     total: str | None,
     replace: bool,
@@ -49,17 +53,21 @@ def budget(
     SCOPE is store, owner:NAME, mission:NAME, or a series' id or name. A new ceiling holds at once.
     """
     listing = Listing(**paging)
+    if owner is not None and _is_shared(scope or "store"):
+        raise click.UsageError(f"--owner goes with a series. For the owner's own budget, give owner:{owner}.")
     given = (("daily", daily), ("total", total))
     limits = {name: parse_budget(text, name) for name, text in given if text is not None}
     if limits:
         invocation.operator_only("change a budget")
 
     async def change(caller: Caller) -> Balance:
-        return await set_ceilings(caller.scheduler, await _scope(caller, scope or "store"), limits, replace)
+        return await set_ceilings(
+            caller.scheduler, await _scope(caller, scope or "store", owner), limits, replace
+        )
 
     async def read(caller: Caller) -> Balance | None:
         if scope is not None:
-            return await caller.scheduler.budgets.get(await _scope(caller, scope))
+            return await caller.scheduler.budgets.get(await _scope(caller, scope, owner))
 
         async def own(**_: object) -> list[Balance]:
             return [await caller.scheduler.budgets.get(f"owner:{caller.owner}")]
@@ -94,14 +102,17 @@ async def set_ceilings(
     return await scheduler.budgets.set(scope, daily=merged.get("daily"), total=merged.get("total"))
 
 
-async def _scope(caller: Caller, typed: str) -> str:
-    kind, colon, name = typed.partition(":")
-    if typed == "store" or (colon and kind in ("owner", "mission")):
+def _is_shared(scope: str) -> bool:
+    return scope == STORE or scope.startswith((OWNER, MISSION))
+
+
+async def _scope(caller: Caller, typed: str, owner: str | None) -> str:
+    if _is_shared(typed):
         if caller.owner is not None and typed != f"owner:{caller.owner}":
             raise Conflict(f"A scheduled run sees only the budgets of owner:{caller.owner} and its series.")
         return typed
     try:
-        return f"series:{(await caller.get(name if colon and kind == 'series' else typed)).id}"
+        return SERIES + (await caller.get(typed.removeprefix(SERIES), owner)).id
     except LookupError as error:
         raise InvalidInput(
             "scope", f"{error} The other scopes are store, owner:NAME and mission:NAME."

@@ -11,7 +11,7 @@ from ...kernel.errors import InvalidInput, WakefulError
 from ...kernel.model.options import ALIASES, OPTIONS
 from ...kernel.model.parsing import split_command
 from ...kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
-from ...kernel.model.snapshots import Status
+from ...kernel.model.snapshots import Series, Status
 from .caller import Caller
 from .commands import options
 from .invocation import Invocation
@@ -24,18 +24,61 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _complete(
+    context: click.Context, typed: str, word_for: Callable[[Series], str | None], owner: str | None = None
+) -> list[CompletionItem]:
+    """From the first thousand series, so that a large store does not hold up the shell."""
+
+    async def words(caller: Caller) -> list[str | None]:
+        live = (Status.ACTIVE, Status.PAUSED, Status.COMPLETED)
+        found = await caller.scheduler.list(status=live, owner=caller.whose(owner), limit=1000)
+        return [word_for(series) for series in found if not series.broken]
+
+    try:
+        known = context.find_root().ensure_object(Invocation).run(words)
+    except WakefulError:
+        return []
+    return [CompletionItem(word) for word in dict.fromkeys(known) if word and word.startswith(typed)]
+
+
+def complete_series(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    """A series' name where that would reach it, and otherwise its id."""
+    owner = context.params.get("owner")
+    owner_known = owner or context.find_root().ensure_object(Invocation).key
+
+    def word_for(series: Series) -> str:
+        by_name = owner_known or series.lineage is None
+        return (series.schedule.name if by_name else None) or series.id
+
+    return _complete(context, typed, word_for, owner)
+
+
+def complete_owner(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    return _complete(context, typed, lambda series: series.schedule.owner)
+
+
+def owner_option(
+    help: str = "The owner of the series. A name needs it if an agent made the series.",
+) -> Callable[[Any], Any]:
+    return click.option("--owner", help=help, shell_complete=complete_owner)
+
+
 def _field_option(name: str) -> Callable[[Any], Any]:
     field = OPTIONS[name]
     if field.kind == "flag":
         return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
     words = [str(word) for word in _CHOICES.get(name, ())]
+
+    def complete_word(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+        return [word for word in words if word.startswith(typed)]
+
     return click.option(
         flag_of(name),
         *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
         name,
         metavar=_METAVARS.get(field.kind, field.kind.upper()),
         help=field.help + (" Implies --mode mission." if name == "mission" else ""),
-        shell_complete=lambda _, __, typed: [word for word in words if word.startswith(typed)],
+        shell_complete=complete_owner if name == "owner" else complete_word,
     )
 
 
@@ -90,18 +133,3 @@ def read_text(file: IO[bytes], field: str, limit: int) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(field, f"line {line} of the file is not UTF-8. Save it as UTF-8.") from None
-
-
-def complete_series(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
-    """Names and ids among the first thousand series, so that a large store does not hold up the shell."""
-
-    async def names(caller: Caller) -> list[str]:
-        live = (Status.ACTIVE, Status.PAUSED, Status.COMPLETED)
-        found = await caller.scheduler.list(status=live, owner=caller.owner, limit=1000)
-        return [series.schedule.name or series.id for series in found if not series.broken]
-
-    try:
-        known = context.find_root().ensure_object(Invocation).run(names)
-    except WakefulError:
-        return []
-    return [CompletionItem(name) for name in known if name.startswith(typed)]

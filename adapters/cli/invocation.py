@@ -9,6 +9,7 @@ import anyio
 from attrs import define
 
 from ...kernel.errors import Conflict, InvalidInput, NotFound
+from ...kernel.rules.trust import Requester
 from ...kernel.time import units
 from ..hosting.opening import open_scheduler
 from ..stores import store_at
@@ -92,4 +93,4 @@ class Invocation:
         async with open_scheduler(location) as scheduler:
             if not self.key or (run := await scheduler.enclosing_run(self.key)) is None:
                 return await work(Caller(scheduler))
-            return await work(Caller(scheduler, self.key, run.owner, run.series.schedule))
+            return await work(Caller(scheduler, Requester.inside(run)))

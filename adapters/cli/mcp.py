@@ -1,5 +1,7 @@
 """`wakeful mcp`: the `schedule` tool on stdio."""
 
+import os
+
 import anyio
 import click
 
@@ -18,9 +20,7 @@ from .invocation import MEMORY, Invocation, default_tz
 )
 @click.option(
     "--session",
-    envvar="WAKEFUL_SESSION",
-    default="mcp",
-    help="The conversation that schedules belong to and wake. Default: WAKEFUL_SESSION, or mcp.",
+    help="The conversation that schedules belong to and wake. Default: the run's, else WAKEFUL_SESSION, else mcp.",
 )
 @click.option("--tz", metavar="ZONE", help="The user's zone. Default: WAKEFUL_TZ, or UTC.")
 @click.option("--owner", help="Whose schedules it sees. Default: the session.")
@@ -35,7 +35,7 @@ from .invocation import MEMORY, Invocation, default_tz
 def mcp(
     invocation: Invocation,
     /,
-    session: str,
+    session: str | None,
     tz: str | None,
     owner: str | None,
     floor: str,
@@ -48,12 +48,16 @@ def mcp(
     """
     from ..mcp import serve_stdio
 
+    if invocation.key:
+        invocation.require_store()
     limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
 
-    def tool_of(scheduler: Scheduler) -> ScheduleTool:
+    async def tool_of(scheduler: Scheduler) -> ScheduleTool:
+        run = await scheduler.enclosing_run(invocation.key)
+        default = run.owner if run else os.environ.get("WAKEFUL_SESSION") or "mcp"
         return ScheduleTool(
             scheduler,
-            session=session,
+            session=default if session is None else session,
             tz=tz or default_tz(),
             owner=owner,
             parent=invocation.key,
@@ -65,8 +69,8 @@ def mcp(
     async def run() -> None:
         if invocation.missing:  # so that a wrong flag leaves no new store behind
             async with open_scheduler(MEMORY) as rehearsal:
-                tool_of(rehearsal)
+                await tool_of(rehearsal)
         async with open_scheduler(invocation.location) as scheduler:
-            await serve_stdio(tool_of(scheduler))
+            await serve_stdio(await tool_of(scheduler))
 
     anyio.run(run)

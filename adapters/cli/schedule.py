@@ -6,19 +6,18 @@ from functools import partial
 from typing import Any
 
 import click
-from attrs import evolve
 
 from ...kernel.errors import InvalidInput, NotFound, shown
 from ...kernel.model.parsing import parse_schedule
-from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series, Status
+from ...kernel.rules.trust import Author, check_destroy
 from ...kernel.state.series import BROKEN
 from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
 from . import screens
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation
-from .flags import complete_series, fields_from, schedule_options, with_mission_mode
+from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
 from .invocation import Invocation, default_tz
 from .listing import Listing, listing_options
 from .terminal import counted, remark, say, say_json, say_pairs
@@ -35,7 +34,7 @@ _series = partial(click.argument, "series", shell_complete=complete_series)
     """,
 )
 def schedule() -> None:
-    """Create, list and change series. SERIES is an id or a name."""
+    """Create, list and change series. SERIES is an id or a name, with --owner if an agent made it."""
 
 
 @schedule.command(
@@ -78,7 +77,7 @@ def create(invocation: Invocation, /, as_json: bool, **flags: Any) -> None:
     help="Only this status; may be repeated.",
 )
 @click.option("--mission", help="Only this mission's.")
-@click.option("--owner", help="Only this owner's.")
+@owner_option("Only this owner's.")
 @click.option("--search", help="Only those with this in their id, name, session or prompt.")
 @listing_options
 @pass_invocation
@@ -109,13 +108,14 @@ def ls(
 
 @schedule.command(examples="wakeful schedule show nightly")
 @_series()
+@owner_option()
 @json_option
 @pass_invocation
-def show(invocation: Invocation, series: str, as_json: bool) -> None:
+def show(invocation: Invocation, series: str, owner: str | None, as_json: bool) -> None:
     """Print one series in full."""
 
     async def work(caller: Caller) -> None:
-        found = await caller.get(series)
+        found = await caller.get(series, owner)
         if as_json:
             say_json(found)
         else:
@@ -139,26 +139,24 @@ def show(invocation: Invocation, series: str, as_json: bool) -> None:
 @json_option
 @pass_invocation
 def edit(invocation: Invocation, /, series: str, unset: tuple[str, ...], as_json: bool, **flags: Any) -> None:
-    """Change some options, and keep the rest, the history and the spend."""
-    fields = fields_from(flags, unset)
+    """Change some options, and keep the rest, the history and the spend.
+
+    --owner says whose series is meant. An owner cannot be changed.
+    """
+    owner = flags["owner"]
+    fields = fields_from(flags | {"owner": None}, unset)
     if not fields:
         raise click.UsageError("Nothing to change. Give an option such as --interval 1h, or --unset OPTION.")
     parse = partial(parse_schedule, now=datetime.now(UTC), tz=default_tz(), trusted=not invocation.key)
 
     async def work(caller: Caller) -> _Confirmation:
-        def changed(old: Schedule) -> Schedule:
-            new = parse(with_mission_mode(fields, old), base=old)
-            caller.check_edit(evolve(before, schedule=old), new)
-            return new
-
-        before = await caller.get(series)
-        if (
-            before.broken and not caller.key
-        ):  # nothing of it can be kept, so the flags must be a whole schedule
+        before = await caller.get(series, owner)
+        # Nothing of a broken series can be kept, so the flags must be a whole schedule.
+        if before.broken and not caller.key:
             kept = {"name": before.schedule.name, "owner": before.schedule.owner}
             after = await caller.scheduler.update(before, parse(kept | with_mission_mode(fields)))
         else:
-            after = await caller.scheduler.update(before, changed)
+            after = await caller.edit(before, lambda old: parse(with_mission_mode(fields, old), base=old))
         return await _confirmation(
             caller, after, "unchanged" if after.schedule == before.schedule else "updated"
         )
@@ -173,24 +171,24 @@ def _add_switch(verb: str, done: str, summary: str) -> None:
         examples=f"wakeful schedule {verb} nightly\nwakeful schedule {verb} --mission launch",
     )
     @_series(required=False)
+    @owner_option()
     @click.option("--mission", help="Every unfinished series of this mission.")
     @json_option
     @pass_invocation
-    def switch(invocation: Invocation, series: str | None, mission: str | None, as_json: bool) -> None:
+    def switch(
+        invocation: Invocation, series: str | None, owner: str | None, mission: str | None, as_json: bool
+    ) -> None:
         if (series is None) == (mission is None):
             raise click.UsageError("Give either SERIES or --mission NAME.")
 
         async def work(caller: Caller) -> list[Series]:
-            scheduler = caller.scheduler
-            change = getattr(scheduler, verb)
+            scheduler, whose = caller.scheduler, caller.whose(owner)
             if series is not None:
-                return [await change(await caller.get(series))]
-            if caller.owner is None:
+                return [await caller.switch(verb, await caller.get(series, owner))]
+            if whose is None:
                 return list(await getattr(scheduler, f"{verb}_mission")(mission))
-            own = await scheduler.list(
-                status=(Status.ACTIVE, Status.PAUSED), mission=mission, owner=caller.owner
-            )
-            return [await change(each) for each in own]
+            own = await scheduler.list(status=(Status.ACTIVE, Status.PAUSED), mission=mission, owner=whose)
+            return [await caller.switch(verb, each) for each in own if not each.broken]
 
         changed = invocation.run(work)
         if not changed:
@@ -214,12 +212,14 @@ _add_switch("cancel", "Cancelled", "End a series and interrupt its run. Its hist
 
 @schedule.command(examples="wakeful schedule destroy nightly")
 @_series()
+@owner_option()
 @click.option("--yes", "-y", is_flag=True, help="Do not ask. Only a terminal is asked.")
 @json_option
 @pass_invocation
-def destroy(invocation: Invocation, series: str, yes: bool, as_json: bool) -> None:
+def destroy(invocation: Invocation, series: str, owner: str | None, yes: bool, as_json: bool) -> None:
     """Delete a series and its history."""
-    found = invocation.run(lambda caller: caller.get(series))
+    found = invocation.run(lambda caller: caller.get(series, owner))
+    check_destroy(found.id, Author(run_key=invocation.key))
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         click.confirm(f"Delete {found.id} and its history for good?", abort=True, err=True)
     invocation.run(lambda caller: caller.scheduler.destroy(found))
@@ -228,15 +228,16 @@ def destroy(invocation: Invocation, series: str, yes: bool, as_json: bool) -> No
 
 @schedule.command(examples='wakeful schedule run nightly --context "build 812 failed"')
 @_series()
+@owner_option()
 @click.option("--context", help="Text for this run's prompt, where it is quoted as data.")
 @json_option
 @pass_invocation
-def run(invocation: Invocation, series: str, context: str | None, as_json: bool) -> None:
+def run(invocation: Invocation, series: str, owner: str | None, context: str | None, as_json: bool) -> None:
     """Ask for one extra run now, even of a paused series."""
     invocation.operator_only("start extra runs, which would get round the one-minute floor")
 
     async def work(caller: Caller) -> None:
-        found = await caller.get(series)
+        found = await caller.get(series, owner)
         key = await caller.scheduler.run_now(found, context=context)
         if as_json:
             say_json({"series_id": found.id, "key": key})
@@ -255,9 +256,10 @@ def run(invocation: Invocation, series: str, context: str | None, as_json: bool)
     """
 )
 @_series(required=False)
+@owner_option()
 @listing_options
 @pass_invocation
-def runs(invocation: Invocation, /, series: str | None, **paging: Any) -> None:
+def runs(invocation: Invocation, /, series: str | None, owner: str | None, **paging: Any) -> None:
     """List the runs of one series or of all, newest first."""
     if invocation.key and series is None:
         raise InvalidInput(
@@ -266,7 +268,7 @@ def runs(invocation: Invocation, /, series: str | None, **paging: Any) -> None:
 
     async def work(caller: Caller) -> None:
         await Listing(**paging).say(
-            partial(caller.scheduler.runs, None if series is None else await caller.get(series)),
+            partial(caller.scheduler.runs, series and await caller.get(series, owner), owner=owner),
             cursor=lambda run: run.cursor,
             table=screens.run_table(),
             row=partial(screens.run_row, now=caller.scheduler.clock.now()),

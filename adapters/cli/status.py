@@ -9,11 +9,11 @@ from ...kernel.model.budget import DIMENSIONS, dollars_text
 from ...kernel.model.snapshots import Balance, Health, Outcome, Run, Series, Status
 from ...kernel.state.accounts import shared_scopes
 from ...kernel.state.series import BROKEN
-from ..display.views import relative, spelled, view
+from ..display.views import WAITING_FOR, relative, spelled, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
-from .flags import complete_series
+from .flags import complete_series, owner_option
 from .invocation import Invocation
 from .terminal import Table, counted, say, say_json, say_pairs
 
@@ -36,16 +36,19 @@ _IDLE = {
     """
 )
 @click.argument("series", required=False, shell_complete=complete_series)
+@owner_option()
 @json_option
 @pass_invocation
-def status(invocation: Invocation, series: str | None, as_json: bool) -> None:
+def status(invocation: Invocation, series: str | None, owner: str | None, as_json: bool) -> None:
     """Say whether a scheduler runs, is behind, or skips something."""
+    if series is None and owner is not None:
+        raise click.UsageError("--owner says whose series is meant. Give SERIES too.")
 
     async def work(caller: Caller) -> None:
         if series is None:
             await _of_store(caller, invocation.name, as_json)
         else:
-            await _of_series(caller, await caller.get(series), as_json)
+            await _of_series(caller, await caller.get(series, owner), as_json)
 
     invocation.run(work, if_missing="refuse" if series else "empty")
 
@@ -56,7 +59,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     held: list[Series] = []
     trouble: list[Run] = []
     if caller.owner is None:
-        held = [each for each in await scheduler.upcoming(LOOKED_AT) if each.waiting][:SHOWN]
+        held = await _held_back(caller, health)
         held += await scheduler.list(status=BROKEN, limit=SHOWN) if health.series.get(BROKEN) else []
         trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
     if as_json:
@@ -71,7 +74,11 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ("Series", ", ".join(f"{n:,} {word}" for word, n in health.series.items() if n) or "none"),
             ("Next", relative(health.next_run_at, now) if health.next_run_at else None),
             ("Running", counted(health.runs_in_progress, "run")),
-            ("Inbox", ", ".join(_waiting(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
+            (
+                "Waiting",
+                ", ".join(f"{n:,} for {WAITING_FOR[kind]}" for kind, n in health.waiting.items()) or None,
+            ),
+            ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
             ("Unmetered", screens.unmetered(balance)),
             ("Stopped", _exhausted(balance)),
@@ -91,7 +98,15 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         screens.run_table().say(screens.run_row(run, now) for run in trouble)
 
 
-def _waiting(count: int, kind: str) -> str:
+async def _held_back(caller: Caller, health: Health) -> list[Series]:
+    """A series that waits in a queue is not among the upcoming ones, so the oldest series are looked at too."""
+    found = await caller.scheduler.upcoming(LOOKED_AT)
+    if health.waiting:
+        found = await caller.scheduler.list(status=Status.ACTIVE, limit=10 * LOOKED_AT) + found
+    return list({each.id: each for each in found if each.waiting}.values())[:SHOWN]
+
+
+def _entries(count: int, kind: str) -> str:
     return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
 
 

@@ -3,12 +3,13 @@
 schema      what the model is told
 arguments   what it sent, with filler dropped and slips forgiven
 drafting    those arguments as a `Schedule`
-limits      what the host allows: the floor, budgets and monitors
+limits      the trust rules, as an interface calls them
 replies     what the model reads back
 tool        the actions
 """
 
-from .limits import DEFAULT_FLOOR, check_edit, check_floor
+from ...kernel.rules.trust import DEFAULT_FLOOR, check_floor
+from .limits import check_edit
 from .tool import ScheduleTool, ToolResult
 
 __all__ = ["DEFAULT_FLOOR", "ScheduleTool", "ToolResult", "check_edit", "check_floor"]

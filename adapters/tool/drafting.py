@@ -1,25 +1,27 @@
 """A call's arguments as a `Schedule`.
 
-The tool keeps a note in the schedule's metadata: a digest of the call that made it, by which a repeat of
-that call is known, and the budgets that the agent chose, by which any other is known to be the host's.
+Whether the agent may have that schedule is for the trust rules to say. The tool keeps a note in its metadata: a
+digest of the call that made it, by which a repeat of that call is known.
 """
 
 import hashlib
 import re
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import evolve
 
 from ...kernel import codec
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import Budget
+from ...kernel.model.options import BUDGETS
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
+from ...kernel.rules.trust import Requester
 from ...kernel.time import units
 from ...kernel.time.triggers import Cron, Every, Once
 from .arguments import Arguments
-from .limits import BUDGETS, Limits, check_within
 
 NOTE = "schedule_tool"
 
@@ -38,22 +40,14 @@ _SECTIONS = {
     "relevant_files": "\n\nRelevant files:\n",
     "success_criteria": "\n\nSuccess criteria:\n",
 }
-_HOSTS_OPTIONS = ("mission", "shape", "timeout", "retries", "stagger", "max_lateness", "monitor_timeout")
+# The tool has no argument for these, so a schedule that it replaces passes them on.
+_KEPT = ("mission", "shape", "timeout", "retries", "stagger", "max_lateness", "monitor_timeout")
 _WHEN = ("wake_in_minutes", "wake_at", "repeat_every_minutes", "cron")
 
 
-@frozen
-class Caller:
-    """Whose call it is."""
-
-    owner: str
-    session: str | None  # the conversation; a spawned run of a series with no session has none
-    tz: str
-    in_run: bool = False
-    scout: bool = False
-
-
-def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Schedule:
+def draft(
+    given: Arguments, requester: Requester, budgets: Mapping[str, Budget], tz: str, now: datetime
+) -> Schedule:
     """A new schedule. One without a name is named after the call, so that the store keeps repeats as one."""
     if "task" not in given:
         raise InvalidInput("task", "it is missing. Say what to do on waking, or choose another action.")
@@ -64,11 +58,9 @@ def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Sc
             "repeat_every_minutes or cron to repeat.",
         )
     fields = _fields(given, None, now)
-    fields.setdefault("target", "resume" if "at" in fields and caller.session else "spawn")
-    fields |= {"session": caller.session, "owner": caller.owner}
-    budgets, note = _budgets(given, limits, None)
-    schedule = parse_schedule(fields | budgets, now=now, tz=caller.tz)
-    limits.check(schedule)
+    fields.setdefault("target", "resume" if "at" in fields and requester.session else "spawn")
+    fields |= {"session": requester.session, "owner": requester.owner}
+    schedule = parse_schedule(fields | _budgets(given, budgets), now=now, tz=tz)
 
     meant = fields_of(schedule) | _delays(given, fields)
     digest = hashlib.sha256(codec.canonical(meant).encode()).hexdigest()[:16]
@@ -76,54 +68,49 @@ def draft(given: Arguments, caller: Caller, limits: Limits, now: datetime) -> Sc
     return evolve(
         schedule,
         name=schedule.name or f"{words or 'task'}-{digest[:10]}",
-        metadata={NOTE: note | {"call": digest}},
+        metadata={NOTE: {"call": digest}},
     )
 
 
-def revise(old: Schedule, given: Arguments, limits: Limits, now: datetime) -> Schedule:
+def revise(old: Schedule, given: Arguments, now: datetime) -> Schedule:
     """`old` with the changes that are given."""
     fields = _fields(given, old, now)
     fields.setdefault("target", old.target)
-    budgets, note = _budgets(given, limits, old)
-    new = parse_schedule(fields | budgets, now=now, base=old)
-    limits.check(new, old)
-    if new == old or NOTE not in old.metadata:
-        return new
-    return evolve(new, metadata=new.metadata | {NOTE: note | {"call": None}})
+    return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old)
 
 
-def replace(old: Schedule, new: Schedule, given: Arguments, limits: Limits) -> Schedule:
-    """A drafted schedule in the place of `old`, which passes on its budgets and what only the host can set."""
-    kept = {name: getattr(old, name) for name in _HOSTS_OPTIONS}
+def replace(old: Schedule, new: Schedule, given: Arguments) -> Schedule:
+    """A drafted schedule in the place of `old`, which passes on its budgets and what the tool cannot set."""
+    kept = {name: getattr(old, name) for name in _KEPT}
     kept["active_hours"] = None if isinstance(new.trigger, Once) else old.active_hours
     if isinstance(old.monitor, tuple):
         kept["monitor"] = old.monitor
-    budgets, note = _budgets(given, limits, old)
-    metadata = old.metadata | {NOTE: note | {"call": call_of(new)}}
-    return evolve(new, **kept, **budgets, metadata=metadata)
+    return evolve(new, **kept, **_budgets(given, _budgets_of(old)), metadata=old.metadata | new.metadata)
 
 
 def call_of(schedule: Schedule) -> object:
-    return _note(schedule).get("call")
-
-
-def _budgets(given: Arguments, limits: Limits, old: Schedule | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The three budgets, and the note that says which of them are the agent's own and so may be raised."""
-    note = dict(_note(old)) if old else {}
-    budgets = {name: getattr(old, name) if old else limits.budgets.get(name) for name in BUDGETS}
-    for name, current in budgets.items():
-        if (asked := given.get(f"{name}_usd")) is not None:
-            own = old is None or current is None or note.get(name) == str(current)
-            for ceiling in (limits.budgets.get(name), None if own else current):
-                check_within(name, asked, ceiling, "the host's limit")
-            budgets[name] = evolve(current or Budget(), usd=asked)
-            note[name] = str(budgets[name]) if own else None
-    return budgets, note
-
-
-def _note(schedule: Schedule) -> dict[str, Any]:
     note = schedule.metadata.get(NOTE)
-    return note if isinstance(note, dict) else {}
+    return note.get("call") if isinstance(note, dict) else None
+
+
+def without_call(schedule: Schedule) -> Schedule:
+    """For one that has been edited, and so is no longer what its call asked for."""
+    if NOTE not in schedule.metadata:
+        return schedule
+    return evolve(schedule, metadata=schedule.metadata | {NOTE: {"call": None}})
+
+
+def _budgets_of(schedule: Schedule) -> dict[str, Budget | None]:
+    return {name: getattr(schedule, name) for name in BUDGETS}
+
+
+def _budgets(given: Arguments, present: Mapping[str, Budget | None]) -> dict[str, Any]:
+    """The `present` budgets, with the dollars that are asked for."""
+    budgets = {name: present.get(name) for name in BUDGETS}
+    for name, budget in budgets.items():
+        if (asked := given.get(f"{name}_usd")) is not None:
+            budgets[name] = evolve(budget or Budget(), usd=asked)
+    return budgets
 
 
 def _fields(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, Any]:

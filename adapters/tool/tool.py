@@ -5,34 +5,25 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.host import log
 from ...kernel.checks import label
 from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, StoreError, WakefulError, shown
 from ...kernel.model.budget import Budget
-from ...kernel.model.schedule import Schedule, Shape
-from ...kernel.model.snapshots import Series
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Series, Status
 from ...kernel.model.wake import Wake
+from ...kernel.rules import trust
+from ...kernel.rules.trust import DEFAULT_FLOOR, Allowance, Requester, is_open
 from ...kernel.time import units
 from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration
-from ..display.views import local, next_times
 from ..forecast import forecast_in
 from . import drafting, replies, schema
 from .arguments import Arguments, read_arguments
-from .drafting import Caller
-from .limits import (
-    BUDGETS,
-    DEFAULT_FLOOR,
-    UNFINISHED,
-    Limits,
-    check_no_looser,
-    check_open,
-    check_within,
-    is_open,
-)
+from .limits import with_ceilings
 
 MAX_LISTED = 50
 RUNS_SHOWN = 5
@@ -51,7 +42,7 @@ class ScheduleTool:
     """The `schedule` tool for one conversation. See docs/tool.md.
 
     The model sees only the series of `owner`, which is the session unless another is named. Inside a run,
-    or given a run's key as `parent`, the owner and the conversation are those of that run's series.
+    or given a run's key as `parent`, it acts for that run, and is refused if it was made for someone else.
     Each budget is what a new schedule gets, and the most that the model may ask for.
     """
 
@@ -71,22 +62,29 @@ class ScheduleTool:
         total_budget: Budget | None = None,
         monitors: Iterable[str] | None = None,
     ) -> None:
-        budgets: dict[str, Any] = dict(zip(BUDGETS, (run_budget, daily_budget, total_budget), strict=True))
+        budgets: dict[str, Any] = {
+            "run_budget": run_budget,
+            "daily_budget": daily_budget,
+            "total_budget": total_budget,
+        }
         Schedule(Once(units.EPOCH), "checks the budgets", **budgets)
         if isinstance(monitors, str):
             raise InvalidInput("monitors", f"{shown(monitors)} is one name. Give a list of names.")
         self.scheduler = scheduler
-        self._limits = Limits(
-            units.duration(floor, "floor", least=units.MINUTE),
-            {name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
-            tuple(scheduler.monitors if monitors is None else monitors),
+        self._allowance = Allowance(
+            floor=units.to_timedelta(units.duration(floor, "floor", least=units.MINUTE)),
+            budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
+            monitors=tuple(scheduler.monitors if monitors is None else monitors),
+            max_steps=scheduler.settings.max_steps,
         )
         self._bind(session, tz, owner, parent)
 
     @classmethod
     def for_wake(cls, scheduler: Scheduler, wake: Wake, **options: Any) -> Self:
         """The tool for a run's agent. It knows its run, whichever task calls it."""
-        return cls(scheduler, **{"tz": wake.tz, **options, "session": wake.session, "parent": wake.key})
+        tool = cls(scheduler, **{"tz": wake.tz, **options, "session": wake.session, "parent": wake.key})
+        tool._runs_session = wake.session
+        return tool
 
     def bound(
         self, session: str, *, tz: str | None = None, owner: str | None = None, parent: str | None = None
@@ -98,26 +96,26 @@ class ScheduleTool:
 
     @property
     def description(self) -> str:
-        return schema.description(self.tz, self._limits.floor)
+        return schema.description(self.tz, units.duration(self._allowance.floor, "floor"))
 
     @property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments. A new copy each time, since SDKs change what they are given."""
-        return schema.schema(self._limits.monitors)
+        return schema.schema(self._allowance.monitors or ())
 
     async def call(self, arguments: object = None) -> ToolResult:
         """Takes a mapping or JSON text. Nothing but cancellation is raised."""
         try:
             given = read_arguments(arguments)
-            action, caller = given.pop("action"), await self._caller()
+            action, requester = given.pop("action"), await self._requester()
             if action == "create":
-                return await self._create(given, caller)
+                return await self._create(given, requester)
             if action == "list":
-                return await self._list(given, caller)
-            series = await self._chosen(action, given, caller)
+                return await self._list(given, requester)
+            series = await self._chosen(action, given, requester)
             if action == "update":
-                return await self._update(series, given, caller)
-            return await self._switch(action, series)
+                return await self._update(series, given, requester)
+            return await self._switch(action, series, requester)
         except StoreError as error:  # its text may name paths and hosts, which are not the model's business
             log.warning("The schedule tool could not use the store: %s", error)
             doubt = "may or may not have been" if isinstance(error, CommitUnknown) else "was not"
@@ -135,23 +133,30 @@ class ScheduleTool:
 
     def _bind(self, session: str, tz: str, owner: str | None, parent: str | None) -> None:
         self.session = label("session", session or "") or ""
-        self.owner = label("owner", owner) or self.session
+        self._named_owner = label("owner", owner)
+        self.owner = self._named_owner or self.session
         self.tz = units.zone(tz).key
         self.parent = parent or None
+        self._runs_session: str | None = None  # if its wake gave it, since the run's record may not keep it
 
-    async def _caller(self) -> Caller:
-        if (run := await self.scheduler.enclosing_run(self.parent)) is None:
-            return Caller(self.owner, self.session, self.tz)
-        return Caller(
-            run.owner, run.conversation, self.tz, in_run=True, scout=run.series.schedule.shape is Shape.SCOUT
-        )
+    async def _requester(self) -> Requester:
+        run = await self.scheduler.enclosing_run(self.parent)
+        if run is not None and self._runs_session is not None:
+            run = evolve(run, session=self._runs_session)
+        return trust.requester_for(self.session, self._named_owner, run)
 
-    async def _create(self, given: Arguments, caller: Caller) -> ToolResult:
-        schedule = drafting.draft(given, caller, self._limits, self.scheduler.clock.now())
-        await self._check_daily_budget(given, caller)
-        holder = await self.scheduler.named(schedule.name or "", owner=caller.owner)
+    async def _allowance_for(self, given: Arguments, requester: Requester) -> Allowance:
+        if "daily_budget_usd" not in given:
+            return self._allowance
+        return await with_ceilings(self._allowance, self.scheduler, requester.owner)
+
+    async def _create(self, given: Arguments, requester: Requester) -> ToolResult:
+        now, allowance = self.scheduler.clock.now(), await self._allowance_for(given, requester)
+        schedule = drafting.draft(given, requester, allowance.budgets, self.tz, now)
+        trust.check_new(schedule, requester, allowance)
+        holder = await self.scheduler.named(schedule.name or "", owner=requester.owner)
         if holder is None:
-            return await self._confirm("Created", await self._add(schedule))
+            return await self._confirm("Created", await self._add(schedule, requester))
         if holder.lineage is None:
             raise Conflict(
                 f"The host made a schedule named {shown(schedule.name)}. Choose another name, or use update."
@@ -163,90 +168,68 @@ class ScheduleTool:
             note = "No second one was made. Use update to change it, or give a name to make another."
             return await self._confirm("Already scheduled as", holder, note)
         if is_open(holder) and "name" in given:
-            self._check_from_run(holder, schedule, caller)
-            series = await self.scheduler.update(
-                holder, lambda old: drafting.replace(old, schedule, given, self._limits)
-            )
-            return await self._confirm("Replaced", series)
-        return await self._confirm("Created", await self._succeed(holder, schedule))
 
-    async def _add(self, schedule: Schedule) -> Series:
-        return await self.scheduler.add(schedule, by_agent=True, parent=self.parent)
+            def change(old: Schedule) -> Schedule:
+                new = drafting.replace(old, schedule, given)
+                trust.check_edit(evolve(holder, schedule=old), new, requester, allowance, now)
+                return new
 
-    async def _succeed(self, holder: Series, schedule: Schedule) -> Series:
+            return await self._confirm("Replaced", await self.scheduler.update(holder, change, by_agent=True))
+        return await self._confirm("Created", await self._succeed(holder, schedule, requester))
+
+    async def _add(self, schedule: Schedule, requester: Requester) -> Series:
+        return await self.scheduler.add(schedule, by_agent=True, parent=requester.key)
+
+    async def _succeed(self, holder: Series, schedule: Schedule, requester: Requester) -> Series:
         """Moves a name to a new series. The old one is spent, or was edited into something else."""
         await self.scheduler.update(holder, name=None)
         try:
-            return await self._add(schedule)
+            return await self._add(schedule, requester)
         except (InvalidInput, Conflict):
             await self.scheduler.update(holder, name=schedule.name)
             raise
 
-    async def _chosen(self, action: str, given: Arguments, caller: Caller) -> Series:
+    async def _chosen(self, action: str, given: Arguments, requester: Requester) -> Series:
         reference = given.pop("schedule_id", None) or given.pop("name", None)
         if reference is None:
             raise InvalidInput("schedule_id", f"{action} needs one. Give an id or a name; list shows them.")
-        return await self.scheduler.get(reference, owner=caller.owner)
+        return await self.scheduler.get(reference, owner=requester.owner)
 
-    async def _update(self, series: Series, given: Arguments, caller: Caller) -> ToolResult:
+    async def _update(self, series: Series, given: Arguments, requester: Requester) -> ToolResult:
         if not given:
             raise InvalidInput("arguments", "update needs something to change, such as task or cron.")
-        check_open(series)
-        await self._check_daily_budget(given, caller)
-        now = self.scheduler.clock.now()
+        trust.check_open(series)
+        now, allowance = self.scheduler.clock.now(), await self._allowance_for(given, requester)
 
         def change(old: Schedule) -> Schedule:
-            new = drafting.revise(old, given, self._limits, now)
-            if series.lineage is None:
-                check_no_looser(new, old)
-            self._check_from_run(series, new, caller)
-            return new
+            new = drafting.revise(old, given, now)
+            trust.check_edit(evolve(series, schedule=old), new, requester, allowance, now)
+            return new if new == old else drafting.without_call(new)
 
-        return await self._confirm("Updated", await self.scheduler.update(series, change))
+        return await self._confirm("Updated", await self.scheduler.update(series, change, by_agent=True))
 
-    async def _switch(self, action: str, series: Series) -> ToolResult:
+    async def _switch(self, action: str, series: Series, requester: Requester) -> ToolResult:
         if action == "resume":
             return await self._confirm("Resumed", await self.scheduler.resume(series))
         if action == "pause":
             series = await self.scheduler.pause(series)
             return await self._success(f"Paused {replies.title(series)} until it is resumed.", series)
-        series = await self.scheduler.cancel(series)
+        series = await self.scheduler.cancel(series, parent=requester.key)
         return await self._success(f"Cancelled {replies.title(series)}. It will not run again.", series)
 
-    async def _list(self, given: Arguments, caller: Caller) -> ToolResult:
+    async def _list(self, given: Arguments, requester: Requester) -> ToolResult:
         scheduler, now = self.scheduler, self.scheduler.clock.now()
         if "schedule_id" in given:
-            series = await self._chosen("list", given, caller)
+            series = await self._chosen("list", given, requester)
             runs, cost = await scheduler.runs(series, limit=RUNS_SHOWN), await forecast_in(scheduler, series)
             return await self._success(replies.details(series, runs, cost, now, self.tz), series)
         found = await scheduler.list(
-            owner=caller.owner,
-            status=UNFINISHED,
+            owner=requester.owner,
+            status=(Status.ACTIVE, Status.PAUSED),
             search=label("name", given.get("name")),
             limit=MAX_LISTED + 1,
         )
         return await self._success(replies.listing(found, given, MAX_LISTED, now, self.tz), None)
-
-    async def _check_daily_budget(self, given: Arguments, caller: Caller) -> None:
-        if (asked := given.get("daily_budget_usd")) is not None:
-            for scope, whose in ((f"owner:{caller.owner}", "your"), ("store", "the store's")):
-                ceiling = (await self.scheduler.budgets.get(scope)).daily
-                check_within("daily_budget", asked, ceiling, f"{whose} daily ceiling")
-
-    def _check_from_run(self, series: Series, new: Schedule, caller: Caller) -> None:
-        """A run must not leave its fence by editing another series, or beat the floor by moving a next time."""
-        if caller.scout and series.schedule.shape is not Shape.SCOUT:
-            raise Conflict(
-                f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one."
-            )
-        if caller.in_run and series.last_run_at is not None and new.trigger != series.schedule.trigger:
-            earliest = series.last_run_at + units.to_timedelta(self._limits.floor)
-            if any(moment < earliest for moment in next_times(new, self.scheduler.clock.now(), 1)):
-                raise InvalidInput(
-                    "when",
-                    f"the floor here is {units.duration_text(self._limits.floor)} between runs, so the next "
-                    f"cannot come before {local(earliest, self.tz)}. Give a later time.",
-                )
 
     async def _confirm(self, verb: str, series: Series, *notes: str) -> ToolResult:
         text = f"{verb} {replies.title(series)}. Use list to see its times."

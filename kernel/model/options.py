@@ -41,7 +41,7 @@ OPTIONS = {
                        setter=_ANY, trigger="interval"),
     "at": Option("time", "Run once at this ISO 8601 time, or 'in 10m'.", setter=_ANY, trigger="at"),
     "heartbeat": Option("duration", "Like interval, but starts at boot.", setter=_ANY, trigger="heartbeat"),
-    "start": Option("time", "An interval's first run, which sets its grid.", setter=_ANY, trigger="interval"),
+    "start": Option("time", "An interval's first run, which sets its grid.", trigger="interval"),
     "slowest": Option("duration", "Let a silent heartbeat slow down as far as this.", trigger="heartbeat"),
     "tz": Option("text", "IANA zone of the cron, of active hours and of times without an offset.", "UTC", _ANY),
     "prompt": Option("text", "What the agent should do.", "", _ANY, column=True),

@@ -1,18 +1,36 @@
-"""What an agent may ask for. The library, the tool and the command line inside a run all rest on these rules."""
+"""What an agent may ask for. The library, the tool and the command line inside a run all rest on these rules.
 
-from collections.abc import Sequence
-from typing import NamedTuple
+Who is asking     `Author`, and what a run hands down: owner, mission, fence and lineage
+What they have    names, the quota, and run budgets that must fit
+What they wrote   `check_new` and `check_edit`, for values that a model chose. `Option.setter` says who may set each.
+"""
 
-from attrs import evolve
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from attrs import Factory, evolve, frozen
 
 from .. import codec
-from ..errors import Conflict, InvalidInput, shown
-from ..model.budget import Limits, budget_of
+from ..errors import Conflict, InvalidInput, shown, suggestion
+from ..model.budget import Budget, Limits, budget_of, dollars_text, limits_of
+from ..model.options import BUDGETS, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS, Setter
 from ..model.schedule import Mode, Schedule, Shape, check_fit
+from ..model.snapshots import EnclosingRun, Series, Status
 from ..settings import Settings
 from ..state.accounts import Account
 from ..state.rows import SeriesRow
 from ..state.series import SeriesState
+from ..state.spec import definition_of
+from ..time import cron, units
+from ..time.triggers import Cron, Once
+from ..time.units import DAY, Duration, duration_text
+from . import timing
+
+DEFAULT_FLOOR = "1m"
+
+_DAYS_LOOKED_AT = 400  # matching days, which is over a year of any cron
 
 
 class Author(NamedTuple):
@@ -56,9 +74,13 @@ def check_owner(asked: str | None, owner: str) -> None:
 
 def inherit(schedule: Schedule, parent: SeriesState) -> Schedule:
     """A schedule that a run of `parent` asks for takes its owner, mission and fence."""
-    check_owner(schedule.owner, owner := owner_below(parent))
-    shape = Shape.SCOUT if parent.spec.shape is Shape.SCOUT else schedule.shape
-    return evolve(schedule, owner=owner, mission=parent.mission or schedule.mission, shape=shape)
+    return _inherit(schedule, owner_below(parent), parent.mission, parent.spec.shape)
+
+
+def _inherit(schedule: Schedule, owner: str, mission: str | None, shape: Shape) -> Schedule:
+    check_owner(schedule.owner, owner)
+    shape = Shape.SCOUT if shape is Shape.SCOUT else schedule.shape
+    return evolve(schedule, owner=owner, mission=mission or schedule.mission, shape=shape)
 
 
 def lineage_of(author: Author, parent: SeriesState | None, settings: Settings) -> str:
@@ -101,3 +123,234 @@ def check_run_budget(budget: Limits, shared: Sequence[Account]) -> None:
             if (getattr(budget, dimension) or 0) > limit:
                 ceiling = budget_of(Limits(**{dimension: limit}))
                 check_fit(budget_of(budget), ceiling, f"{account.whose} {window.adjective} ceiling")
+
+
+@frozen
+class Requester:
+    """The agent that a model's values come from."""
+
+    owner: str
+    session: str | None = None  # the one that it may name
+    run: EnclosingRun | None = None
+
+    @classmethod
+    def inside(cls, run: EnclosingRun) -> "Requester":
+        return cls(run.owner, run.conversation, run)
+
+    @property
+    def key(self) -> str | None:
+        return self.run.key if self.run else None
+
+    def inherit(self, schedule: Schedule) -> Schedule:
+        """A schedule that it declares, as it would be stored. Another owner or mission is refused."""
+        if self.run is None:
+            return schedule
+        running = self.run.series.schedule
+        _check_own("mission", schedule.mission, running.mission)
+        return _inherit(schedule, self.owner, running.mission, running.shape)
+
+
+def requester_for(session: str, owner: str | None, run: EnclosingRun | None) -> Requester:
+    """Whom a tool that was made for this session and owner acts for. Inside another's run, it is refused."""
+    if run is None:
+        return Requester(owner or session, session)
+    if owner in (None, run.owner) and session in (run.session, run.conversation, run.owner):
+        return Requester.inside(run)
+    if owner == run.owner:  # another conversation of the same owner
+        return Requester(run.owner, session, run)
+    raise Conflict(  # it does not name the run's owner, since another owner may read it
+        f"This tool is for {shown(owner or session)}, and was called inside a scheduled run of another owner. "
+        "Nothing was changed. The host must give a run its own tool, and call any other outside that run."
+    )
+
+
+@frozen(kw_only=True)
+class Allowance:
+    """What the host lets an agent ask for."""
+
+    floor: Duration = DEFAULT_FLOOR
+    budgets: Mapping[str, Budget] = Factory(dict)  # by option; each is the most that may be asked for
+    monitors: Sequence[str] | None = None  # None where it is not known which are registered
+    max_steps: int | None = Settings().max_steps
+    daily_ceilings: Mapping[str, Budget] = Factory(dict)  # of the owner and the store, by whose they are
+
+
+def check_new(schedule: Schedule, requester: Requester, allowance: Allowance) -> None:
+    """Raises unless an agent may add this schedule."""
+    schedule = requester.inherit(schedule)
+    check_floor(schedule, allowance.floor)
+    for name in SCHEDULE_OPTIONS:
+        _check_value(name, getattr(schedule, name), requester, allowance)
+
+
+def check_edit(
+    series: Series, new: Schedule, requester: Requester, allowance: Allowance, now: datetime | None = None
+) -> None:
+    """Raises unless an agent may put `new` in the series' place. `now` is needed inside a run.
+
+    What stays as it is is not checked, since the host may have set it.
+    """
+    old, before, after = series.schedule, _values(series.schedule), _values(new)
+    check_open(series)
+    if requester.run and requester.run.series.schedule.shape is Shape.SCOUT and old.shape is not Shape.SCOUT:
+        raise Conflict(f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one.")
+    for name in OPTIONS:
+        if before.get(name) != after.get(name):
+            _check_setter(name, before.get(name), after.get(name), hosts=series.lineage is None)
+            _check_value(name, after.get(name), requester, allowance)
+    if new.trigger != old.trigger:
+        check_floor(new, allowance.floor)
+        if requester.run and now:
+            _check_next_time(series, new, allowance.floor, now)
+    if series.lineage is None:
+        _check_no_looser(new, old)
+
+
+def check_destroy(series_id: str, author: Author) -> None:
+    if author.parent == series_id:
+        raise Conflict(
+            "A run cannot destroy its own series, since its answer would be deleted too. Cancel it instead."
+        )
+
+
+def is_open(series: Series) -> bool:
+    """Whether it has a run still to start. A one-shot that is running now has none."""
+    return series.status in (Status.ACTIVE, Status.PAUSED) and series.remaining != 0
+
+
+def check_open(series: Series) -> None:
+    """Reviving a spent series would let a chain of one-shots dodge the depth limit."""
+    if not is_open(series):
+        raise Conflict(
+            f"{series.id} has no runs left, so it cannot be changed. Create a new schedule. "
+            "To repeat, make it a recurring one, with an interval or a cron."
+        )
+
+
+def _values(schedule: Schedule) -> dict[str, Any]:
+    """By option. Those of the other kinds of trigger are left out."""
+    values = {name: getattr(schedule, name) for name in ("prompt", *SCHEDULE_OPTIONS)}
+    return values | schedule.trigger.fields() | {"tz": schedule.trigger.tz}
+
+
+def _check_setter(name: str, before: Any, after: Any, *, hosts: bool) -> None:
+    """Whether an agent may change this option at all. `hosts` is whether the host made the series."""
+    setter = OPTIONS[name].setter
+    if name in BUDGETS and _raises(before, after):
+        raise InvalidInput(name, "only the host can raise or lift it. Keep it, or lower it.")
+    if setter is Setter.HOST or (name == "monitor" and isinstance(before, tuple)):
+        raise InvalidInput(name, "only the host can change it. Keep it, or create another schedule.")
+    if hosts and (setter is Setter.MAKER or (after is None and name not in TRIGGERS)):
+        raise InvalidInput(
+            name, "the host made this schedule, so only the host can change that. Create one of your own."
+        )
+
+
+def _raises(before: Budget | None, after: Budget | None) -> bool:
+    if after == Budget():  # it lifts the defaults too
+        return True
+    pairs = zip(limits_of(before or Budget()), limits_of(after or Budget()), strict=True)
+    return any(old is not None and (new is None or new > old) for old, new in pairs)
+
+
+def _check_value(name: str, value: Any, requester: Requester, allowance: Allowance) -> None:
+    if value is None:
+        return
+    if name == "session":
+        _check_own(name, value, requester.session)
+    elif name == "monitor":
+        _check_monitor(value, allowance.monitors)
+    elif name in BUDGETS and value != allowance.budgets.get(name):
+        _check_budget(name, value, allowance)
+
+
+def _check_own(name: str, asked: str | None, own: str | None) -> None:
+    if asked not in (None, own):
+        fix = f"can name only its own, {shown(own)}. Use that, or leave it out." if own else None
+        raise InvalidInput(name, f"this run {fix or 'has none, and cannot name another. Leave it out.'}")
+
+
+def _check_monitor(monitor: str | tuple[str, ...], offered: Sequence[str] | None) -> None:
+    if not isinstance(monitor, str):
+        raise InvalidInput(
+            "monitor", "an agent cannot give a command. Name a monitor that the host registered."
+        )
+    if offered is not None and monitor not in offered:
+        known = f"Choose one of {', '.join(offered)}, or null." if offered else "Leave it null."
+        hint = suggestion(monitor, offered)
+        raise InvalidInput("monitor", f"{shown(monitor)} is not one that the host registered.{hint} {known}")
+
+
+def _check_budget(name: str, budget: Budget, allowance: Allowance) -> None:
+    most, given = allowance.max_steps, allowance.budgets.get(name, Budget())
+    if name == "run_budget" and most and budget.steps != given.steps and (budget.steps or 0) > most:
+        raise InvalidInput(name, f"only the host can allow more than {most} steps. Lower it.")
+    if name == "run_budget" and budget == Budget():
+        raise InvalidInput(name, "only the host can lift every limit on a run. Give an amount.")
+    ceilings = {"the host's limit": given, **(allowance.daily_ceilings if name == "daily_budget" else {})}
+    for whose, ceiling in ceilings.items():
+        if ceiling.usd is not None and budget.usd is not None and budget.usd > ceiling.usd:
+            raise InvalidInput(
+                name,
+                f"{dollars_text(budget.usd)} is over {whose} of {dollars_text(ceiling.usd)}, which only the "
+                "host can raise. Ask for that much or less.",
+            )
+
+
+def _check_no_looser(new: Schedule, old: Schedule) -> None:
+    """For a series that the host made. The owner's default budget does not bind it, so its own terms must."""
+    rates = (spec.trigger.rate(spec.hours) for spec in (definition_of(new).spec, definition_of(old).spec))
+    repeats = isinstance(old.trigger, Once) and not isinstance(new.trigger, Once)
+    changes = {
+        "make it run more often": repeats or any(now > before for now, before in zip(*rates, strict=True)),
+        "give it more runs": old.max_iterations and (new.max_iterations or 0) > old.max_iterations,
+        "make it end later": old.until and new.until and new.until > old.until,
+    }
+    for change, made in changes.items():
+        if made:
+            raise Conflict(
+                f"The host made this schedule, so only the host can {change}. Create one of your own."
+            )
+
+
+def _check_next_time(series: Series, new: Schedule, floor: Duration, now: datetime) -> None:
+    """A run must not beat the floor by moving a next time."""
+    least, due = units.duration(floor, "floor"), next(timing.upcoming(new, now), None)
+    if due is not None and series.last_run_at is not None:
+        if units.to_micros(due) < (earliest := units.to_micros(series.last_run_at) + least):
+            raise InvalidInput(
+                "when",
+                f"the floor here is {duration_text(least)} between runs, so the next cannot come before "
+                f"{units.local_text(earliest, new.trigger.tz)}. Give a later time.",
+            )
+
+
+def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
+    """Raises `InvalidInput` if two of its runs could be closer together than `floor`."""
+    least, trigger = units.duration(floor, "floor"), schedule.trigger
+    if isinstance(trigger, Once):
+        return
+    rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"
+    if not isinstance(trigger, Cron):
+        if (period := units.duration(trigger.period, "interval")) < least:
+            raise InvalidInput(
+                "interval", f"{duration_text(period)} is too short: {rule}. Repeat less often."
+            )
+    elif (gap := _gap_under(trigger.expr, least)) is not None:
+        raise InvalidInput(
+            "cron", f"{shown(trigger.expr)} has runs {duration_text(gap)} apart, and {rule}. Space them out."
+        )
+
+
+def _gap_under(expr: str, least: int) -> int | None:
+    """The smallest gap between two fire times on the wall clock, if it is under `least`."""
+    of_day, days, _ = cron.parse(expr)
+    gap = min((later - earlier for earlier, later in pairwise(of_day)), default=least)
+    spread = of_day[-1] - of_day[0]
+    day = cron.next_after(f"0 0 {days}", "UTC", 0) if DAY - spread < min(gap, least) else None
+    for _ in range(_DAYS_LOOKED_AT):
+        if day is None or gap <= DAY - spread:
+            break
+        before, day = day, cron.next_after(f"0 0 {days}", "UTC", day)
+        gap = gap if day is None else min(gap, day - before - spread)
+    return gap if gap < least else None

@@ -15,6 +15,7 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from wakeful import Every, Schedule, ScheduleTool, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.mcp import McpApp, mcp_server
 
 WAKEFUL = str(Path(sys.executable).with_name("wakeful"))
@@ -137,8 +138,27 @@ async def test_the_installed_command_learns_its_run_from_the_environment(tmp_pat
             StdioServerParameters(command=WAKEFUL, args=["mcp"], env=env), mode="legacy"
         ) as client:
             assert (await call(client, task="follow up", wake_in_minutes=5))[0]
-        child = (await scheduler.list())[1]
+        named = StdioServerParameters(command=WAKEFUL, args=["mcp", "--session", "two"], env=env)
+        async with Client(named, mode="legacy") as client:
+            assert "another owner" in (await call(client, task="x", wake_in_minutes=5))[1]
+        _, child = await scheduler.list()
     assert (child.lineage, child.schedule.owner, child.schedule.session) == ((parent.id,), "u", "ops")
+
+
+async def test_a_server_that_a_run_started_serves_that_run_and_never_takes_others_for_it():
+    async def agent(wake):
+        async with served(McpApp(by_token(wake.scheduler))) as url:
+            async with signed_in(url, "b", "legacy") as b:
+                assert "another owner" in (await call(b, action="list"))[1]
+            async with signed_in(url, "a", "legacy") as a:
+                return (await call(a, action="cancel", schedule_id=wake.series_id))[1]
+
+    clock = VirtualClock(patience=60)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x", owner="user-a"))
+        await clock.advance("3h")
+        assert [run.outcome for run in await scheduler.runs()] == ["ok"]
+        assert [entry.text.split()[0] for entry in await scheduler.inbox.list("report")] == ["Cancelled"]
 
 
 def test_a_missing_extra_is_named():

@@ -1,9 +1,15 @@
 """Inside a run, the command line is an agent's."""
 
+import shlex
+from datetime import UTC, datetime
+
+import anyio
 import pytest
 
 from tests.adapters.cli.history import play
-from wakeful import Budget, Every, Schedule
+from wakeful import Budget, Every, Schedule, open_scheduler
+from wakeful.actors.virtual_clock import VirtualClock
+from wakeful.adapters.agents.command import CommandAgent
 
 CREATE = "schedule create --message again"
 
@@ -66,6 +72,9 @@ def test_it_takes_only_its_owners_tasks(cli, agent):
         ("schedule edit mine --retries 100", "only the host"),
         ("schedule edit mine --interval 1m", "only the host"),
         ("schedule ls --owner bob", "acts for 'alice' only"),
+        ("schedule show mine --owner bob", "acts for 'alice' only"),
+        ("schedule cancel --mission m --owner bob", "acts for 'alice' only"),
+        ("schedule destroy mine", "Cancel it instead"),
         ("schedule runs", "only its own"),
         ("budget owner:bob", "sees only"),
         ("budget --daily 100", "A scheduled run cannot"),
@@ -98,7 +107,7 @@ def test_it_can_name_no_session_but_that_of_its_run(cli, running, own):
     for line in (f"{CREATE} --interval 1h", "schedule edit child"):
         assert f"only its own, '{own}'" in agent.refused(f"{line} --session bobs-chat")
 
-    cli("schedule edit child --session chosen-by-the-host")
+    cli(f"schedule edit child --owner {running.get('session', parent.id)} --session chosen-by-the-host")
     assert agent.json("schedule edit child --message new")["schedule"]["session"] == "chosen-by-the-host"
 
 
@@ -106,3 +115,30 @@ def test_its_routines_file_is_held_to_the_same_rules(agent, tmp_path):
     for body, message in [("interval = 5", "floor"), ('interval = 60\nmonitor = ["ls"]', "a command cannot")]:
         (tmp_path / "r.toml").write_text(f'[routines.a]\nprompt = "x"\n{body}')
         assert message in agent.refused("apply r.toml")
+
+
+def test_declaring_again_cannot_shed_a_fence_that_the_host_added(cli, agent):
+    agent(f"{CREATE} --interval 1h --name child")
+    cli("schedule edit child --owner alice --shape scout")
+    assert "shape: only the host" in agent.refused(f"{CREATE} --interval 1h --name child")
+
+
+@pytest.mark.parametrize("which", ['"$WAKEFUL_SERIES"', "--mission m"])
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_run_that_cancels_its_own_series_finishes_and_reports(cli, program, which, anyio_backend):
+    command = CommandAgent(["sh", "-c", f"{shlex.join(program)} schedule cancel {which}"])
+
+    async def agent(wake):
+        said = await command(wake)
+        await wake.spend(usd=0)  # its tick finds any request to stop
+        await anyio.lowlevel.checkpoint()
+        await wake.spend(usd=0)
+        return said
+
+    clock = VirtualClock(datetime.now(UTC), patience=60)
+    async with open_scheduler(cli.store, agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Every("1h"), "x", owner="alice", mission="m"))
+        await clock.advance("3h")
+        assert [run.outcome for run in await scheduler.runs(series)] == ["ok"]
+        [report] = await scheduler.inbox.list("report")
+        assert report.text.startswith("Cancelled") and (await scheduler.get(series)).status == "archived"

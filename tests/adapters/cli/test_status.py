@@ -3,8 +3,10 @@ from datetime import UTC, datetime, timedelta
 import anyio
 
 from tests.adapters.cli.history import play, spends_a_dime
-from wakeful import AgentFailed, Budget, Every, Schedule, open_scheduler
+from wakeful import AgentFailed, Budget, Every, Once, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
+from wakeful.adapters.display.views import WAITING_FOR
+from wakeful.kernel.state import waits
 
 
 def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):
@@ -47,3 +49,15 @@ def test_one_late_run_is_not_shown_as_many(cli):
 
     anyio.run(catch_up)
     assert "ok (+2 missed)" in cli("schedule runs").stdout
+
+
+def test_it_counts_and_names_what_waits(cli):
+    at = datetime.now(UTC) - timedelta(minutes=5)
+    play(cli.store, [Schedule(Once(at), "x", name="stuck", total_budget=Budget(runs=0))], minutes=10)
+    health = cli.json("status")
+    assert (health["waiting"], [each["name"] for each in health["held"]]) == ({"ceiling": 1}, ["stuck"])
+    assert "1 for a ceiling to lift" in cli("status").stdout
+
+
+def test_every_kind_of_wait_has_its_words():
+    assert [f"{kind}:" for kind in WAITING_FOR] == list(waits.KINDS)

@@ -47,7 +47,7 @@ async def test_a_run_cannot_beat_the_floor_by_moving_its_next_time(scheduler, ag
     await made(tool, name="n", repeat_every_minutes=10)
     await clock.advance("30m")
     assert len(agent.wakes) == 3
-    assert "floor here is 10m" in (await scheduler.runs("n"))[0].reply
+    assert "floor here is 10m" in (await scheduler.runs("n", owner="chat"))[0].reply
 
 
 async def test_an_agent_sees_and_changes_only_its_owners_series(tool, scheduler):
@@ -101,10 +101,11 @@ async def test_a_budget_must_be_within_the_hosts(scheduler):
     assert (await made(tool, **call, run_budget={})).schedule.run_budget == Budget(usd=1, steps=10)
 
 
-async def test_an_agent_may_raise_its_own_budget_but_never_one_that_the_host_set(tool, scheduler):
+async def test_an_agent_may_lower_a_budget_but_never_raise_one(tool, scheduler):
     await made(tool, name="n", repeat_every_minutes=60, daily_budget_usd=1)
-    await done(tool, action="update", name="n", daily_budget_usd=2)
-    await scheduler.update("n", daily_budget=Budget(usd=0.5, runs=3), shape="scout", timeout="1m")
+    await scheduler.update(
+        "n", owner="chat", daily_budget=Budget(usd=0.5, runs=3), shape="scout", timeout="1m"
+    )
     assert "only the host can raise" in await refused(tool, action="update", name="n", daily_budget_usd=2)
     await refused(tool, task="y", name="n", repeat_every_minutes=5, daily_budget_usd=2)
     replaced = (await made(tool, "y", name="n", repeat_every_minutes=5)).schedule
@@ -225,7 +226,7 @@ async def test_a_run_with_no_conversation_spawns_its_follow_up(scheduler, agent,
 async def test_a_scout_cannot_hand_work_to_an_unfenced_series(tool, scheduler):
     await made(tool, name="ship", repeat_every_minutes=60)
     scout = await scheduler.add(Schedule(Every("1h"), "x", owner="chat", shape="scout"))
-    inside = tool.bound("child", parent=f"{scout.id}:1")
+    inside = tool.bound("chat", parent=f"{scout.id}:1")
     assert (await made(inside, wake_in_minutes=5)).schedule.shape == "scout"
     assert "fenced" in await refused(inside, action="update", name="ship", task="write files")
     assert "fenced" in await refused(inside, name="ship", task="write files", repeat_every_minutes=60)

@@ -1,0 +1,166 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from attrs import evolve
+
+from wakeful import Budget, Conflict, Cron, Every, InvalidInput, Once, Schedule, Series, Status
+from wakeful.kernel.model.options import OPTIONS, Setter
+from wakeful.kernel.model.parsing import parse_schedule
+from wakeful.kernel.model.snapshots import EnclosingRun
+from wakeful.kernel.rules import trust
+from wakeful.kernel.rules.trust import Allowance, Author, Requester
+
+NOW = datetime(2031, 1, 1, tzinfo=UTC)
+DAILY = Schedule(Every("1d"), "x", owner="ada")
+
+# For each option: what the series has besides DAILY's, and a change that loosens nothing.
+CHANGES = {
+    "cron": ({}, "0 9 * * 1"),
+    "interval": ({}, "2d"),
+    "at": ({}, "in 2d"),
+    "heartbeat": ({}, "2d"),
+    "start": ({}, "in 2d"),
+    "slowest": ({"heartbeat": "1d"}, "2d"),
+    "tz": ({}, "Asia/Tokyo"),
+    "prompt": ({}, "y"),
+    "name": ({}, "n"),
+    "session": ({"target": "spawn", "session": "old"}, "chat"),
+    "target": ({"session": "chat"}, "spawn"),
+    "mode": ({}, "task"),
+    "mission": ({}, "m"),
+    "owner": ({}, "bob"),
+    "priority": ({}, "low"),
+    "max_iterations": ({}, 3),
+    "until": ({}, "in 9d"),
+    "active_hours": ({}, "09:00-17:00"),
+    "stagger": ({}, "1m"),
+    "max_lateness": ({}, "1h"),
+    "timeout": ({}, "1m"),
+    "retries": ({}, 1),
+    "monitor": ({}, "inbox"),
+    "monitor_timeout": ({}, "5s"),
+    "carry_reply": ({}, True),
+    "run_budget": ({}, 1),
+    "daily_budget": ({}, 1),
+    "total_budget": ({}, 1),
+    "shape": ({}, "scout"),
+    "metadata": ({}, {"a": 1}),
+}
+
+
+def stored(schedule, lineage=(), **state):
+    series = Series("recur_0123456789", schedule, Status.ACTIVE, NOW, None, None, None, NOW, lineage=lineage)
+    return evolve(series, **state)
+
+
+def run_of(schedule, session="spawned"):
+    return EnclosingRun("recur_0123456789:1", stored(schedule), "ada", schedule.session, session)
+
+
+def refused_field(series, new):
+    try:
+        trust.check_edit(series, new, Requester("ada", "chat"), Allowance(), NOW)
+    except InvalidInput as error:
+        return error.field
+    return None
+
+
+@pytest.mark.parametrize("name", OPTIONS)
+def test_the_table_says_who_may_change_each_option(name):
+    has, value = CHANGES[name]
+    old = parse_schedule(has, now=NOW, base=DAILY)
+    new = parse_schedule({"target": old.target} | {name: value}, now=NOW, base=old)
+    assert new != old
+    expected = {Setter.HOST: (name, name), Setter.MAKER: (None, name), Setter.ANY_AGENT: (None, None)}
+    verdicts = refused_field(stored(old), new), refused_field(stored(old, lineage=None), new)
+    assert verdicts == expected[OPTIONS[name].setter]
+
+
+@pytest.mark.parametrize(("name", "value"), [("max_iterations", 3), ("until", NOW + timedelta(days=9))])
+def test_an_end_that_the_host_gave_its_own_series_cannot_be_taken_away(name, value):
+    old = evolve(DAILY, **{name: value})
+    assert (refused_field(stored(old), DAILY), refused_field(stored(old, lineage=None), DAILY)) == (
+        None,
+        name,
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "allowed"),
+    [
+        (Budget(usd=1), Budget(usd=0.5, steps=9), True),
+        (Budget(usd=1), Budget(usd=2), False),
+        (Budget(usd=1, steps=9), Budget(usd=1), False),
+        (Budget(usd=1), None, False),
+        (None, Budget(), False),
+        (None, Budget(steps=201), False),
+        (Budget(), Budget(usd=1), True),
+    ],
+)
+def test_a_budget_can_only_be_tightened(before, after, allowed):
+    field = refused_field(stored(evolve(DAILY, run_budget=before)), evolve(DAILY, run_budget=after))
+    assert field == (None if allowed else "run_budget")
+
+
+def test_what_the_host_set_is_not_held_against_an_edit():
+    old = Schedule(Every("5s"), "x", session="other", monitor=["ls"], run_budget=Budget())
+    assert refused_field(stored(old), evolve(old, prompt="y")) is None
+
+
+def test_a_run_cannot_move_a_next_time_to_within_the_floor_of_the_last():
+    series, inside = stored(DAILY, last_run_at=NOW), Requester.inside(run_of(DAILY))
+    soon, later = (evolve(DAILY, trigger=Once(NOW + timedelta(seconds=wait))) for wait in (59, 60))
+    trust.check_edit(series, later, inside, Allowance(), NOW)
+    with pytest.raises(InvalidInput, match="cannot come before 2031-01-01 00:01"):
+        trust.check_edit(series, soon, inside, Allowance(), NOW)
+
+
+@pytest.mark.parametrize(
+    ("options", "field"),
+    [
+        ({"owner": "bob"}, "owner"),
+        ({"session": "other"}, "session"),
+        ({"mission": "other"}, "mission"),
+        ({"monitor": ["ls"]}, "monitor"),
+        ({"monitor": "unknown"}, "monitor"),
+        ({"trigger": Cron("0,1 * * * *")}, "cron"),
+        ({"run_budget": Budget()}, "run_budget"),
+        ({"total_budget": Budget(usd=3)}, "total_budget"),
+        ({"daily_budget": Budget(usd=6)}, "daily_budget"),
+    ],
+)
+def test_a_new_schedule_stays_within_its_run_and_the_allowance(options, field):
+    inside = Requester.inside(run_of(own := evolve(DAILY, session="chat", mission="m")))
+    allowance = Allowance(
+        floor="5m",
+        budgets={"total_budget": Budget(usd=2)},
+        monitors=["inbox"],
+        daily_ceilings={"your ceiling": Budget(usd=5)},
+    )
+    trust.check_new(evolve(own, monitor="inbox", daily_budget=Budget(usd=5)), inside, allowance)
+    with pytest.raises(InvalidInput) as refusal:
+        trust.check_new(evolve(own, **options), inside, allowance)
+    assert refusal.value.field == field
+
+
+@pytest.mark.parametrize(
+    ("session", "owner", "wakes"),
+    [("spawned", None, "chat"), ("chat", None, "chat"), ("ada", None, "chat"), ("phone", "ada", "phone")],
+)
+def test_a_tool_of_the_runs_own_acts_for_the_run(session, owner, wakes):
+    run = run_of(evolve(DAILY, session="chat"))
+    assert trust.requester_for(session, owner, run) == Requester("ada", wakes, run)
+
+
+@pytest.mark.parametrize(("session", "owner"), [("two", None), ("two", "bob"), ("chat", "bob")])
+def test_anyone_elses_tool_is_refused_in_a_run_and_is_their_own_outside_it(session, owner):
+    assert trust.requester_for(session, owner, None) == Requester(owner or session, session)
+    with pytest.raises(Conflict, match="another owner") as refusal:
+        trust.requester_for(session, owner, run_of(evolve(DAILY, session="chat")))
+    assert "ada" not in str(refusal.value)
+
+
+def test_a_run_may_destroy_any_series_but_its_own():
+    trust.check_destroy("recur_b", Author(run_key="recur_a:1"))
+    with pytest.raises(Conflict, match="Cancel it instead"):
+        trust.check_destroy("recur_a", Author(run_key="recur_a:1"))
