@@ -34,7 +34,8 @@ class _Handler:
         self._trios(number, None if (in_run or self._under_a_root()) and not stuck else frame)
 
     def step_aside_if_unused(self) -> None:
-        if not self.roots and signal.getsignal(signal.SIGINT) is self:
+        in_front = signal.getsignal(signal.SIGINT) is self
+        if in_front and not self.roots:
             signal.signal(signal.SIGINT, self._trios)
 
     def _under_a_root(self) -> bool:
