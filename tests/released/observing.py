@@ -103,8 +103,11 @@ def firing(store, agent, clock):
     return open_scheduler(store, agent, clock=clock, sessions=Jobs(clock), monitors={"ci": failing_checks})
 
 
-async def go_on(store):
-    """Fires the store for three days. Returns the wakes, and what the store then reads as."""
+async def go_on(store, *, mend):
+    """Fires the store for three days. Returns the wakes, and what the store then reads as.
+
+    After the first, the host resumes a series and raises a ceiling, and with `mend` corrects an item of the queue.
+    """
     clock, wakes = VirtualClock(RESTART, patience=30), []
 
     async def agent(wake):
@@ -119,7 +122,7 @@ async def go_on(store):
         await clock.advance("1d")
         await scheduler.resume("paused")
         await scheduler.budgets.set("owner:spent", total=Budget(usd=5))
-        if str(store).endswith(".json"):
+        if mend:
             mend_item(Path(store))
         await clock.advance("2d")
         after = await read(scheduler)
@@ -135,7 +138,7 @@ def news(before, after):
     after["inbox"] = [
         entry | {"id": entry["id"] if entry["id"] in old_ids else None} for entry in after["inbox"]
     ]
-    after["inbox"].sort(key=lambda entry: (entry["created_at"], entry["key"] or "", entry["text"]))
+    after["inbox"].sort(key=lambda entry: (entry["text"], entry["created_at"], entry["key"] or ""))
     return after
 
 

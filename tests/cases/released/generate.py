@@ -14,7 +14,6 @@ import os
 import random
 import shutil
 import sqlite3
-import subprocess
 import sys
 import tempfile
 from contextlib import closing, contextmanager
@@ -31,7 +30,7 @@ from tests.adapters.agents.waking import wake
 from tests.cases.released import scenario
 from tests.postgres import Cluster, execute
 from tests.released import conversations, observing
-from tests.released.cases import CASES, copy_case, restore
+from tests.released.cases import CASES, copy_case, pg_dump, restore
 from tests.released.conversations import SESSION
 from wakeful import Budget, Result, open_scheduler
 from wakeful.actors import membership
@@ -80,12 +79,7 @@ async def write_sqlite(folder):
 async def write_postgres(cluster):
     url = cluster.new_database()
     await write_tables(url, lambda statement: execute(url, f"SET search_path = wakeful; {statement}"))
-    command = [cluster.programs / "pg_dump", "--no-owner", "--no-privileges", "--rows-per-insert=1000", url]
-    dump = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    # Lines that only psql, or only some servers, would take.
-    left_out = ("\\restrict", "\\unrestrict", "-- Dumped", "SET transaction_timeout")
-    kept = [line for line in dump.splitlines(keepends=True) if not line.startswith(left_out)]
-    (CASES / "postgres.sql").write_text("".join(kept))
+    (CASES / "postgres.sql").write_text(pg_dump(url))
 
 
 async def write_queue(folder):
@@ -159,7 +153,7 @@ async def write_sessions(folder):
 
 async def observe(store):
     reads = await observing.read_store(store) | await observing.simulated(store)
-    return {"reads": reads, "goes on": await observing.go_on(store)}
+    return {"reads": reads, "goes on": await observing.go_on(store, mend=str(store).endswith(".json"))}
 
 
 def save_tables(name, observed):

@@ -111,7 +111,7 @@ FIRST_ITEMS = [
     {
         "id": "sched_e3084c9b",
         "name": "spoilt",
-        "scheduled_for": "2031-01-30T20:00:00Z",
+        "scheduled_for": "2031-01-30T11:35:00Z",
         "context": "Poll CI",
         "target": {"kind": "session", "session_id": "session_fox"},
         "repeat": {"every_minutes": 1440, "remaining": 5, "recurrence_id": "recur_7d52e1a0"},
