@@ -7,6 +7,8 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -95,6 +97,9 @@ class Cluster:
     def url(self, database="postgres"):
         return f"postgresql://{USER}:{self.password}@127.0.0.1:{self.port}/{database}"
 
+    def log(self):
+        return (self.folder / "log").read_text(errors="replace")
+
     def new_database(self, options=""):
         name = f"store{next(self._databases)}"
         execute(self.url(), f"CREATE DATABASE {name} {options}")
@@ -140,3 +145,52 @@ def postgres_url(cluster):
     url = cluster.start().new_database()
     yield url
     execute(cluster.start().url(), f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+
+@pytest.fixture
+def opened(postgres_url):
+    """Opens another store on the test's database."""
+    from wakeful.adapters.stores.postgres import PostgresStore
+
+    stores = []
+
+    def open_one(url=postgres_url, **options):
+        stores.append(store := PostgresStore(url, **options))
+        store.open()
+        return store
+
+    yield open_one
+    for store in stores:
+        store.close()
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(8) as pool:
+        yield pool
+
+
+@pytest.fixture
+def pooled_url(cluster, postgres_url):
+    """The test's database behind pgbouncer, in transaction mode, with fewer connections than clients."""
+    program = require(shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), "pgbouncer")
+    folder, as_owner = server_folder()
+    port = free_port()
+    (folder / "users").write_text(f'"{USER}" "{cluster.password}"\n')
+    (folder / "ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
+        f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
+        "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
+    )
+    with subprocess.Popen([program, "-q", "ini"], **as_owner) as pooler:
+        try:
+            while True:
+                assert pooler.poll() is None
+                with socket.socket() as probe:
+                    if not probe.connect_ex(("127.0.0.1", port)):
+                        break
+                time.sleep(0.02)
+            yield postgres_url.replace(f":{cluster.port}/", f":{port}/")
+        finally:
+            pooler.kill()
+            shutil.rmtree(folder)

@@ -1,16 +1,14 @@
 """The queries that SQLite and PostgreSQL share. Parameters are written `?`."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
-from itertools import chain, repeat
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import evolve
 
-from ...kernel.ports import Changes, Filter, Outlook
-from ...kernel.state.accounts import OWNER
+from ...kernel.ports import Filter, Outlook
 from ...kernel.state.rows import (
     TABLES,
     AccountRow,
@@ -18,7 +16,6 @@ from ...kernel.state.rows import (
     LineRow,
     NamedRunRow,
     NoteRow,
-    ProgressRow,
     Row,
     RunKey,
     RunPosition,
@@ -28,9 +25,9 @@ from ...kernel.state.rows import (
     WaitRow,
 )
 from ...kernel.state.series import NAMED, RANKS, VISIBLE
+from .sql_base import IN_LINE, R, SqlBase, first, marks, typed
 
-T = TypeVar("T")
-R = TypeVar("R", bound=tuple[Any, ...])
+__all__ = ["R", "SqlTransaction", "marks", "typed"]
 
 SERIES = ", ".join(f"{'s' if name in ScheduleRow._fields else 'p'}.{name}" for name in SeriesRow._fields)
 MOST_MADE_READY = 20_000  # lines in one call, which bounds a tick when a million owners fall due at once
@@ -42,51 +39,11 @@ _NAMED = ", ".join(f"'{status}'" for status in NAMED)
 _LAST = "\U0010ffff"
 
 
-def _first(table: str, column: str, condition: str) -> str:
-    """The least value. It is not `min()`, for which PostgreSQL may read the whole index."""
-    return (
-        f"(SELECT {column} FROM {table} WHERE {condition} AND {column} IS NOT NULL ORDER BY {column} LIMIT 1)"
-    )
-
-
-_FIRST_WAKES = ", ".join(
-    _first("lines", "first_at", f"waits_for = ? AND ready = {ready}") for ready in (0, 1)
-)
+_FIRST_WAKES = ", ".join(first("lines", "first_at", f"waits_for = ? AND ready = {ready}") for ready in (0, 1))
 _OUTLOOK = (
-    f"SELECT {_FIRST_WAKES}, {_first('states', 'expires_at', 'true')}, {_first('waits', 'look_at', 'true')}, "
-    f"{_first('waits', 'cause', 'true')}"
+    f"SELECT {_FIRST_WAKES}, {first('states', 'expires_at', 'true')}, {first('waits', 'look_at', 'true')}, "
+    f"{first('waits', 'cause', 'true')}"
 )
-_IN_LINE = "h.waits_for = v.column1 AND h.owner = v.column2 AND h.priority = v.column3"
-
-
-def marks(count: int) -> str:
-    return ", ".join("?" * count)
-
-
-@lru_cache(maxsize=256)
-def values(count: int, width: int) -> str:
-    return "VALUES " + ", ".join([f"({marks(width)})"] * count)
-
-
-@lru_cache(maxsize=256)
-def upsert(table: str, source: str) -> str:
-    columns, key = TABLES[table].columns, TABLES[table].key
-    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[len(key) :])
-    return f"INSERT INTO {table} ({', '.join(columns)}) {source} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
-
-
-@lru_cache(maxsize=64)
-def _progress(source: str) -> str:
-    """An insert that always conflicts, which updates many rows in one statement in any SQLite."""
-    columns = ProgressRow._fields
-    return (
-        f"INSERT INTO states ({', '.join(columns)}, waits_for, owner, priority) SELECT v.*, '', '', 0 FROM ({source}) v "
-        f"WHERE true ON CONFLICT (n) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in columns[1:])}"
-    )
-
-
-def typed(kind: type[R], rows: Sequence[Row]) -> list[R]:
-    return list(map(tuple.__new__, repeat(kind), rows))
 
 
 def _least(*times: object) -> int | None:
@@ -101,38 +58,8 @@ def _by_status(where: Filter) -> bool:
     return not (where.id or where.boot or where.finished_before or (where.mission and not where.owner))
 
 
-class SqlTransaction(ABC):
-    """`ports.Transaction`, less what depends on the database.
-
-    Rows go in and out many to a statement. Python gives up the GIL around each call into the database, and beside a
-    busy event loop getting it back takes milliseconds.
-    """
-
-    now: int
-    store_now: int
-    undisturbed: bool
-    most_parameters = 999  # in one statement
-    row_id = "rowid"
-    like = "LIKE"  # must ignore ASCII case
-    among = "IN ({})"  # compares with a subquery that is run for each outer row, and then by index
-    join = "CROSS JOIN {table} {alias} ON {condition}"  # looks rows up for each row so far, never the reverse
-
-    @abstractmethod
-    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]: ...
-
-    @abstractmethod
-    def allocate(self, count: int) -> Sequence[int]: ...
-
-    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        """A statement that gives no rows. It may be held back until the next query or the commit."""
-        self.query(sql, parameters)
-
-    def select(self, kind: type[R], columns: str, tail: str, parameters: Sequence[Any]) -> list[R]:
-        """`SELECT {columns} {tail}`, as rows of this class. It is for the reads of a tick, which may be made faster."""
-        return typed(kind, self.query(f"SELECT {columns} {tail}", parameters))
-
-    def _join(self, table: str, alias: str, condition: str) -> str:
-        return self.join.format(table=table, alias=alias, condition=condition)
+class SqlTransaction(SqlBase):
+    """`ports.Transaction`, less what depends on the database."""
 
     def _by_state(self, condition: str, parameters: Sequence[Any]) -> list[SeriesRow]:
         return self._series(
@@ -152,77 +79,6 @@ class SqlTransaction(ABC):
         return typed(
             TABLES[table].row, self.query(f"SELECT {columns} FROM {table} WHERE {condition}", parameters)
         )
-
-    def _batches(self, items: Sequence[T], width: int = 1) -> Iterator[Sequence[T]]:
-        """Slices of a few fixed sizes, so that the statements made for them stay in the driver's cache."""
-        start, most = 0, min(100, (self.most_parameters - 9) // width)
-        while left := min(len(items) - start, most):
-            size = left if left < 10 else left // 10 * 10
-            yield items[start : start + size]
-            start += size
-
-    def _tuples(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        """Rows as `VALUES` clauses, each with its parameters."""
-        for batch in self._batches(rows, len(rows[0])) if rows else ():
-            yield values(len(batch), len(batch[0])), list(chain.from_iterable(batch))
-
-    def _keys(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
-        """Values as `IN` clauses, each with its parameters."""
-        for batch in self._batches(keys):
-            yield f"IN ({marks(len(batch))})", batch
-
-    # Writing
-
-    def apply(self, changes: Changes) -> None:
-        for table in TABLES:
-            if rows := getattr(changes, table):
-                self.put(table, rows)
-        for source, parameters in self._tuples(changes.progress):
-            self.execute(_progress(source), parameters)
-        for table, pairs, condition in (
-            ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
-            ("runs", changes.drop_runs, "t.ordinal = v.column2"),
-            ("inbox", changes.trim_reports, "t.ordinal <= v.column2 AND t.kind = 'report'"),
-        ):
-            if pairs:
-                self._drop_by_series(table, pairs, condition)
-        for tables, keys in (
-            (("schedules", "states", "runs", "logs"), changes.drop_series),
-            (("waits",), changes.drop_waits),
-            (("accounts",), changes.drop_accounts),
-            (("inbox",), changes.drop_inbox),
-            (("notes",), changes.drop_notes),
-        ):
-            for table in tables if keys else ():
-                for among, batch in self._keys(keys):
-                    self.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} {among}", batch)
-        if changes.lines:
-            self._work_out_lines(list(set(map(tuple, changes.lines))))
-
-    def put(self, table: str, rows: Sequence[Row]) -> None:
-        for source, parameters in self._tuples(rows):
-            self.execute(upsert(table, source), parameters)
-
-    def _drop_by_series(self, table: str, pairs: Sequence[Row], condition: str) -> None:
-        matches = self.among.format(
-            f"SELECT t.{self.row_id} FROM {table} t WHERE t.n = v.column1 AND {condition}"
-        )
-        joined = self._join(table, "d", f"d.{self.row_id} {matches}")
-        for source, parameters in self._tuples(pairs):
-            found = f"SELECT d.{self.row_id} FROM ({source}) v {joined}"
-            self.execute(f"DELETE FROM {table} WHERE {self.row_id} {self.among.format(found)}", parameters)
-
-    def _work_out_lines(self, keys: Sequence[Row]) -> None:
-        served = f"(SELECT served FROM accounts WHERE scope = '{OWNER}' || v.column2 AND node = '')"
-        for source, parameters in self._tuples(keys):
-            self.execute(
-                "INSERT INTO lines (waits_for, owner, priority, first_at, served, ready) "
-                f"SELECT v.column1, v.column2, v.column3, {_first('states h', 'wake_at', _IN_LINE)}, "
-                f"coalesce({served}, 0), 0 FROM ({source}) v WHERE true ON CONFLICT (waits_for, owner, priority) "
-                "DO UPDATE SET first_at = excluded.first_at, served = excluded.served, ready = 0",
-                parameters,
-            )
-        self.execute("DELETE FROM lines WHERE first_at IS NULL")
 
     def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Any]:
         key = TABLES[table].key
@@ -358,7 +214,7 @@ class SqlTransaction(ABC):
 
     def heads(self, lines: Sequence[LineRow], now: int, limit: int) -> Sequence[SeriesRow]:
         firsts = (
-            f"SELECT h.n FROM states h WHERE {_IN_LINE} AND h.wake_at <= ? ORDER BY h.wake_at, h.n LIMIT ?"
+            f"SELECT h.n FROM states h WHERE {IN_LINE} AND h.wake_at <= ? ORDER BY h.wake_at, h.n LIMIT ?"
         )
         return self._for_each(
             [(line.waits_for, line.owner, line.priority) for line in lines], firsts, now, limit

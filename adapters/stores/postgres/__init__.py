@@ -5,6 +5,7 @@ link          one connection: statements out, rows back, under a deadline
 links         a store's connections
 beginning     how a transaction begins: its time limits, and the lock that a write takes
 transaction   the shared SQL, with its writes held back and sent together
+statistics    keeping the planner informed of a table that fills again
 schema        creating the tables
 older         a store of format 1: reading it, and migrating it
 store         beginning and committing, and polling for changes

@@ -19,16 +19,17 @@ from .links import Links, log
 class Limits(NamedTuple):
     """In seconds."""
 
-    silence: float  # of the client, inside a transaction. It is also the length of one wait for a lock.
+    silence: float  # of the client, inside a transaction
     statement: float
-    waits: int = 1  # for the store's lock
+    lock: float  # one wait for a lock
+    waits: int = 1
 
 
-WRITING = Limits(silence=4, statement=15, waits=3)
-READING = Limits(
-    silence=120, statement=120
-)  # a search may read every prompt, and an export may have a slow reader
-MIGRATING = Limits(silence=120, statement=3600, waits=30)  # also for whoever may have to wait for a migration
+WRITING = Limits(silence=4, statement=15, lock=4, waits=3)
+# A search may read every prompt, and an export may have a slow reader.
+READING = Limits(silence=120, statement=120, lock=9)
+# These are also for whoever may have to wait for a migration.
+MIGRATING = Limits(silence=120, statement=3600, lock=120, waits=30)
 
 
 class Begun(NamedTuple):
@@ -51,7 +52,8 @@ _PLANNER = (
     "jit",
 )
 _DURABLE = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
-_FIRST_READ = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint, max(format), max(commits) FROM wakeful_store"
+CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_FIRST_READ = f"SELECT {CLOCK}, max(format), max(commits) FROM wakeful_store"
 
 
 @cache
@@ -62,15 +64,14 @@ def begin_sql(schema: str, limits: Limits, *, lock: int | None) -> str:
         "search_path": f'"{schema}", pg_temp',
         "idle_in_transaction_session_timeout": silence,
         "tcp_user_timeout": silence,  # a client that stops reading a long answer is not idle
-        "lock_timeout": silence if lock else 0,
+        "lock_timeout": f"'{limits.lock}s'",
         "statement_timeout": f"'{limits.statement}s'",
         "log_parameter_max_length_on_error": 0,
         **dict.fromkeys(_PLANNER, "off"),
     }
     setting = ";".join(f"SET LOCAL {name} = {value}" for name, value in settings.items())
-    if (
-        lock is None
-    ):  # the LOCK comes before the snapshot, which therefore follows any migration that it waits for
+    if lock is None:
+        # The LOCK comes before the snapshot, which therefore follows any migration that it waits for.
         return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;{setting};LOCK wakeful_store IN ACCESS SHARE MODE"
     return f"BEGIN ISOLATION LEVEL READ COMMITTED;{setting};SELECT {_DURABLE}, pg_advisory_xact_lock({lock})"
 
@@ -83,12 +84,13 @@ def begin(links: Links, address: Address, limits: Limits, *, write: bool) -> Ite
     with ExitStack() as stack:
         for waits_left in reversed(range(limits.waits)):
             try:
-                link, (first,) = stack.enter_context(links.started(opening, limits.statement))
+                link, (first,) = stack.enter_context(links.started(opening, limits.lock))
                 break
             except LockTimeout:
-                if lock is None or not waits_left:
+                if not waits_left:
                     raise
-                end_silent_holder(links, lock, limits.silence / 2)
+                if lock is not None:
+                    end_silent_holder(links, lock, limits.silence / 2)
         begun = Begun(link, limits, *first)
         check_format(address.name, begun.format)  # a newer node may have migrated it since `open`
         yield begun
@@ -102,7 +104,8 @@ def end_silent_holder(links: Links, lock: int, silence: float) -> None:
     ended = links.ask(
         "SELECT pid, pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid) "
         f"WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ({lock >> 32}, {lock % 2**32}, 1) "
-        "AND datname = current_database() AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') "
+        "AND datname = current_database() AND usename = session_user "
+        "AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') "
         f"AND state_change < clock_timestamp() - interval '{silence} seconds'"
     )
     for pid, _ in ended:

@@ -12,6 +12,7 @@ from ..migrations import format1, tables
 from ..migrations.scratch import Scratch
 from ..schema import FORMAT
 from ..sqlite_tables import SqliteTransaction
+from .beginning import CLOCK
 from .schema import STORAGE, TYPES
 from .transaction import PostgresTransaction
 
@@ -40,8 +41,7 @@ def migrate(tx: PostgresTransaction, name: str) -> None:
 
 def _refuse_older_nodes(tx: PostgresTransaction, name: str) -> None:
     rows = tx.query(
-        "SELECT key, at, body FROM notes WHERE key LIKE ? AND at > extract(epoch FROM clock_timestamp()) * 1000000",
-        [notes.NODE.prefix + "%"],
+        f"SELECT key, at, body FROM notes WHERE key LIKE ? AND at > {CLOCK}", [notes.NODE.prefix + "%"]
     )
     if rows:
         nodes = filter(None, (notes.NODE.read(NoteRow(*row)) for row in rows))

@@ -13,6 +13,7 @@ from .address import parse_address
 from .beginning import Begun, Limits
 from .link import Link
 from .links import ANSWER_WAIT, Links, log
+from .statistics import Statistics
 from .transaction import PostgresTransaction
 
 
@@ -36,6 +37,7 @@ class PostgresStore:
         self._writing = threading.Lock()
         self._format = FORMAT  # as last seen
         self._copies = older.Copies()
+        self._statistics = Statistics()
         self._standing_by = False
         self._commits_polled = -1
         # The count of commits after the last write. It says nothing once a connection has been lost, since a
@@ -67,7 +69,7 @@ class PostgresStore:
     def _read(self, now: int) -> Iterator[Transaction]:
         limits = beginning.READING if self._format == FORMAT else beginning.MIGRATING
         with self._begin(limits, write=False) as begun:
-            tx = PostgresTransaction(begun, self._time(begun, now))
+            tx = PostgresTransaction(begun, self._time(begun, now), self._statistics)
             if begun.format == FORMAT:
                 yield tx
                 return
@@ -82,7 +84,8 @@ class PostgresStore:
                 raise TryAgain(f"The store {self.name} was replaced by one of format {begun.format}.")
             commits, losses = begun.commits, self._links.losses
             undisturbed = (commits, losses) == (self._commits_written, self._losses_written)
-            yield (tx := PostgresTransaction(begun, self._time(begun, now), undisturbed=undisturbed))
+            tx = PostgresTransaction(begun, self._time(begun, now), self._statistics, undisturbed=undisturbed)
+            yield tx
             if tx.wrote:
                 if tx.is_news:
                     tx.execute(f"NOTIFY {self._channel}, '{self._id}'")
@@ -97,7 +100,7 @@ class PostgresStore:
         with self._begin(beginning.MIGRATING, write=True) as begun:
             if begun.format != FORMAT:  # no other node has done it meanwhile
                 at = begun.store_now if now is None else self._time(begun, now)
-                older.migrate(PostgresTransaction(begun, at), self.name)
+                older.migrate(PostgresTransaction(begun, at, self._statistics), self.name)
         self._saw_format(FORMAT)
 
     @contextmanager

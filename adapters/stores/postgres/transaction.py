@@ -12,6 +12,7 @@ from ..sql import SqlTransaction
 from .beginning import Begun
 from .link import Statement
 from .links import ANSWER_WAIT, log
+from .statistics import Statistics
 
 MOST_ROWS = 256  # to a statement, so that the longest prompts and replies still fit in one jsonb
 
@@ -36,11 +37,12 @@ class PostgresTransaction(SqlTransaction):
     # `OFFSET 0` leaves the planner no other way to join, whatever its statistics say.
     join = "CROSS JOIN LATERAL (SELECT ctid, * FROM {table} {alias} WHERE {condition} OFFSET 0) {alias}"
 
-    def __init__(self, begun: Begun, now: int, *, undisturbed: bool = False) -> None:
+    def __init__(self, begun: Begun, now: int, statistics: Statistics, *, undisturbed: bool = False) -> None:
         self.now, self.store_now = now, begun.store_now
         self.undisturbed = undisturbed
         self.wrote = False  # which lines are ready does not count, since that is worked out again
         self._link = begun.link
+        self._statistics = statistics
         self._patience = begun.limits.statement + ANSWER_WAIT
         self._unsent: list[Statement] = []
         self._unsent_bytes = 0
@@ -94,8 +96,9 @@ class PostgresTransaction(SqlTransaction):
 
     def apply(self, changes: Changes) -> None:
         super().apply(changes)
+        self._statistics.keep_up(self, changes)
         self.wrote |= bool(changes)
-        self._concerns_timers |= bool(changes.states or changes.waits) or any(
+        self._concerns_timers |= bool(changes.states or changes.progress or changes.waits) or any(
             NoteRow(*row).key.startswith(notes.REQUESTS) for row in changes.notes
         )
 

@@ -1,12 +1,7 @@
 """Several schedulers on one PostgreSQL, in one process. Real time, since leases run on the database's clock."""
 
 import json
-import os
-import shutil
-import socket
-import subprocess
 import sysconfig
-import time
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,12 +11,14 @@ from pathlib import Path
 import anyio
 import pytest
 
+from tests.adapters.stores import postgres_handles as handles
 from tests.adapters.stores.postgres_proxy import Proxy
-from tests.postgres import USER, execute, free_port, require, server_folder
+from tests.postgres import execute
 from wakeful import Budget, Clock, Every, Once, Schedule, open_scheduler
 from wakeful.actors import membership, timer
 from wakeful.adapters.stores.postgres import PostgresStore
 from wakeful.kernel.ports import Changes
+from wakeful.kernel.state.notes import STOP
 
 
 async def until(condition):
@@ -71,32 +68,6 @@ class Holder:
             self.interrupted.append(wake.key)
             raise
         await wake.spend(usd=self.usd)
-
-
-@pytest.fixture
-def pooled_url(cluster, postgres_url):
-    """The test's database behind pgbouncer, in transaction mode, with fewer connections than clients."""
-    program = require(shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin"), "pgbouncer")
-    folder, as_owner = server_folder()
-    port = free_port()
-    (folder / "users").write_text(f'"{USER}" "{cluster.password}"\n')
-    (folder / "ini").write_text(
-        f"[databases]\n* = host=127.0.0.1 port={cluster.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
-        f"listen_port = {port}\nunix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\n"
-        "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
-    )
-    with subprocess.Popen([program, "-q", "ini"], **as_owner) as pooler:
-        try:
-            while True:
-                assert pooler.poll() is None
-                with socket.socket() as probe:
-                    if not probe.connect_ex(("127.0.0.1", port)):
-                        break
-                time.sleep(0.02)
-            yield postgres_url.replace(f":{cluster.port}/", f":{port}/")
-        finally:
-            pooler.kill()
-            shutil.rmtree(folder)
 
 
 # Sharing the work
@@ -151,7 +122,7 @@ async def test_ten_series_that_each_reserve_a_dollar_share_three_across_nodes(po
             if series.next_run_at > hourly.start:  # a slow machine has missed the start
                 await a.run_now(series)
         await until(lambda: sum(len(agent.started) for agent in agents) >= 3)
-        await until(lambda: execute(postgres_url, "SELECT 1 FROM wakeful.progress WHERE gate <> ''"))
+        await until(lambda: execute(postgres_url, "SELECT 1 FROM wakeful.states WHERE waits_for <> ''"))
         assert sorted(len(agent.started) for agent in agents) == [0, 1, 1, 1]
         for agent in agents:
             agent.let_go.set()
@@ -217,6 +188,45 @@ async def test_a_file_store_moves_in_by_the_command_line_and_nodes_carry_on(stor
     assert agent.started == [f"{series.id}:1", f"{series.id}:2"]
 
 
+# Under load
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_firing_goes_on_through_a_thousand_adds_to_a_distant_database(postgres_url):
+    added, added_at_start, holder = [], [], Holder()
+
+    async def agent(wake):
+        added_at_start.append(len(added))
+        await holder(wake)
+
+    async def add(schedule):
+        added.append(await node.add(schedule))
+
+    with Proxy(postgres_url, delay=0.003) as proxy:
+        async with nodes(proxy.url, agent) as (node,):
+            await node.add(now("before"))
+            await until(lambda: holder.started)
+            async with anyio.create_task_group() as group:
+                group.start_soon(add, now("during"))
+                for i in range(1000):
+                    group.start_soon(add, Schedule(Every("1h"), "later", name=f"job{i}"))
+            holder.let_go.set()
+            await ended(node, ok=2)
+    assert len(added) == 1001 and added_at_start[1] < 500 and not holder.interrupted
+
+
+async def test_frequent_series_with_active_hours_each_fire_once_after_a_long_outage(postgres_url, clock):
+    agent = Holder()
+    agent.let_go.set()
+    async with nodes(postgres_url, None, clock=clock) as (manager,):
+        added = await manager.add_many([Schedule(Every(1), "go", active_hours="09:00-22:00")] * 45)
+    await clock.advance("20h")
+    async with nodes(postgres_url, agent, clock=clock) as (node,):
+        await clock.advance(0)
+        assert node.problem is None
+    assert sorted(key.partition(":")[0] for key in agent.started) == sorted(each.id for each in added)
+
+
 # Hearing of changes
 
 
@@ -264,23 +274,31 @@ async def test_all_works_through_a_transaction_pooler_and_leaves_no_state_behind
 async def test_the_listener_hears_others_commands_but_no_ticks_and_reconnects(postgres_url, cluster):
     listener, other, pokes = PostgresStore(postgres_url), PostgresStore(postgres_url), []
 
-    def change(store, tick=False):
+    def change(store, changes, tick=False):
         with store.transaction(0, write=True) as tx:
-            tx.apply(Changes(progress=[(1, 1, 1, "", "", "", "")]))
+            tx.apply(changes)
             if tick:
-                tx.next_wake()
+                tx.outlook("")
 
     async with anyio.create_task_group() as group:
         listener.open(), other.open()
         group.start_soon(listener.listen, lambda: pokes.append(1))
         await until(lambda: len(pokes) == 1)
-        change(listener), change(other, tick=True)
+        change(listener, handles.series(1))
+        change(other, handles.series(1), tick=True)
+        change(other, handles.note("a"))
         await anyio.sleep(0.2)
         assert len(pokes) == 1
         cluster.restart()
         await until(lambda: len(pokes) == 2)
-        change(other)
-        await until(lambda: len(pokes) == 3)
+        news = (
+            handles.series(1),
+            Changes(waits=[("cause", 1, "")]),
+            Changes(notes=[STOP.row("node:key", 0, None)]),
+        )
+        for count, changes in enumerate(news, 3):
+            change(other, changes)
+            await until(lambda count=count: len(pokes) == count)
         group.cancel_scope.cancel()
     listener.close(), other.close()
 
@@ -289,19 +307,17 @@ async def test_the_listener_hears_others_commands_but_no_ticks_and_reconnects(po
 
 
 @pytest.mark.parametrize("fault", ["lost", "unanswered"])
-async def test_a_connection_that_drops_during_a_commit_loses_and_repeats_nothing(
-    cluster, postgres_url, fault, caplog
-):
+async def test_a_connection_that_drops_during_a_commit_loses_and_repeats_nothing(postgres_url, fault, caplog):
     started = []
 
     async def agent(wake):
         started.append(wake.key)
-        proxy.spoil_commit(fault, b"INSERT INTO progress")
+        proxy.spoil_commit(fault, b"INSERT INTO states")
         await wake.spend(usd=1)
         proxy.spoil_commit(fault, b"INSERT INTO runs")
         return "done"
 
-    with Proxy(cluster, postgres_url) as proxy:
+    with Proxy(postgres_url) as proxy:
         async with nodes(proxy.url, agent) as (node,):
             proxy.spoil_commit(fault, b"INSERT INTO schedules")
             series = await node.add(Schedule(Every("1h"), "go"))
@@ -339,9 +355,7 @@ async def test_outcomes_that_finish_while_the_database_is_down_are_saved(cluster
     assert "works again" in caplog.text and cluster.password not in caplog.text + problem + a.store_name
 
 
-async def test_a_node_that_is_cut_off_stops_its_run_and_overwrites_nothing(
-    cluster, postgres_url, monkeypatch
-):
+async def test_a_node_that_is_cut_off_stops_its_run_and_overwrites_nothing(postgres_url, monkeypatch):
     for name, seconds in {"LEASE": 4.0, "RENEW_EVERY": 0.9, "PATIENCE": 0.0}.items():
         monkeypatch.setattr(membership, name, seconds)
     cut_off = Holder()
@@ -349,7 +363,7 @@ async def test_a_node_that_is_cut_off_stops_its_run_and_overwrites_nothing(
     async def state():
         return await b.runs(), await b.list(), await b.budgets.get()
 
-    with Proxy(cluster, postgres_url) as proxy:
+    with Proxy(postgres_url) as proxy:
         async with nodes(proxy.url, cut_off) as (a,):
             series = await a.add(Schedule(Every("1h"), "go", run_budget=Budget(usd=1)))
             await a.run_now(series)
@@ -363,7 +377,7 @@ async def test_a_node_that_is_cut_off_stops_its_run_and_overwrites_nothing(
                     before = await state()
                 finally:
                     proxy.flowing.set()
-                await until(lambda: not a.problem and not a._root.crew.mailbox)
+                await until(lambda: not a.problem and not a._root.pool.outbox)
                 assert await state() == before
                 successor.let_go.set()
                 await ended(b, crashed=1, ok=1)

@@ -4,25 +4,41 @@ import pytest
 
 from tests.postgres import execute
 from wakeful.adapters.stores import store_at
-from wakeful.adapters.stores.migrations.format1 import COLUMNS
-from wakeful.kernel.ports import Changes, Filter
+from wakeful.adapters.stores.postgres.statistics import CHECK_EVERY
+from wakeful.kernel.ports import Changes, Filter, Transaction
+from wakeful.kernel.state import rows
+from wakeful.kernel.state.rows import LineRow, StateRow
 
 SIZE = 10_000
-TABLES = [f"wakeful.{table}" for table in COLUMNS]
+TABLES = [f"wakeful.{table}" for table in (*rows.TABLES, "lines")]
 
+# Half of the series have no owner, and share five long lines. The rest have a line each, and most of those are ready.
 FILL = """
 INSERT INTO wakeful.schedules SELECT n, 'id' || n, CASE n % 1000 WHEN 0 THEN 'completed' ELSE 'active' END, n, '',
     'name' || n, 'owner' || n % 500, 'mission' || n % 500, '', 'prompt', '', '{{}}', NULL,
     CASE n % 1000 WHEN 0 THEN n END, (n % 1000 = 1)::int FROM {numbers};
-INSERT INTO wakeful.progress SELECT n, n % 3, n, CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END,
-    CASE n % 10 WHEN 3 THEN 'turn' || n ELSE '' END, CASE n % 4 WHEN 0 THEN 'gate' || n % 3 ELSE '' END, '[]'
+INSERT INTO wakeful.states SELECT n, CASE n % 4 WHEN 1 THEN 'queue' || n % 3 ELSE '' END,
+    CASE n % 2 WHEN 0 THEN '' ELSE 'owner' || n END, n % 5, n, CASE n % 3 WHEN 0 THEN n END,
+    CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END, CASE n % 10 WHEN 2 THEN 'turn' || n ELSE '' END, '', '[]'
     FROM {numbers};
+INSERT INTO wakeful.lines SELECT waits_for, owner, priority, min(wake_at), min(n) % 77, (min(n) < 8000)::int
+    FROM wakeful.states GROUP BY 1, 2, 3 ON CONFLICT DO NOTHING;
+INSERT INTO wakeful.waits SELECT 'queue' || n, CASE n % 2 WHEN 0 THEN n END, '[]' FROM {numbers};
+INSERT INTO wakeful.accounts SELECT 'owner:owner' || n, '', n, n, '{{}}' FROM {numbers};
 INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]' FROM {numbers};
+INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
+INSERT INTO wakeful.signals SELECT 'signal' || n, '', '', n, '' FROM {numbers};
 INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || n % 500,
-    n, 1, n, n, '{{}}' FROM {numbers};
-INSERT INTO wakeful.notes SELECT 'account:' || n, n, '0' FROM {numbers}
+    n, 1, n, n, '{{}}', 'owner' || n % 500 FROM {numbers};
+INSERT INTO wakeful.notes SELECT 'turn:' || n, n, '0' FROM {numbers}
 """
 
+
+def applying(**changes):
+    return lambda tx: tx.apply(Changes(**changes)) or True
+
+
+LINES = [LineRow("", "", 2, 0, 0), LineRow("", "owner7", 2, 0, 0), LineRow("queue0", "owner9", 4, 0, 0)]
 FEW = [7, 507, 5007]
 CALLS = {
     "series": lambda tx: tx.series(FEW),
@@ -31,21 +47,33 @@ CALLS = {
     "find all": lambda tx: tx.find(Filter(), 5000, 5),
     "find by status": lambda tx: tx.find(Filter(statuses=["completed", "active"]), 5000, 5),
     "find by name": lambda tx: tx.find(Filter(name="name7"), 0, 5),
+    "find by name and owner": lambda tx: tx.find(Filter(name="name7", owner="owner7"), 0, 5),
+    "find the host's": lambda tx: tx.find(Filter(name="name7", by_host=True, statuses=["active"]), 0, 5),
+    "find by id": lambda tx: tx.find(Filter(id="id5007"), 0, 5),
+    "find newest": lambda tx: tx.find(Filter(statuses=["completed"]), 0, 5, newest_first=True),
     "find by owner": lambda tx: tx.find(Filter(owner="owner7", statuses=["active"]), 0, 5),
     "find by mission": lambda tx: tx.find(Filter(mission="mission7"), 0, 5),
     "find at boot": lambda tx: tx.find(Filter(boot=True), 0, 5),
-    "find finished": lambda tx: tx.find(Filter(finished_before=SIZE), 0, 5, wait=False),
+    "find finished": lambda tx: tx.find(Filter(finished_before=SIZE), 0, 5),
     "count": lambda tx: tx.count(Filter(owner="owner7", statuses=["active", "paused"]), 50),
-    "due": lambda tx: tx.due(SIZE, 5),
+    "allocate": lambda tx: tx.allocate(5),
+    "outlook": lambda tx: tx.outlook(""),
+    "first_wake": lambda tx: tx.first_wake("queue1"),
+    "lines": lambda tx: tx.lines(["", "queue1"], 8010, 2),
+    "heads": lambda tx: tx.heads(LINES, SIZE, 5),
+    "expired": lambda tx: tx.expired(SIZE, 5),
     "upcoming": lambda tx: tx.upcoming(5),
-    "next_wake": lambda tx: tx.next_wake(),
     "count_due": lambda tx: tx.count_due(5000, 5020, 100),
-    "gates": lambda tx: tx.gates(),
-    "first waiting": lambda tx: tx.waiting(["gate0", "gate1"], 1),
-    "waiting": lambda tx: tx.waiting(["gate0"], 5),
+    "count_waiting": lambda tx: tx.count_waiting("queue1", 5),
+    "waits": lambda tx: tx.waits(["queue1", "queue5007"]),
+    "waits_under": lambda tx: tx.waits_under("queue5", "", 5),
+    "due_waits": lambda tx: tx.due_waits(SIZE, 5),
+    "accounts": lambda tx: tx.accounts(["owner:owner7", "store"]),
+    "accounts_under": lambda tx: tx.accounts_under("owner:", "owner:owner5", 5),
     "leases": lambda tx: tx.leases(),
     "leased": lambda tx: tx.leased("node", 5),
-    "turns": lambda tx: tx.turns(["turn3", "turn4"]),
+    "turns": lambda tx: tx.turns(["turn12", "turn4"]),
+    "turns that are running": lambda tx: tx.turns(["turn2", "turn12"], running=True),
     "runs": lambda tx: tx.runs(7, None, 5),
     "all_runs": lambda tx: tx.all_runs((5000, 0, 0), 5),
     "old_runs": lambda tx: tx.old_runs(SIZE, 5),
@@ -54,38 +82,53 @@ CALLS = {
     "entry": lambda tx: tx.entry("msg7"),
     "ready_entries": lambda tx: tx.ready_entries("task", 5),
     "count_entries": lambda tx: tx.count_entries("task", 5),
-    "notes": lambda tx: tx.notes(["account:7", "account:8"]),
-    "notes_under": lambda tx: tx.notes_under("account:", limit=5),
-    "old_notes": lambda tx: tx.old_notes(["account:777"], SIZE, 5),
-    **{f"scan {table}": lambda tx, table=table: tx.scan(table, None, 5) for table in COLUMNS},
-    "drops": lambda tx: (
-        tx.apply(
-            Changes(
-                trim_runs=[(8, 2), (9, 2)],
-                trim_reports=[(8, 2), (10, 2)],
-                drop_runs=[(11, 1), (12, 1)],
-                drop_series=[20, 21],
-                drop_inbox=["msg30", "msg31"],
-                drop_notes=["account:30", "account:31"],
-            )
-        )
-        or True
+    "notes": lambda tx: tx.notes(["turn:7", "turn:8"]),
+    "notes_under": lambda tx: tx.notes_under("turn:", limit=5),
+    "old_notes": lambda tx: tx.old_notes(["turn:777"], SIZE, 5),
+    **{f"scan {table}": lambda tx, table=table: tx.scan(table, None, 5) for table in rows.TABLES},
+    "scan from the middle": lambda tx: tx.scan("runs", (1000, 2), 5),
+    "apply states": applying(
+        states=[StateRow(42, "", "", 2, 9, None, "", "", "", "[]")],
+        progress=[(44, "", "", "", "[]")],
+        lines=[("", "", 2), ("", "owner7", 2), ("", "nobody", 2)],
+    ),
+    "apply trims": applying(
+        trim_runs=[(8, 2), (9, 2)], trim_reports=[(8, 2), (10, 2)], drop_runs=[(11, 1), (12, 1)]
+    ),
+    "apply drops": applying(
+        drop_series=[20, 21],
+        drop_waits=["queue30", "queue31"],
+        drop_accounts=["owner:owner30", "owner:owner31"],
+        drop_inbox=["msg30", "msg31"],
+        drop_notes=["turn:30", "turn:31"],
     ),
 }
 
-# Statistics that say "many pages, no rows" make every plan look free. Until autovacuum comes round, the
-# listings may be slow. Firing may not.
-LISTINGS = ("find", "upcoming", "all_runs")
-
-# Rows and index entries that this connection has gone through.
+# The rows and index entries that this connection has gone through, and the pages of each index. A scan of a whole
+# index for one of its later columns shows only in the pages.
 WORK = (
-    "SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class "
-    "WHERE relnamespace = 'wakeful'::regnamespace"
+    "SELECT relname, pg_stat_get_xact_tuples_returned(oid), "
+    "CASE relkind WHEN 'i' THEN pg_stat_get_xact_blocks_fetched(oid) ELSE 0 END "
+    "FROM pg_class WHERE relnamespace = 'wakeful'::regnamespace ORDER BY oid"
 )
+
+
+def work_of(store, call):
+    """The rows in all, and the most pages of one index."""
+    with store.transaction(0, write=True) as tx:
+        before = tx.query(WORK)
+        assert call(tx)
+        pairs = list(zip(before, tx.query(WORK), strict=True))
+    return sum(new[1] - old[1] for old, new in pairs), max(new[2] - old[2] for old, new in pairs)
 
 
 def fill(url, first, last):
     execute(url, FILL.format(numbers=f"generate_series({first}, {last}) n"))
+
+
+def test_every_method_of_the_port_is_measured():
+    methods = {name for name in vars(Transaction) if not name.startswith("_")}
+    assert methods <= {name.split()[0] for name in CALLS}
 
 
 @pytest.mark.parametrize("analyzed", ["never", "when new", "when emptied", "when small", "just now"])
@@ -105,14 +148,14 @@ def test_each_query_reads_only_a_few_rows_of_a_large_store(postgres_url, analyze
     analyze("when small")
     fill(postgres_url, 7, SIZE)
     analyze("just now")
+    with store.transaction(
+        0, write=True
+    ) as tx:  # it looks at the statistics of a table that it has written this much
+        tx.apply(Changes(**{table: tx.scan(table, None, CHECK_EVERY) for table in rows.TABLES}))
 
-    work = {}
-    for name, call in CALLS.items():
-        if analyzed == "when emptied" and name.startswith(LISTINGS):
-            continue
-        with store.transaction(0, write=True) as tx:
-            before = tx.query(WORK)[0][0]
-            assert call(tx), name
-            work[name] = tx.query(WORK)[0][0] - before
+    work = {name: work_of(store, call) for name, call in CALLS.items()}
     store.close()
-    assert not (costly := {name: rows for name, rows in work.items() if not 0 < rows < 100}), str(costly)
+    costly = {
+        name: (read, pages) for name, (read, pages) in work.items() if not (0 < read < 100 and pages < 60)
+    }
+    assert not costly, str(costly)

@@ -14,7 +14,7 @@ from wakeful.adapters.stores.postgres.link import Link
 SERIES, SINGLES = 2000, 20
 
 TOTALS = """
-SELECT sum(calls) FILTER (WHERE query !~ '^(SET|BEGIN|COMMIT|ROLLBACK)'),
+SELECT sum(calls) FILTER (WHERE query !~ '^(SET|LOCK|BEGIN|COMMIT|ROLLBACK)'),
     sum(calls) FILTER (WHERE query = 'COMMIT'), sum(rows) FILTER (WHERE query ~ '^(INSERT|UPDATE|DELETE)'),
     sum(wal_bytes)
 FROM pg_stat_statements WHERE query !~ 'pg_stat_statements'
@@ -36,8 +36,8 @@ def url():
 
 
 async def test_fires_that_are_due_together_share_their_statements_and_commits(url, clock, monkeypatch):
-    trips, fires, steps, run = [], [], [], Link.run
-    monkeypatch.setattr(Link, "run", lambda *arguments: trips.append(1) or run(*arguments))
+    trips, fires, steps, answer = [], [], [], Link._answer
+    monkeypatch.setattr(Link, "_answer", lambda *arguments: trips.append(1) or answer(*arguments))
     # What a node does by the clock, however many series fire, is left out.
     monkeypatch.setattr(Membership, "keep_lease", lambda self: anyio.sleep_forever())
     monkeypatch.setattr(PostgresStore, "changed", lambda self: False)
@@ -68,7 +68,7 @@ async def test_fires_that_are_due_together_share_their_statements_and_commits(ur
         await scheduler.add_many([hourly(1)] * SERIES)
         await scheduler.add_many(hourly(10 + i) for i in range(SINGLES))
         await clock.advance("1h")  # from now on, each new run pushes an old one out of history
-        print(f"\nbytes a series: {size('schedules', 'progress')}, a run: {size('runs')}", end="")
+        print(f"\nbytes a series: {size('schedules', 'states')}, a run: {size('runs')}", end="")
         together = await measure("100 at a time", 1, SERIES)
         alone = await measure("alone", 8 + SINGLES, SINGLES)
         await clock.advance(3600 - 9 - SINGLES)
@@ -80,4 +80,4 @@ async def test_fires_that_are_due_together_share_their_statements_and_commits(ur
         await measure("alone, first after a checkpoint", 1, 1)
 
     assert together["round trips"] < 0.2 and together["commits"] < 0.03 and together["rows written"] < 4.1
-    assert alone["round trips"] < 20 and alone["commits"] < 2.1
+    assert alone["round trips"] <= 15 and alone["commits"] < 2.1
