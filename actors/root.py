@@ -108,8 +108,8 @@ class Root:
 
     def _on_commit(self, work: UnitOfWork) -> None:
         outside = not work.tx.undisturbed and not self.host.store.shared
-        if work.unreadable:
-            self.upkeep.recheck_later()
+        if work.unreadable or work.still_unreadable:
+            self.upkeep.recheck_later(news=work.unreadable)
         if work.needs_tick or outside or (work.queues.changed and not work.is_tick):
             self.timer.tick_soon()
         elif work.earliest is not None:

@@ -13,7 +13,7 @@ from .writer import Writer
 
 P = TypeVar("P")
 
-RECHECK_EVERY = MINUTE
+FIRST_RECHECK = MINUTE  # of what cannot be read; later ones come after half the time that it has been so
 
 
 class Upkeep:
@@ -25,7 +25,7 @@ class Upkeep:
         self._pause = pause_between_passes(writer.host.settings.history_age)
         self._bell = Bell()
         self._booted = self._rewinding = False
-        self._pass_at = self._clock.monotonic()
+        self._pass_at = self._trouble_since = self._clock.monotonic()
         self._recheck_at: int | None = None
         # A process that was killed did not count its last stretch, so the next one counts it.
         self._counted_to = self._pass_at - self._pause
@@ -34,9 +34,13 @@ class Upkeep:
         self._rewinding = True
         self._bell.ring()
 
-    def recheck_later(self) -> None:
-        if self._recheck_at is None:
-            self._recheck_at = self._clock.monotonic() + RECHECK_EVERY
+    def recheck_later(self, *, news: bool = True) -> None:
+        """For something that cannot be read. It is `news` unless a recheck found it."""
+        now = self._clock.monotonic()
+        self._trouble_since = now if news else self._trouble_since
+        at = now + max(FIRST_RECHECK, (now - self._trouble_since) // 2)
+        if self._recheck_at is None or at < self._recheck_at:
+            self._recheck_at = at
             self._bell.ring()
 
     async def run(self) -> None:

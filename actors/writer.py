@@ -13,7 +13,6 @@ from attrs import Factory, define
 from ..kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain, WakefulError
 from ..kernel.model.snapshots import Event
 from ..kernel.state import notes
-from ..kernel.state.series import SeriesState
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .events import Hub
@@ -65,7 +64,7 @@ class Writer:
         self._closed = False
         self._writing, self._reading = anyio.CapacityLimiter(1), anyio.CapacityLimiter(4)
         self._serial = itertools.count()
-        self._leased: dict[int, SeriesState] = {}
+        self._last: UnitOfWork | None = None
         self._commits = 0
         self._clock_seen = 0
 
@@ -178,14 +177,13 @@ class Writer:
 
     def _transact(self, batch: _Batch, watched: bool) -> UnitOfWork:
         clock = self.host.clock
-        leased, self._leased = self._leased, {}  # kept only if this commits
+        last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
         with self.host.store.transaction(clock.micros(), write=True) as tx:
-            known = leased if tx.undisturbed else None
             work = UnitOfWork(
                 tx,
                 self.host.settings,
-                series=known,
+                earlier=last if tx.undisturbed else None,
                 serial=self._serial,
                 monotonic=clock.monotonic,
                 watched=watched,
@@ -207,8 +205,7 @@ class Writer:
             batch.work = work
         if looked and work.wrote:
             self._clock_seen = work.now
-        work.forget_idle()
-        self._leased = work.series
+        self._last = work
         return work
 
     def _read(self, do: Callable[[UnitOfWork], T]) -> T:

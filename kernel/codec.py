@@ -1,5 +1,6 @@
 """JSON and storable text."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -7,13 +8,14 @@ import orjson
 loads = orjson.loads
 
 
-def dumps(value: Any) -> str:
-    return orjson.dumps(value).decode()
+def dumps(value: Any, as_json: Callable[[Any], Any] | None = None) -> str:
+    """`as_json` is given each object that is not a JSON value, and returns one."""
+    return orjson.dumps(value, as_json).decode()
 
 
 def dumps_rows(value: Any) -> str:
     """`dumps`, for a value that may hold named tuples."""
-    return orjson.dumps(value, default=tuple).decode()
+    return dumps(value, tuple)
 
 
 def dumps_members(value: dict[str, Any]) -> str:

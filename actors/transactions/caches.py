@@ -68,19 +68,26 @@ class Notes:
 class Accounts:
     """Every account comes out on the present day. Get one again after a flush before changing it."""
 
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, earlier: "Accounts | None" = None) -> None:
+        """`earlier` are those of the transaction before, if nobody has written since."""
         self._tx = tx
         self._loaded: dict[str, Account] = {}
         self._stored: dict[str, AccountRow] = {}
         self._in_use: dict[str, Account] = {}
+        self._today = tx.now // DAY
+        same_day = earlier is not None and earlier._today == self._today
+        self._earlier = (earlier._loaded, earlier._stored) if earlier and same_day else ({}, {})
 
     def fetch(self, scopes: Iterable[str]) -> None:
         """Reads ahead, in one query."""
-        if missing := list(set(scopes) - self._loaded.keys()):
+        wanted, (loaded, stored) = set(scopes) - self._loaded.keys(), self._earlier
+        for scope in wanted & loaded.keys():
+            self._loaded[scope], self._stored[scope] = loaded[scope], stored[scope]
+        if missing := list(wanted - loaded.keys()):
             rows, now = {row.scope: row for row in self._tx.accounts(missing)}, self._tx.now
             for scope in missing:
                 account = self._loaded[scope] = read_account(scope, row := rows.get(scope))
-                if row is None or account.ledger.day != now // DAY:  # a new day alone is not worth a write
+                if row is None or account.ledger.day != self._today:  # a new day alone is not worth a write
                     ledger.start_day(account, now)
                     row = account_row(account, now)
                 self._stored[scope] = row
@@ -101,8 +108,9 @@ class Accounts:
     def own(self, series: SeriesState) -> Account:
         if series.ledger is None:
             return self.get(SERIES + series.id)
-        account = Account(SERIES + series.id, series.ledger, series.spec.ceilings)
-        if series.ledger.day != self._tx.now // DAY:
+        if (account := series.account) is None or account.ceilings is not series.spec.ceilings:
+            account = series.account = Account(SERIES + series.id, series.ledger, series.spec.ceilings)
+        if series.ledger.day != self._today:
             ledger.start_day(account, self._tx.now)
         return account
 
@@ -120,9 +128,9 @@ class Accounts:
         return accounts
 
     def serve(self, owner: str) -> None:
-        """Notes that an owner has had a turn."""
-        store = self._in_use.get(STORE) or self.get(STORE)
-        (self._in_use.get(OWNER + owner) or self.get(OWNER + owner)).served = store.served = store.served + 1
+        """Notes that an owner has had a turn, for a run that draws on these accounts."""
+        store, own = self._in_use[STORE], self._in_use.get(OWNER + owner) or self.get(OWNER + owner)
+        own.served = store.served = store.served + 1
 
     def last_turn(self, owner: str) -> int:
         """For an owner whose account has been fetched."""

@@ -13,12 +13,13 @@ from ...kernel.ports import Filter
 from ...kernel.rules import lifecycle, status, trust, waiting
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes, waits
-from ...kernel.state.accounts import SERIES, STORE, Account, Ledger, shared_scopes
+from ...kernel.state.accounts import SERIES, Account, Ledger, shared_scopes
 from ...kernel.state.damage import ledger_left_in, parents_left_in
 from ...kernel.state.rows import DAMAGE, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState
 from ...kernel.state.spec import Definition, definition_of, schedule_of
+from ...kernel.time.units import DAY
 from . import damage
 from .lookup import Reference, look_up, parent_of, readable
 from .queries import show
@@ -177,12 +178,12 @@ def repair(
 
 def _ledger_from_history(work: UnitOfWork, row: SeriesRow) -> Ledger:
     """The least that a series has spent. All of it counts as today's, since the day's part is not known."""
-    ledger = Ledger(day=work.accounts.get(STORE).ledger.day)
+    total = Usage()
     for stored in work.tx.runs(row.n, None, 10**6):
         with suppress(*DAMAGE):
             run = read_run(stored)
-            ledger.total.add(Usage(int(run.usd or 0), int(run.tokens or 0), int(run.steps), int(run.attempt)))
-    return ledger
+            total.add(Usage(int(run.usd or 0), int(run.tokens or 0), int(run.steps), int(run.attempt)))
+    return Ledger(total.usd, total.tokens, total.steps, total.runs, day=work.now // DAY)
 
 
 def _share_ledger(work: UnitOfWork, parent: SeriesState) -> None:

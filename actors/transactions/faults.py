@@ -112,7 +112,7 @@ def recheck_series(work: UnitOfWork, after: str) -> str | None:
         elif series := bring_back(work, row):
             work.post(Notice(EntryKind.ALERT, f"{series.label()} can be read again.", "recovered"), series)
         else:
-            work.unreadable = True
+            work.still_unreadable = True
     return page[-1].key if len(page) == PAGE else None
 
 
@@ -120,14 +120,14 @@ def recheck_queues(work: UnitOfWork) -> None:
     """Opens the queues for an account that can be read again, and for a node that knows what this one does."""
     for queue in work.queues.under(waits.ACCOUNT):
         if work.accounts.get(scope := queue.cause.removeprefix(waits.ACCOUNT)).damage:
-            work.unreadable = True
+            work.still_unreadable = True
         else:
             waiting.open_wide(queue)
             damage.recount(work, [scope])
     for queue in work.queues.under(waits.NODE):
         lines = queues.fronts(work, [queue.cause], 1)[queue.cause]
         if any((series := work.adopt(line.series[0])) and series.spec.unknown for line in lines):
-            work.unreadable = True
+            work.still_unreadable = True
         else:
             waiting.open_wide(queue)
 

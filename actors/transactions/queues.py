@@ -30,10 +30,14 @@ def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list
     found: dict[str, list[Line]] = {cause: [] for cause in causes}
     for depth, group in by_depth.items():
         heads: dict[tuple[str, str, int], list[SeriesRow]] = defaultdict(list)
-        for row in sorted(work.tx.heads(group, work.now, depth), key=_place):
-            heads[_line_of(row)].append(row)
+        rows = sorted(work.tx.heads(group, work.now, depth), key=_place)
+        if len(group) == 1:
+            heads[_line_of(group[0])] = rows
+        else:
+            for row in rows:
+                heads[_line_of(row)].append(row)
         for line in group:
-            if rows := heads.get(_line_of(line)):
+            if rows := heads[_line_of(line)]:
                 found[line.waits_for].append(Line(line, rows, whole=len(rows) < depth))
             else:  # its series were changed from outside
                 work.refresh_line(*_line_of(line))

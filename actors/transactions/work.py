@@ -4,7 +4,6 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 
 from ...kernel.model.snapshots import EntryKind, Event
 from ...kernel.ports import Changes, Filter, Transaction
@@ -34,8 +33,6 @@ from .caches import Accounts, Notes, Queues
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
 
-_position = attrgetter("wake_at", "waits_for", "priority")
-
 
 class SeriesFault(Exception):
     """A step failed on one series. The transaction is redone, and does without that step. See `faults`."""
@@ -52,18 +49,18 @@ class UnitOfWork:
         tx: Transaction,
         settings: Settings,
         *,
-        series: dict[int, SeriesState] | None = None,
+        earlier: "UnitOfWork | None" = None,
         serial: Iterator[int] | None = None,
         monotonic: Callable[[], int] = int,
         watched: bool = False,
     ) -> None:
+        """`earlier` is the last to have committed, if nobody has written since. What it holds is not read again."""
         self.tx = tx
         self.now = tx.now
         self.settings = settings
-        self.series = (
-            {} if series is None else series
-        )  # may arrive holding the leased ones of earlier transactions
-        self.notes, self.accounts, self.queues = Notes(tx), Accounts(tx), Queues(tx)
+        self.series: dict[int, SeriesState] = earlier._leased() if earlier else {}
+        self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
+        self.notes, self.queues = Notes(tx), Queues(tx)
         self.changes = Changes()
         self.dropped: set[int] = set()
         self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
@@ -78,6 +75,7 @@ class UnitOfWork:
         self.needs_tick = False  # the timer should look again
         self.earliest: int | None = None  # or at least by this time
         self.unreadable = False  # something was found that upkeep should keep trying to read
+        self.still_unreadable = False  # upkeep has tried
 
         self._monotonic = monotonic
         self._serial = serial or itertools.count()  # orders the inbox entries of one instant
@@ -97,13 +95,13 @@ class UnitOfWork:
         self, row: SeriesRow, read: Callable[[SeriesRow], SeriesState] = read_series
     ) -> SeriesState | None:
         """The working copy of a row, or None if it is set aside or cannot be read."""
-        series = self.series.get(row.n)
+        series = self.series.get(n := row.n)
         if series is None and row.status != BROKEN:
             try:
-                series = self.series[row.n] = read(row)
+                series = self.series[n] = read(row)
             except DAMAGE:
                 return None
-            self._seen.append(row.n)
+            self._seen.append(n)
         return series
 
     def checked(self, row: SeriesRow) -> SeriesState | None:
@@ -240,12 +238,13 @@ class UnitOfWork:
             self._note_status(series, before)
         if self._redefined and series.n in self._redefined:
             changes.schedules.append(schedule_row(series))
-        elif before and _position(before) == _position(place) and series.spec.max_lateness is None:
+        elif before is not None and place.in_line_as(before) and series.spec.max_lateness is None:
             return changes.progress.append(progress_row(series))  # which spares the indexes
         changes.states.append(state_row(series, place))
-        for each in (before, place):
-            if each is not None and each.wake_at is not None:
-                self._lines.add((each.waits_for, series.owner, each.priority))
+        if place.wake_at is not None:
+            self._lines.add((place.waits_for, series.owner, place.priority))
+        if before is not None and before.wake_at is not None:
+            self._lines.add((before.waits_for, series.owner, before.priority))
 
     def _open_queues_left(self, series: SeriesState) -> None:
         for cause in series.opens or ():
@@ -262,9 +261,10 @@ class UnitOfWork:
         if series.status == COMPLETED:
             self.tell("completed", series)
 
-    def forget_idle(self) -> None:
-        """Keeps only leased series for the next transaction, which will be settling them."""
+    def _leased(self) -> dict[int, SeriesState]:
+        """Hands over the series that have a lease, which a later transaction will be settling."""
         series = self.series
         for n in self._seen:
             if n in series and not series[n].node:
                 del series[n]
+        return series

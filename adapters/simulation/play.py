@@ -78,7 +78,9 @@ class Play:
         return self._result()
 
     def _work(self, tx: Transaction) -> _Counting:
-        return _Counting(tx, self.settings, series=self.series)
+        work = _Counting(tx, self.settings)
+        work.series = self.series
+        return work
 
     def _read(self, source: Store) -> list[AccountRow]:
         """Takes the active and the running series, and returns the accounts that they draw on."""

@@ -105,11 +105,10 @@ class Usage:
         return bool(self.usd or self.tokens or self.steps or self.runs)
 
     def add(self, other: "Usage", sign: int = 1) -> None:
+        self.usd += sign * other.usd
+        self.tokens += sign * other.tokens
+        self.steps += sign * other.steps
         self.runs += sign * other.runs
-        if other.usd or other.tokens or other.steps:
-            self.usd += sign * other.usd
-            self.tokens += sign * other.tokens
-            self.steps += sign * other.steps
 
 
 @frozen(eq=False)

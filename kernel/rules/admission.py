@@ -296,7 +296,7 @@ def post(
     """A task or an ambient entry is delivered by the commit that claims it. Returns that entry."""
     run, now = _take(series, occurrence, conditions), conditions.now
     history.place(series, run)
-    ledger.charge(accounts, Usage(runs=1))
+    ledger.count_run(accounts)
     conditions.entries[decision.kind] += 1
     run.attempt, run.usd = run.attempt + 1, run.usd or 0
     run.started = run.ended = series.last_run_at = now

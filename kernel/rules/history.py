@@ -97,7 +97,7 @@ def conclude_folded(series: SeriesState, run: RunState, now: int, out: Settlemen
 
 def conclude(series: SeriesState, run: RunState, now: int, out: Settlement) -> None:
     """Records a final outcome, with what follows from it: alerts, the back-off and a heartbeat's pace."""
-    out.ended.append(run)
+    out.ended += (run,)
     series.recent = series.recent[1 - RECENT :] + LETTERS[run.outcome]
     if run.outcome in SUCCESSES:
         series.failures = series.backoff_until = 0
@@ -142,6 +142,4 @@ def report(series: SeriesState, run: RunState, *, asked: bool, out: Settlement) 
         if asked or series.spec.at_boot or not run.resumed:
             series.has_reported = True
             session = "" if run.resumed else series.session
-            out.notices.append(
-                Notice(EntryKind.REPORT, run.reply, None, series.key(run), session, run.ordinal)
-            )
+            out.add(Notice(EntryKind.REPORT, run.reply, None, series.key(run), session, run.ordinal))

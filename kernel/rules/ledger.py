@@ -26,7 +26,7 @@ def start_day(account: Account, now: int) -> None:
     ledger, today = account.ledger, now // DAY
     if ledger.day - today in (0, 1):
         return
-    if ledger.total:
+    if ledger.runs or ledger.steps or ledger.usd or ledger.tokens:
         for window, first_day in _CALENDAR:
             if (old := first_day(ledger.day)) != (new := first_day(today)):
                 _start_period(account, window, old, new)
@@ -45,7 +45,7 @@ def _start_period(account: Account, window: Window, old: int, new: int) -> None:
         others = [each for each in ledger.past or () if each.window != window.name]
         kept = STORE_PERIODS_KEPT if account.scope == STORE else 1
         ledger.past = others + list(periods.values())[-kept:]
-    ledger.marks[window.name] = ledger.total - already
+    ledger.marks = (ledger.marks or {}) | {window.name: ledger.total - already}
 
 
 def fit(accounts: Sequence[Account], want: Usage, firm: Limits | None) -> Shortage | None:
@@ -65,19 +65,37 @@ def fit(accounts: Sequence[Account], want: Usage, firm: Limits | None) -> Shorta
                 if left <= 0 or (wanted > left and firm and getattr(firm, dimension) is not None):
                     return Shortage(account, ceiling, spent=True)
                 setattr(want, dimension, wanted := left)
-            if crowded is None and (wanted or 1) > left - getattr(account.ledger.reserved, dimension):
+            if crowded is None and (wanted or 1) > left - account.ledger.held(dimension):
                 crowded = Shortage(account, ceiling, spent=False)
     return crowded
 
 
 def reserve(accounts: Sequence[Account], amount: Usage, sign: int = 1) -> None:
+    """With a `sign` of -1 it gives the amount back."""
+    if runs := sign * amount.runs:
+        for account in accounts:
+            account.ledger.held_runs += runs
+    if amount.usd or amount.tokens or amount.steps:
+        usd, tokens, steps = sign * amount.usd, sign * amount.tokens, sign * amount.steps
+        for account in accounts:
+            ledger = account.ledger
+            ledger.held_usd += usd
+            ledger.held_tokens += tokens
+            ledger.held_steps += steps
+
+
+def count_run(accounts: Sequence[Account]) -> None:
     for account in accounts:
-        account.ledger.reserved.add(amount, sign)
+        account.ledger.runs += 1
 
 
 def charge(accounts: Sequence[Account], amount: Usage) -> None:
+    """Dollars, tokens and steps. A run is counted when it ends."""
     for account in accounts:
-        account.ledger.total.add(amount)
+        ledger = account.ledger
+        ledger.usd += amount.usd
+        ledger.tokens += amount.tokens
+        ledger.steps += amount.steps
 
 
 def reached(accounts: Sequence[Account]) -> Shortage | None:

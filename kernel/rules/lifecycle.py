@@ -9,6 +9,7 @@ from ..state.runs import CANCELLED, RunState
 from ..state.series import ACTIVE, COMPLETED, PAUSED, SeriesState
 from ..state.showing import not_here
 from ..state.spec import Definition, Spec
+from ..time.units import DAY
 from . import history, status, timing, waiting
 from .results import Settlement
 
@@ -19,7 +20,7 @@ def create(
     n: int, series_id: str, definition: Definition, now: int, lineage: str = "", since: int = 0
 ) -> SeriesState:
     """Its first occurrence is the first from `since`, or from `now`."""
-    series = SeriesState(n, series_id, ACTIVE, now, lineage, *definition, Ledger())
+    series = SeriesState(n, series_id, ACTIVE, now, lineage, *definition, Ledger(day=now // DAY))
     series.agents_priority = bool(lineage)
     timing.set_due(series, timing.first_due(definition.spec, definition.anchor, since or now))
     return series
@@ -142,7 +143,7 @@ def cancel(series: SeriesState, now: int) -> Settlement:
     for run in series.queued or ():
         history.place(series, run)
         run.started, run.ended, run.outcome, run.reason = now, now, CANCELLED, reason
-        out.ended.append(run)
+        out.ended += (run,)
     _end(series, "cancelled", now)
     return out
 
@@ -210,9 +211,9 @@ def rewind(series: SeriesState, on_record: list[int], now: int) -> None:
 
 def restore(series: SeriesState, ledger: Ledger, last_ordinal: int, now: int) -> None:
     """Gives a series that was made afresh, in the place of one that could not be read, what is left of that one."""
-    series.ledger, series.ordinal = ledger, last_ordinal
+    series.ledger, series.account, series.ordinal = ledger, None, last_ordinal
     ledger.reserved = Usage()
     series.seq = now // 1_000_000  # past every key that it has used, since none fires more than once a second
     if not series.spec.once:
-        series.iterations = ledger.total.runs
+        series.iterations = ledger.runs
         timing.set_due(series, series.due)

@@ -1,6 +1,6 @@
 """What rules are told about an attempt, and what they give back to be written."""
 
-from attrs import Factory, define
+from attrs import define
 
 from ..model.snapshots import EntryKind
 from ..state.entries import Notice
@@ -32,16 +32,14 @@ class Ending:
 class Settlement:
     """What has to be written for one series, besides its own state and the accounts."""
 
-    ended: list[RunState] = Factory(list)  # records for its history, each of which is also an event
-    notices: list[Notice] = Factory(list)
+    ended: tuple[RunState, ...] = ()  # records for its history, each of which is also an event
+    notices: tuple[Notice, ...] = ()
     amended: RunState | None = None  # a record that has changed, with no news in it
     stop: str | None = None  # why the run in progress must stop
 
     def alert(self, series: SeriesState, cause: str, text: str, run: RunState | None = None) -> None:
-        self.notices.append(
-            Notice(EntryKind.ALERT, text, cause, series.key(run) if run else None, series.session)
-        )
+        self.add(Notice(EntryKind.ALERT, text, cause, series.key(run) if run else None, series.session))
 
     def add(self, notice: Notice | None) -> None:
         if notice is not None:
-            self.notices.append(notice)
+            self.notices += (notice,)

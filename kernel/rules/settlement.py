@@ -57,7 +57,7 @@ def retry_delay(series: SeriesState, run: RunState, ending: Ending, settings: Se
 
 def _plan_retry(series: SeriesState, run: RunState, ending: Ending, at: int, out: Settlement) -> None:
     series.retry, series.retry_at = run, at
-    out.ended.append(run)
+    out.ended += (run,)
     if ending.retry_after is None:
         run.failure = [run.outcome, run.reason or ""]
         return
@@ -74,7 +74,7 @@ def _finish(series: SeriesState, run: RunState, ending: Ending, now: int, out: S
     if not ending.called and run.tries == 1:
         run.usd = run.usd or 0  # no agent was called, so the cost is known
     if series.status == DESTROYED:
-        out.ended.append(run)
+        out.ended += (run,)
         return
     if run.outcome in SUCCESSES:
         _keep_results(series, run, ending, now, out)

@@ -14,7 +14,6 @@ from .results import Ending, Settlement
 FALLBACK_PRICE = 5 * NANOS // 1_000_000  # of a token that is reported without dollars
 ENDED = "the run has ended"
 
-_ONE_RUN = Usage(runs=1)
 _LEDGER_SIZE = 2**62
 _NO_LIMITS = Limits()
 
@@ -24,7 +23,7 @@ def reservation(series: SeriesState, run: RunState) -> Usage:
     spec, cost = series.spec, series.last_cost
     if spec.posted:
         return Usage(runs=1)
-    want = Usage(0, 0, 0, int(spec.calls_agent))
+    want = Usage(0, 0, 0, 1 if spec.calls_agent else 0)
     if cost is not None:
         want.usd, want.tokens, want.steps = cost.usd or 0, cost.tokens or 0, cost.steps
     if spec.run_budget is not None:
@@ -49,8 +48,8 @@ def run_ceiling(series: SeriesState, run: RunState, settings: Settings) -> str |
 def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -> Usage | None:
     """Charges a step to the accounts and to its run, if that is still known. None if the ledger cannot hold it."""
     estimate = _estimate_change(run, step)
-    amount, total = Usage((step.usd or 0) + estimate, step.tokens or 0, 1), accounts[-1].ledger.total
-    if total.usd + amount.usd > _LEDGER_SIZE or total.tokens + amount.tokens > _LEDGER_SIZE:
+    amount, store = Usage((step.usd or 0) + estimate, step.tokens or 0, 1), accounts[-1].ledger
+    if store.usd + amount.usd > _LEDGER_SIZE or store.tokens + amount.tokens > _LEDGER_SIZE:
         return None
     ledger.charge(accounts, amount)
     if run is not None:
@@ -131,7 +130,7 @@ def close(
     assert reserved is not None
     ledger.reserve(accounts, reserved, -1)
     if ending.called:
-        ledger.charge(accounts, _ONE_RUN)
+        ledger.count_run(accounts)
         if ending.spent_nothing:
             run.usd = run.usd or 0
         elif ending.outcome == CRASHED or not run.priced:
@@ -168,12 +167,6 @@ def _assume(run: RunState, reserved: Usage, accounts: Sequence[Account], *, cras
             run.tokens = (run.tokens or 0) + amount.tokens if amount.tokens else run.tokens
             run.steps += amount.steps
     if not reserved.usd and not run.priced:
-        _count_unmetered(accounts)
-
-
-def _count_unmetered(accounts: Sequence[Account]) -> None:
-    own, *shared = accounts
-    own.ledger.unmetered += 1
-    for account in shared:
-        if not account.scope.startswith(SERIES):  # a parent's cap is for its own calls
-            account.ledger.unmetered += 1
+        for account in accounts:  # a parent's cap is for its own calls
+            if account is accounts[0] or not account.scope.startswith(SERIES):
+                account.ledger.unmetered += 1

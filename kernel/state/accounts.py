@@ -1,13 +1,13 @@
 """Accounts: what a scope has spent and reserved, and its ceilings."""
 
 from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any, NamedTuple
 
-from attrs import Factory, define
+from attrs import Factory, define, fields
 
 from .. import codec
-from ..model.budget import DAILY, NANOS, Ceiling, Limits, Usage, Window, amount_text, ceilings_of
+from ..model.budget import DAILY, DIMENSIONS, NANOS, Ceiling, Limits, Usage, Window, amount_text, ceilings_of
+from .fields import reader
 from .rows import DAMAGE, AccountRow
 from .spec import read_limits
 
@@ -18,9 +18,7 @@ OWNER, MISSION, SERIES = "owner:", "mission:", "series:"
 STORE_LIMITS = {DAILY.name: Limits(usd=20 * NANOS)}
 AGENT_OWNER_LIMITS = {DAILY.name: Limits(usd=5 * NANOS, runs=300)}  # these bind only series that agents made
 
-usage_fields = attrgetter("usd", "tokens", "steps", "runs")
-
-_NOTHING = Usage()
+usage_fields = reader(DIMENSIONS)
 
 
 class Period(NamedTuple):
@@ -35,39 +33,57 @@ class Period(NamedTuple):
 class Ledger:
     """One scope's figures.
 
-    Spend is added to `total` alone. A window's spend is `total` less the mark that was made when its period began,
+    Spend is added to the totals alone. A window's spend is those less the mark that was made when its period began,
     so a charge costs the same however many windows there are.
     """
 
-    total: Usage = Factory(Usage)
-    reserved: Usage = Factory(Usage)
+    usd: int = 0  # spent in all
+    tokens: int = 0
+    steps: int = 0
+    runs: int = 0
+    held_usd: int = 0  # reserved by runs in progress
+    held_tokens: int = 0
+    held_steps: int = 0
+    held_runs: int = 0
     day: int = 0  # the UTC day that the marks and counts are for, counted from 1970
     unmetered: int = 0  # agent calls of unknown cost on that day
-    marks: dict[str, Usage] = Factory(dict)  # by window
+    marks: dict[str, Usage] | None = None  # by window
     alerted: list[str] | None = None  # what has raised its alert on that day
     past: list[Period] | None = None
 
+    @property
+    def total(self) -> Usage:
+        return Usage(self.usd, self.tokens, self.steps, self.runs)
+
+    @property
+    def reserved(self) -> Usage:
+        return Usage(self.held_usd, self.held_tokens, self.held_steps, self.held_runs)
+
+    @reserved.setter
+    def reserved(self, amount: Usage) -> None:
+        self.held_usd, self.held_tokens, self.held_steps, self.held_runs = usage_fields(amount)
+
     def spent(self, window: Window) -> Usage:
-        return self.total - self.marks.get(window.name, _NOTHING)
+        return (
+            self.total - self.marks[window.name] if self.marks and window.name in self.marks else self.total
+        )
 
     def left(self, ceiling: Ceiling) -> int:
         """The room under a ceiling, before reservations."""
         window, dimension, limit = ceiling
-        left: int = (
-            limit - getattr(self.total, dimension) + getattr(self.marks.get(window.name, _NOTHING), dimension)
-        )
+        left: int = limit - getattr(self, dimension)
+        if self.marks and window.name in self.marks:
+            left += getattr(self.marks[window.name], dimension)
         return left
 
+    def held(self, dimension: str) -> int:
+        held: int = getattr(self, _HELD[dimension])
+        return held
 
-_counts = attrgetter(
-    *(
-        f"{part}.{dimension}"
-        for part in ("total", "reserved")
-        for dimension in ("usd", "tokens", "steps", "runs")
-    ),
-    "day",
-    "unmetered",
-)
+
+_HELD = {dimension: f"held_{dimension}" for dimension in DIMENSIONS}
+_COUNTS = [field.name for field in fields(Ledger) if field.type is int]
+_counts = reader(_COUNTS)
 
 
 def stored_ledger(ledger: Ledger) -> tuple[Any, ...]:
@@ -75,30 +91,30 @@ def stored_ledger(ledger: Ledger) -> tuple[Any, ...]:
     counts: tuple[int, ...] = _counts(ledger)
     if not (ledger.marks or ledger.alerted or ledger.past):
         return counts
-    marks = {window: usage_fields(usage) for window, usage in ledger.marks.items()}
-    past = (
-        [(each.window, each.first_day, usage_fields(each.spent)) for each in ledger.past]
-        if ledger.past
-        else None
-    )
-    return *counts, marks, ledger.alerted, past
+    marks = {window: usage_fields(usage) for window, usage in (ledger.marks or {}).items()}
+    past = [(each.window, each.first_day, usage_fields(each.spent)) for each in ledger.past or ()]
+    return *counts, marks or None, ledger.alerted, past or None
 
 
 def read_ledger(stored: list[Any]) -> Ledger:
-    usd, tokens, steps, runs, held_usd, held_tokens, held_steps, held_runs, day, unmetered, *more = stored
-    total, reserved = Usage(usd, tokens, steps, runs), Usage(held_usd, held_tokens, held_steps, held_runs)
-    if not more:
-        return Ledger(total, reserved, day, unmetered, {})
-    marks, alerted, past = more
-    marks = {window: Usage(*usage) for window, usage in marks.items()}
-    past = past and [Period(window, first_day, Usage(*spent)) for window, first_day, spent in past]
-    return Ledger(total, reserved, day, unmetered, marks, alerted, past)
+    if len(stored) == len(_COUNTS):
+        return Ledger(*stored)
+    *counts, marks, alerted, past = stored
+    if len(counts) != len(_COUNTS):
+        raise ValueError("its ledger has the wrong shape")
+    ledger = Ledger(*counts)
+    ledger.marks, ledger.alerted = (
+        marks and {window: Usage(*usage) for window, usage in marks.items()},
+        alerted,
+    )
+    ledger.past = past and [Period(window, first_day, Usage(*spent)) for window, first_day, spent in past]
+    return ledger
 
 
 def checked_ledger(stored: list[Any]) -> Ledger:
     """`read_ledger`, which also raises if a figure is not a whole number."""
     ledger = read_ledger(stored)
-    numbers = sum(_counts(ledger)) + sum(sum(usage_fields(mark)) for mark in ledger.marks.values())
+    numbers = sum(_counts(ledger)) + sum(sum(usage_fields(mark)) for mark in (ledger.marks or {}).values())
     numbers += sum(each.first_day + sum(usage_fields(each.spent)) for each in ledger.past or ())
     if type(numbers) is not int or not isinstance(ledger.alerted, list | None):
         raise ValueError("its ledger holds something other than whole numbers")

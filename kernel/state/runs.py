@@ -1,6 +1,5 @@
 """An occurrence, from its claim to its record in history."""
 
-from operator import attrgetter
 from typing import Any
 
 from attrs import define, fields
@@ -8,7 +7,7 @@ from attrs import define, fields
 from .. import codec
 from ..model.budget import Usage
 from ..model.snapshots import Outcome
-from .accounts import usage_fields
+from .fields import reader
 from .rows import NamedRunRow, Row, RunRow
 
 # Plain strings, which are quicker than enum members to look up and to encode.
@@ -64,17 +63,8 @@ class RunState:
 
 _NAMES = [field.name for field in fields(RunState)]
 _RESERVED, _ASSUMED = _NAMES.index("reserved"), _NAMES.index("assumed")
-_all_fields = attrgetter(*_NAMES)
-_history_fields = attrgetter(*_NAMES[:_RESERVED])
-
-
-def stored_run(run: RunState) -> list[Any]:
-    stored = list(_all_fields(run))
-    if run.reserved is not None:
-        stored[_RESERVED] = usage_fields(run.reserved)
-    if run.assumed is not None:
-        stored[_ASSUMED] = usage_fields(run.assumed)
-    return stored
+run_fields = reader(_NAMES)
+_history_fields = reader(_NAMES[:_RESERVED])
 
 
 def restored_run(stored: list[Any]) -> RunState:

@@ -1,18 +1,20 @@
 """A series as the rules work on it, and its two rows."""
 
-from operator import attrgetter
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from attrs import define, field, fields, fields_dict
 
 from .. import codec
+from ..model.budget import Usage
 from ..model.snapshots import Status
 from ..time.timetables import Timetable
 from ..time.units import SECOND
 from . import lease as leases
-from .accounts import Ledger, read_ledger, shared_scopes, stored_ledger
+from .accounts import Account, Ledger, read_ledger, shared_scopes, stored_ledger, usage_fields
+from .fields import reader
 from .rows import Row, SeriesRow
-from .runs import RunState, restored_run, stored_run
+from .runs import RunState, restored_run, run_fields
 from .spec import Definition, Spec, read_spec
 
 # Plain strings, which are quicker than enum members to look up and to encode.
@@ -108,6 +110,9 @@ class SeriesState:
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
+    account: Account | None = field(
+        default=None, init=False
+    )  # its own ledger with its ceilings, once asked for
     opens: list[str] | None = field(default=None, init=False)  # queues that its leaving lets move
 
     def definition(self) -> Definition:
@@ -149,27 +154,23 @@ class SeriesState:
             if state == leases.FREE:
                 self.lease = None
 
-    def rank(self) -> int:
-        if self.favoured:
-            return TOP_RANK
-        return self.spec.agents_rank if self.agents_priority else self.spec.hosts_rank
-
     def wake_at(self) -> int | None:
         """When it next needs a look from the timer, which is also its place in its line."""
         active, retry = self.status == ACTIVE, self.retry
         at = self.fire_at if active else None
         if self.node:
-            return self._wake_at_while_alive(None if retry or self.spec.once else at)
+            at = None if retry or self.spec.once else at
+            return at if self.lease_state == leases.RUNNING else self._or_when_stale(at)
         if retry is not None:
             at = self.retry_at if active or retry.asked else None
         elif self.queued:
             at = self.queued[0].due if at is None else min(at, self.queued[0].due)
         return at if at is None or at > self.recheck_at else self.recheck_at
 
-    def _wake_at_while_alive(self, next_due: int | None) -> int | None:
-        if self.lease is None or self.lease_state == leases.RUNNING:
-            return next_due
-        return self.lease.stale_at if next_due is None else min(next_due, self.lease.stale_at)
+    def _or_when_stale(self, at: int | None) -> int | None:
+        if self.lease is None:
+            return at
+        return self.lease.stale_at if at is None else min(at, self.lease.stale_at)
 
     def expires_at(self) -> int | None:
         """When what is due, or is to be tried again, may have become too late."""
@@ -180,7 +181,8 @@ class SeriesState:
         return None if due is None else max(due + max(lateness, LEAST_LATENESS) + 1, self.in_time_until)
 
 
-class Place(NamedTuple):
+@define(weakref_slot=False)
+class Place:
     """How the store has a series indexed, as a `SeriesRow` also says. From it a save knows what else must change."""
 
     status: str
@@ -189,40 +191,41 @@ class Place(NamedTuple):
     wake_at: int | None
     turn: str
 
+    def in_line_as(self, other: "Place | SeriesRow") -> bool:
+        return (
+            self.wake_at == other.wake_at
+            and self.waits_for == other.waits_for
+            and self.priority == other.priority
+        )
+
 
 _FIELDS = [each.name for each in fields(SeriesState) if each.init]
-_definition = attrgetter(*Definition._fields)
-_schedule_columns = attrgetter(*_FIELDS[: _FIELDS.index("spec")])
-_USUAL, _RARE = _FIELDS.index("lease_state"), _FIELDS.index("failures")
-_SHORTEST = _RARE - _FIELDS.index("lease")
-_usual_state = attrgetter(*_FIELDS[_USUAL:_RARE])
-_rare_state = attrgetter(*_FIELDS[_RARE:])
+_definition = reader(Definition._fields)
+_schedule_columns = reader(_FIELDS[: _FIELDS.index("spec")])
+_USUAL, _RARE = _FIELDS.index("lease"), _FIELDS.index("failures")
+_SHORTEST = _RARE - _USUAL
+_usual_state = reader(_FIELDS[_USUAL:_RARE])
+_rare_state = reader(_FIELDS[_RARE:])
 _RARE_DEFAULTS = tuple(fields_dict(SeriesState)[name].default for name in _FIELDS[_RARE:])
-_new = tuple.__new__  # makes a named tuple in half the time
+_PARTS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+    RunState: run_fields,
+    Usage: usage_fields,
+    Cost: tuple,
+    Fold: tuple,
+}
 
 
 def read_series(row: SeriesRow) -> SeriesState:
     """Raises one of `DAMAGE` if the row has the wrong shape. `damage.check_series` also looks at every value."""
+    (
+        n, series_id, status, created_at, lineage, name, owner, mission, session, prompt, metadata, rules, anchor,
+        waits_for, priority, wake_at, node, turn, ledger, state,
+    ) = row  # fmt: skip
     series = SeriesState(
-        row.n,
-        row.id,
-        row.status,
-        row.created_at,
-        row.lineage,
-        row.name,
-        row.owner,
-        row.mission,
-        row.session,
-        row.prompt,
-        row.metadata,
-        read_spec(row.rules),
-        row.anchor,
-        read_ledger(codec.loads(row.ledger)) if row.ledger else None,
-        row.node,
-        row.turn,
-        row.waits_for,
-        *(stored := codec.loads(row.state)),
-    )
+        n, series_id, status, created_at, lineage, name, owner, mission, session, prompt, metadata, read_spec(rules),
+        anchor, read_ledger(codec.loads(ledger)) if ledger else None, node, turn, waits_for,
+        *(stored := codec.loads(state)),
+    )  # fmt: skip
     if len(stored) < _SHORTEST or type(series.due) is not type(series.fire_at):
         raise ValueError("its state is incomplete")
     if series.lease or series.retry or series.queued or series.last_cost or series.fold:
@@ -230,7 +233,7 @@ def read_series(row: SeriesRow) -> SeriesState:
         series.lease, series.retry = lease and restored_run(lease), retry and restored_run(retry)
         series.queued = queued and [restored_run(run) for run in queued]
         series.last_cost, series.fold = cost and Cost(*cost), fold and Fold(*fold)
-    series.stored = row
+    series.stored = Place(status, waits_for, priority, wake_at, turn)
     return series
 
 
@@ -247,31 +250,35 @@ def schedule_row(series: SeriesState) -> Row:
 
 
 def place_of(series: SeriesState) -> Place:
-    wake_at = series.wake_at()
-    return _new(
-        Place,
-        (series.status, "" if wake_at is None else series.waits_for, series.rank(), wake_at, series.turn),
-    )
+    wake_at, spec = series.wake_at(), series.spec
+    rank = TOP_RANK if series.favoured else spec.agents_rank if series.agents_priority else spec.hosts_rank
+    return Place(series.status, "" if wake_at is None else series.waits_for, rank, wake_at, series.turn)
 
 
 def state_row(series: SeriesState, place: Place | None = None) -> Row:
-    _, waits_for, rank, wake_at, _ = place or place_of(series)
+    place, (n, node, turn, ledger, state) = place or place_of(series), progress_row(series)
     expires_at = None if series.spec.max_lateness is None else series.expires_at()
-    n, node, turn, ledger, state = progress_row(series)
-    return n, waits_for, series.owner, rank, wake_at, expires_at, node, turn, ledger, state
-
-
-def progress_row(series: SeriesState) -> Row:
-    lease, retry, queued = series.lease, series.retry, series.queued
-    state: tuple[Any, ...] = (
-        lease and stored_run(lease),
-        retry and stored_run(retry),
-        [stored_run(run) for run in queued] if queued else None,
-        series.last_cost and tuple(series.last_cost),
-        series.fold and tuple(series.fold),
+    return (
+        n,
+        place.waits_for,
+        series.owner,
+        place.priority,
+        place.wake_at,
+        expires_at,
+        node,
+        turn,
+        ledger,
+        state,
     )
-    state += _usual_state(series)
+
+
+def progress_row(series: SeriesState) -> tuple[Any, ...]:
+    state = _usual_state(series)
     if (rare := _rare_state(series)) != _RARE_DEFAULTS:
         state += rare
     ledger = "" if series.ledger is None else codec.dumps(stored_ledger(series.ledger))
-    return series.n, series.node, series.turn, ledger, codec.dumps(state)
+    return series.n, series.node, series.turn, ledger, codec.dumps(state, _stored_part)
+
+
+def _stored_part(part: RunState | Usage | Cost | Fold) -> tuple[Any, ...]:
+    return _PARTS[type(part)](part)

@@ -40,7 +40,7 @@ def series_of(series: SeriesState, ledger: Ledger, now: int, schedule: Schedule 
         series.iterations,
         recent,
         max(ledger.spent(DAILY).usd, 0) / NANOS if ledger.day == now // DAY else 0.0,
-        ledger.total.usd / NANOS,
+        ledger.usd / NANOS,
         None if cost is None or cost.usd is None else cost.usd / NANOS,
         tuple(series.parents()) if series.lineage else None,
         _waiting(series, now),
@@ -167,7 +167,7 @@ def balance_of(account: Account) -> Balance:
     ledger = account.ledger
     left: dict[str, int] = {}
     for ceiling in account.ceilings:
-        room = max(ledger.left(ceiling) - getattr(ledger.reserved, ceiling.dimension), 0)
+        room = max(ledger.left(ceiling) - ledger.held(ceiling.dimension), 0)
         left[ceiling.dimension] = min(room, left.get(ceiling.dimension, room))
     days = {each.first_day: each.spent for each in ledger.past or () if each.window == DAILY.name}
     days[ledger.day] = ledger.spent(DAILY)

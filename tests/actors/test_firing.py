@@ -10,13 +10,13 @@ from wakeful import Conflict, Cron, Every, Once, Result, RetryLater, Schedule, o
 from wakeful.actors.api.scheduler import crash
 
 
-async def test_four_workers_on_one_store_run_each_occurrence_once(store, clock):
-    async with open_scheduler(store, clock=clock) as manager:
+async def test_four_workers_on_one_store_run_each_occurrence_once(file_store, clock):
+    async with open_scheduler(file_store, clock=clock) as manager:
         await manager.add_many(Schedule(Once(clock.now()), "x") for _ in range(100))
     agent = Recorder(clock)
     async with AsyncExitStack() as stack:
         workers = [
-            await stack.enter_async_context(open_scheduler(store, agent, clock=clock)) for _ in range(4)
+            await stack.enter_async_context(open_scheduler(file_store, agent, clock=clock)) for _ in range(4)
         ]
         await clock.advance(10)
         assert [worker.role for worker in workers] == ["ticker", "standby", "standby", "standby"]

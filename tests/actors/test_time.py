@@ -30,7 +30,7 @@ async def test_a_past_start_sets_the_grid_and_until_ends_the_series(store, clock
     assert agent.seconds() == [20, 80, 140]
 
 
-async def test_a_suspend_is_noticed_on_the_real_clock(store):
+async def test_a_suspend_is_noticed_on_the_real_clock(file_store):
     class Suspending(Clock):
         slept = 0
 
@@ -42,7 +42,7 @@ async def test_a_suspend_is_noticed_on_the_real_clock(store):
     async def agent(wake):
         woke.set()
 
-    async with open_scheduler(store, agent, clock=clock) as scheduler:
+    async with open_scheduler(file_store, agent, clock=clock) as scheduler:
         await scheduler.add(Schedule(Every("1h"), "x"))
         await anyio.wait_all_tasks_blocked()
         clock.slept = 8 * 3600 * 10**6

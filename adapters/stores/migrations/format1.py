@@ -180,7 +180,8 @@ def _run(stored: list[Any], spec: Spec) -> RunState:
 def _ledger(book: list[int], past: list[list[int]] | None) -> Ledger:
     """A book was a day, four figures each for that day, the total and reservations, two counts, and a previous day."""
     day, today, total, reserved = book[0], Usage(*book[1:5]), Usage(*book[5:9]), Usage(*book[9:13])
-    ledger = Ledger(total, reserved, day, book[13])
+    ledger = Ledger(total.usd, total.tokens, total.steps, total.runs, day=day, unmetered=book[13])
+    ledger.reserved = reserved
     ledger.alerted = [what for bit, what in enumerate(_ALERTS) if book[14] >> bit & 1] or None
     pages = past or ([book[15:]] if book[15:] else [])
     ledger.past = [Period(DAILY.name, first, Usage(*spent)) for first, *spent in pages] or None

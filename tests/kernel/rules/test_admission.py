@@ -15,7 +15,7 @@ ONCE = Once(to_datetime(DUE))
 
 def store(spent=0, reserved=0):
     made = account(daily=Budget(usd=2))
-    made.ledger.total.usd, made.ledger.reserved.usd = spent * NANOS, reserved * NANOS
+    made.ledger.usd, made.ledger.held_usd = spent * NANOS, reserved * NANOS
     return made
 
 
@@ -106,4 +106,4 @@ def test_expiry_skips_what_is_late_and_looks_again_at_what_a_newer_occurrence_ha
     assert daily.expires_at() == often.expires_at() == DUE + 90 * MINUTE + 1
     conditions = Conditions(daily.expires_at(), Settings())
     assert [run.outcome for run in admission.expire(daily, conditions).ended] == ["skipped"]
-    assert (admission.expire(often, conditions).ended, often.expires_at()) == ([], DUE + 150 * MINUTE + 1)
+    assert (admission.expire(often, conditions).ended, often.expires_at()) == ((), DUE + 150 * MINUTE + 1)

@@ -66,7 +66,7 @@ def test_an_edit_that_is_refused_changes_nothing():
 
 def test_a_paused_one_shot_that_is_overdue_is_on_record_when_it_is_cancelled():
     series = series_of(Once(to_datetime(DUE)))
-    assert lifecycle.pause(series, DUE + 1).ended == []
+    assert lifecycle.pause(series, DUE + 1).ended == ()
     assert [run.due for run in lifecycle.cancel(series, DUE + 2).ended] == [DUE]
 
 

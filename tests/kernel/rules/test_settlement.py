@@ -57,9 +57,9 @@ def test_the_charge_follows_the_evidence_and_the_reservation_is_given_back(endin
 def test_a_ledger_that_is_full_stops_the_run_and_takes_no_more():
     series = series_of()
     accounts = accounts_of(series)
-    accounts[-1].ledger.total.tokens = 2**62
+    accounts[-1].ledger.tokens = 2**62
     result = spending.spend(series, started(series, accounts), Step(0, 1), accounts, SETTINGS, live=True)
-    assert "ledger can hold" in result.stop and accounts[-1].ledger.total.tokens == 2**62
+    assert "ledger can hold" in result.stop and accounts[-1].ledger.tokens == 2**62
 
 
 def test_only_the_last_attempt_counts_as_a_failure_and_a_streak_alerts_once():
