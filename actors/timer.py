@@ -11,7 +11,7 @@ from ..kernel.time.timetables import ON_TIME
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .pool import Pool
-from .transactions.tick import Ticked, Ticker, tick
+from .transactions.tick import Carried, Ticked, Ticker, tick
 from .writer import Writer
 
 POLL = 4 * SECOND // 5  # for other processes' changes, and for jumps of the wall clock
@@ -35,8 +35,7 @@ class Timer:
         self._wake_at: int | None = None  # when the first series needs a slot
         self._look_at: int | None = None  # when a queue or a `max_lateness` needs a look, slot or no slot
         self._seen_wall = self._seen_monotonic = self._up_since = 0  # the last is on the monotonic clock
-        self._turns = 0
-        self._backlog_told: bool | None = None
+        self._carried = Carried()
 
     def tick_soon(self) -> None:
         self._asked = True
@@ -86,7 +85,7 @@ class Timer:
         wait = None if self._wake_at is None else self._wake_at - now
         if not free and wait is not None:  # all that is left to do is to tell of a long wait
             up_for = self._seen_monotonic - self._up_since
-            wait = None if self._backlog_told else max(wait, -up_for) + LONG_WAIT
+            wait = None if self._carried.backlog_told else max(wait, -up_for) + LONG_WAIT
         if self._look_at is not None and (wait is None or self._look_at - now < wait):
             return self._look_at - now
         return wait
@@ -99,7 +98,7 @@ class Timer:
         if pool.outbox.backed_up():  # after an outage: runs that ended long ago still look alive
             free = None
         up_for = self._seen_monotonic - self._up_since
-        ticker = Ticker(self._writer.id, free, up_for, self._turns, self._backlog_told, asked)
+        ticker = Ticker(self._writer.id, free, up_for, self._carried, asked)
         self.ticking_since, asked_at = anyio.current_time(), self._clock.micros()
         try:
             ticked = await self._writer.write(partial(tick, ticker=ticker, messages=messages), urgent=True)
@@ -119,7 +118,7 @@ class Timer:
 
     def _plan(self, ticked: Ticked, free: int | None) -> None:
         outlook, soonest = ticked.outlook, 0 if ticked.moved else ticked.now + _AFTER_IDLE_TICK
-        self._turns, self._backlog_told = ticked.turns, ticked.backlog_told
+        self._carried = ticked.carried
         looks = [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
         self._look_at = min((at if at > ticked.now else max(at, soonest) for at in looks), default=None)
         if (at := outlook.wake_at) is not None:

@@ -1,7 +1,6 @@
 """Turning due series into runs. The series advances here, before anything is delivered."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 from attrs import Factory, define
 
@@ -22,7 +21,9 @@ from . import damage, faults, queues
 from .messages import Claim, Probe
 from .work import UnitOfWork
 
-LEAST_BATCH, MAX_BATCH = 16, 256
+MAX_BATCH = 256
+
+_BETWEEN_CLOCK_READS = 16
 
 
 @define
@@ -33,6 +34,7 @@ class Round:
     node: str
     free: int  # slots that are left
     turns: int  # series that this node has taken from that queue
+    passed: int  # of those in its last round, how many needed no slot; this one reads ahead for as many again
     claims: list[tuple[Claim, Wake]] = Factory(list)
     probes: list[Probe] = Factory(list)
     out_of_slots: bool = False
@@ -40,23 +42,25 @@ class Round:
 
 def claim(work: UnitOfWork, round_: Round) -> None:
     """Starts as many due series as there are slots, and deals with those on the way that need none."""
-    size = min(max(round_.free, LEAST_BATCH), MAX_BATCH)
+    size = min(max(round_.free, 2 * round_.passed, 1), MAX_BATCH)
+    began_with = round_.turns
     lines = queues.fronts(work, [waits.SLOT], size)[waits.SLOT]
-    order = waiting.in_turn(lines, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now))
-    picks = list(islice(order, size))
-    _read_ahead(work, [row for row, _ in picks], round_.conditions)
-    for row, favoured in picks:
-        if row.n in work.dropped:
+    order = waiting.in_turn(lines, size, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now))
+    rows, favoured = order.series, order.favoured
+    _read_ahead(work, rows, round_.conditions)
+    for row in rows:
+        if work.dropped and row.n in work.dropped:
             continue
         if (series := work.adopt(row)) is None:
             damage.set_aside(work, row)
             continue
-        if favoured:
+        if favoured and series.n in favoured:
             series.favoured = True
         faults.guarded(work, _consider, series, round_)
         round_.turns += 1
-        if round_.out_of_slots or (not round_.turns % LEAST_BATCH and work.out_of_time()):
+        if round_.out_of_slots or (not round_.turns % _BETWEEN_CLOCK_READS and work.out_of_time()):
             break
+    round_.passed = round_.turns - began_with - len(round_.claims)
 
 
 def _read_ahead(work: UnitOfWork, rows: Sequence[SeriesRow], conditions: Conditions) -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from operator import attrgetter
 
 from ...kernel.rules import waiting
@@ -99,10 +98,10 @@ def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> None
             work.queues.drop(queue.cause)
         else:  # the clock has gone back
             queue.opens_at = max(first, work.now + 1)
-    order = waiting.in_turn(lines, queue.turns, waiting.passed_over_by(queue.since, work.now))
-    for row, favoured in islice(order, width):
+    order = waiting.in_turn(lines, width, queue.turns, waiting.passed_over_by(queue.since, work.now))
+    for row in order.series:
         if series := work.adopt(row):
-            waiting.call(series, queue, favoured=favoured)
+            waiting.call(series, queue, favoured=row.n in order.favoured)
             work.save(series)
         else:
             damage.set_aside(work, row)

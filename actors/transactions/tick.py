@@ -20,14 +20,22 @@ from .work import UnitOfWork
 
 
 @frozen
+class Carried:
+    """What a node carries from one tick to the next."""
+
+    turns: int = 0  # see `Round`
+    passed: int = 0
+    backlog_told: bool | None = None  # whether the wait for slots has raised its alert, if it knows
+
+
+@frozen
 class Ticker:
-    """The node that ticks, and what it remembers from one tick to the next."""
+    """The node that ticks."""
 
     node: str
     free: int | None  # its free slots; None if it is to claim nothing
-    up_for: int = 0  # how long it has been ticking without a break
-    turns: int = 0
-    backlog_told: bool | None = None  # whether the wait for slots has raised its alert, if it knows
+    up_for: int  # how long it has been ticking without a break
+    carried: Carried
     check_requests: bool = False
 
 
@@ -38,8 +46,7 @@ class Ticked:
     claims: Sequence[tuple[Claim, Wake]]
     probes: Sequence[Probe]
     outlook: Outlook
-    turns: int
-    backlog_told: bool
+    carried: Carried
     stops: list[str]  # keys of runs that someone has cancelled
     rewind: bool
     moved: bool  # whether it changed anything
@@ -51,7 +58,7 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     outlook = tx.outlook(SLOT)
     work.queues.may_exist = outlook.has_waits
     conditions = Conditions(now, work.settings, now - ticker.up_for, queues=work.queues)
-    round_ = Round(conditions, ticker.node, ticker.free or 0, ticker.turns)
+    round_ = Round(conditions, ticker.node, ticker.free or 0, ticker.carried.turns, ticker.carried.passed)
 
     answers = _deliver(work, messages) if messages else []
     if ticker.free is not None:
@@ -63,9 +70,9 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     work.flush()
     if work.wrote:
         outlook = tx.outlook(SLOT)
-    told = _watch_backlog(work, round_, outlook, ticker.backlog_told)
+    carried = Carried(round_.turns, round_.passed, _watch_backlog(work, round_, outlook, ticker.carried.backlog_told))
     return Ticked(
-        now, answers, round_.claims, round_.probes, outlook, round_.turns, told, stops, rewind,
+        now, answers, round_.claims, round_.probes, outlook, carried, stops, rewind,
         moved=work.wrote, disturbed=not tx.undisturbed,
     )  # fmt: skip
 

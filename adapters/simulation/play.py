@@ -11,7 +11,7 @@ import anyio.from_thread
 from ...actors.transactions import settle
 from ...actors.transactions.claim import MAX_BATCH
 from ...actors.transactions.messages import Claim
-from ...actors.transactions.tick import Ticker, tick
+from ...actors.transactions.tick import Carried, Ticker, tick
 from ...actors.transactions.work import UnitOfWork
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import NANOS, Usage
@@ -165,7 +165,7 @@ class Play:
         return None if unmetered else Cost(0, tokens, steps), False
 
     def _play(self, tx: Transaction, progress: Callable[[int], object]) -> None:
-        now, work, done, turns = self.start, None, 0, 0
+        now, work, done, carried = self.start, None, 0, Carried(backlog_told=False)
         while now <= self.end:
             anyio.from_thread.check_cancelled()
             tx.now = now
@@ -176,11 +176,11 @@ class Play:
                 if done < (done := (now - self.start) // DAY):
                     progress(done)
             work.now, work.wrote = now, False
-            ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, turns, False), ())
+            ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, carried), ())
             for claim, _ in ticked.claims:
                 self._perform(work, claim)
             work.flush()
-            outlook, turns = tx.outlook(SLOT), ticked.turns
+            outlook, carried = tx.outlook(SLOT), ticked.carried
             times = [at for at in (outlook.wake_at, outlook.expires_at, outlook.look_at) if at is not None]
             if (soonest := min(times, default=self.end + 1)) > now:
                 now = soonest

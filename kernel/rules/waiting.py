@@ -7,8 +7,9 @@ other. One that is turned back rejoins in its old place. One that leaves, for wh
 Every queue is served in the same order, that of `in_turn`.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from heapq import heapify, heappop, heappush
+from itertools import islice
 from typing import NamedTuple
 
 from attrs import define
@@ -138,20 +139,24 @@ class Line:
         return self.series[min(self.taken, len(self.series) - 1)].wake_at or 0
 
 
-def in_turn(
-    lines: Sequence[Line], turns: int, passed_over_by: int | None
-) -> Iterator[tuple[SeriesRow, bool]]:
-    """The order in which one queue is served, and whether each series is favoured.
+class Order(NamedTuple):
+    series: Sequence[SeriesRow]
+    favoured: Container[int] = ()  # the numbers of those that go ahead of their priority
 
-    It goes by the priority that the host set, then owners in turn with the least recently served first, then
-    priority, then due time. It ends where the next would be a series that was not read.
+
+def in_turn(lines: Sequence[Line], size: int, turns: int, passed_over_by: int | None) -> Order:
+    """The next `size` series to be served from one queue.
+
+    They go by the priority that the host set, then owners in turn with the least recently served first, then
+    priority, then due time. There are fewer if the next would be a series that was not read.
 
     `turns` counts those served before. Each FAVOUR_EVERYth goes to the longest waiter of a lower priority, if one fell
     due by `passed_over_by`.
     """
     if len(lines) == 1:
-        return ((row, False) for row in lines[0].series)
-    return _merged(lines, turns, passed_over_by)
+        return Order(lines[0].series[:size])
+    picks = list(islice(_merged(lines, turns, passed_over_by), size))
+    return Order([row for row, _ in picks], {row.n for row, favoured in picks if favoured})
 
 
 def _merged(

@@ -9,14 +9,13 @@ from wakeful.kernel.state.rows import LineRow
 
 
 def line(owner, rank, served, dues, *, whole=True):
-    series = [SimpleNamespace(wake_at=due, name=f"{owner}{rank}") for due in dues]
+    series = [SimpleNamespace(n=object(), wake_at=due, name=f"{owner}{rank}") for due in dues]
     return Line(LineRow("", owner, rank, dues[0], served), series, whole)
 
 
 def order(*lines, turns=0, passed_over_by=None):
-    return " ".join(
-        row.name + "!" * favoured for row, favoured in waiting.in_turn(lines, turns, passed_over_by)
-    )
+    series, favoured = waiting.in_turn(lines, 99, turns, passed_over_by)
+    return " ".join(row.name + "!" * (row.n in favoured) for row in series)
 
 
 def test_owners_go_in_turn_from_the_least_recently_served():
