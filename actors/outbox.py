@@ -13,8 +13,6 @@ from .transactions.work import UnitOfWork
 
 T = TypeVar("T")
 
-_message = tuple.__new__  # makes a named tuple in half the time
-
 
 @define(eq=False)
 class Bundle:
@@ -40,7 +38,7 @@ class Outbox:
     def post(
         self, handle: Callable[[UnitOfWork, Any, Any], object], about: Claim | Probe, detail: object
     ) -> None:
-        self._open.messages.append(_message(Message, (handle, about, detail)))
+        self._open.messages.append((handle, about, detail))
         if not self._bell.rung:
             self._bell.ring()
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import anyio
+import anyio.lowlevel
 import anyio.to_thread
 
 from ..kernel.errors import AgentFailed
@@ -20,6 +21,8 @@ from .outbox import Outbox
 from .series import SESSION_TIMEOUT, SeriesActor
 from .transactions import settle
 from .transactions.messages import Claim, Probe
+
+STARTED_TOGETHER = 20
 
 
 class Pool:
@@ -48,17 +51,26 @@ class Pool:
     def lapsed(self) -> bool:
         return self.lease_ends != math.inf and anyio.current_time() >= self.lease_ends
 
-    def activate(self, claims: Sequence[tuple[Claim, Wake]], probes: Sequence[Probe]) -> None:
+    async def activate(self, claims: Sequence[tuple[Claim, Wake]], probes: Sequence[Probe]) -> None:
+        """Gives each claim its actor at once, and the actors their tasks a few at a time.
+
+        That lets the host's own tasks in between, and short runs end and free their memory before the next begin.
+        """
         now = self.host.clock.monotonic()
-        for claim, wake in claims:
-            actor = SeriesActor(self, claim, wake, now)
+        actors = [SeriesActor(self, claim, wake, now) for claim, wake in claims]
+        for actor in actors:
             self.awake[actor] = None
             self._arm(actor.deadline)
-            self._spawn(actor.run, claim.key)
-        for probe in probes:
-            self._spawn(partial(self._probe, probe), probe.session)
         if self.closing:
             self.interrupt_all("the scheduler shut down")
+        for probe in probes:
+            self._spawn(partial(self._probe, probe), probe.session)
+        actors.reverse()
+        while actors:
+            for _ in range(min(STARTED_TOGETHER, len(actors))):
+                self._spawn((actor := actors.pop()).run, actor.claim.key)
+            if actors:
+                await anyio.lowlevel.cancel_shielded_checkpoint()
 
     def finish(self, actor: SeriesActor, ending: Ending) -> None:
         del (self.awake if actor in self.awake else self.resisting)[actor]

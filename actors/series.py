@@ -76,7 +76,7 @@ class SeriesActor:
         self.pool = pool
         self.claim = claim
         self.wake = wake
-        self.scope = pool.new_scope()
+        self.scope: anyio.CancelScope | None = None  # until its task starts
         self.deadline = self.time_up = now + claim.spec.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
@@ -106,7 +106,8 @@ class SeriesActor:
         ending = None
         with self.pool.host.clock.working():
             try:
-                with self.scope:
+                with (scope := self.pool.new_scope()):
+                    self.scope = scope
                     ending = self._refusal()
                     if ending is None and self.claim.spec.monitor:
                         ending = await self._monitor()
@@ -133,7 +134,8 @@ class SeriesActor:
         """Cancels the run's scope, and gives it a short grace in which to end."""
         if self.stop is None and not self.ended:
             self.stop = ending
-            self.scope.cancel()
+            if self.scope is not None:
+                self.scope.cancel()
             self.pool.set_timer(self, self.pool.host.settings.interrupt_grace)
 
     def on_timer(self) -> None:

@@ -108,7 +108,7 @@ class Timer:
         finally:
             self.ticking_since = None
         pool.outbox.saved(ticked.answers)
-        pool.activate(ticked.claims, ticked.probes)
+        await pool.activate(ticked.claims, ticked.probes)
         if ticked.stops:
             pool.cancel(set(ticked.stops))
         if self._writer.host.store.shared and self._clock.real:

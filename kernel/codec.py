@@ -1,6 +1,5 @@
 """JSON and storable text."""
 
-from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -8,14 +7,13 @@ import orjson
 loads = orjson.loads
 
 
-def dumps(value: Any, as_json: Callable[[Any], Any] | None = None) -> str:
-    """`as_json` is given each object that is not a JSON value, and returns one."""
-    return orjson.dumps(value, as_json).decode()
+def dumps(value: Any) -> str:
+    return orjson.dumps(value).decode()
 
 
 def dumps_rows(value: Any) -> str:
     """`dumps`, for a value that may hold named tuples."""
-    return dumps(value, tuple)
+    return orjson.dumps(value, default=tuple).decode()
 
 
 def dumps_members(value: dict[str, Any]) -> str:

@@ -45,7 +45,9 @@ def claim(work: UnitOfWork, round_: Round) -> None:
     size = min(max(round_.free, 2 * round_.passed, 1), MAX_BATCH)
     began_with = round_.turns
     lines = queues.fronts(work, [waits.SLOT], size)[waits.SLOT]
-    order = waiting.in_turn(lines, size, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now))
+    order = waiting.in_turn(
+        lines, size, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now)
+    )
     rows, favoured = order.series, order.favoured
     _read_ahead(work, rows, round_.conditions)
     for row in rows:

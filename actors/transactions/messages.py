@@ -1,7 +1,7 @@
 """What passes between transactions and the actors."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from attrs import define
 
@@ -34,9 +34,5 @@ class Probe:
     scopes: None = None
 
 
-class Message(NamedTuple):
-    """From an actor to the store. The next tick calls `handle(work, about, detail)`."""
-
-    handle: Callable[[UnitOfWork, Any, Any], Any]
-    about: Claim | Probe
-    detail: object
+# From an actor to the store. The next tick calls the function with its unit of work and the other two.
+Message = tuple[Callable[[UnitOfWork, Any, Any], Any], Claim | Probe, object]

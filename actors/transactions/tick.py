@@ -70,7 +70,9 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     work.flush()
     if work.wrote:
         outlook = tx.outlook(SLOT)
-    carried = Carried(round_.turns, round_.passed, _watch_backlog(work, round_, outlook, ticker.carried.backlog_told))
+    carried = Carried(
+        round_.turns, round_.passed, _watch_backlog(work, round_, outlook, ticker.carried.backlog_told)
+    )
     return Ticked(
         now, answers, round_.claims, round_.probes, outlook, carried, stops, rewind,
         moved=work.wrote, disturbed=not tx.undisturbed,
@@ -78,7 +80,7 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
 
 
 def _deliver(work: UnitOfWork, messages: Sequence[Message]) -> list[Any]:
-    work.load([message.about.n for message in messages])
+    work.load([about.n for _, about, _ in messages])
     work.accounts.fetch(
         {STORE, *(scope for _, about, _ in messages if about.scopes for scope in about.scopes)}
     )

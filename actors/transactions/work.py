@@ -58,7 +58,8 @@ class UnitOfWork:
         self.tx = tx
         self.now = tx.now
         self.settings = settings
-        self.series: dict[int, SeriesState] = earlier._leased() if earlier else {}
+        self.series: dict[int, SeriesState] = earlier.series if earlier else {}
+        self._finished_with = earlier._forget_idle() if earlier else []
         self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
         self.notes, self.queues = Notes(tx), Queues(tx)
         self.changes = Changes()
@@ -102,6 +103,10 @@ class UnitOfWork:
             except DAMAGE:
                 return None
             self._seen.append(n)
+            if (
+                self._finished_with
+            ):  # freeing one for each that is made keeps the garbage collector from running
+                self._finished_with.pop()
         return series
 
     def checked(self, row: SeriesRow) -> SeriesState | None:
@@ -261,10 +266,7 @@ class UnitOfWork:
         if series.status == COMPLETED:
             self.tell("completed", series)
 
-    def _leased(self) -> dict[int, SeriesState]:
-        """Hands over the series that have a lease, which a later transaction will be settling."""
+    def _forget_idle(self) -> list[SeriesState]:
+        """Keeps only the series that have a lease, which a later transaction will be settling. Returns the rest."""
         series = self.series
-        for n in self._seen:
-            if n in series and not series[n].node:
-                del series[n]
-        return series
+        return [series.pop(n) for n in self._seen if n in series and not series[n].node]

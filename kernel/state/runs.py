@@ -7,6 +7,7 @@ from attrs import define, fields
 from .. import codec
 from ..model.budget import Usage
 from ..model.snapshots import Outcome
+from .accounts import usage_fields
 from .fields import reader
 from .rows import NamedRunRow, Row, RunRow
 
@@ -63,8 +64,17 @@ class RunState:
 
 _NAMES = [field.name for field in fields(RunState)]
 _RESERVED, _ASSUMED = _NAMES.index("reserved"), _NAMES.index("assumed")
-run_fields = reader(_NAMES)
+_all_fields = reader(_NAMES)
 _history_fields = reader(_NAMES[:_RESERVED])
+
+
+def stored_run(run: RunState) -> list[Any]:
+    stored = list(_all_fields(run))
+    if run.reserved is not None:
+        stored[_RESERVED] = usage_fields(run.reserved)
+    if run.assumed is not None:
+        stored[_ASSUMED] = usage_fields(run.assumed)
+    return stored
 
 
 def restored_run(stored: list[Any]) -> RunState:

@@ -1,20 +1,18 @@
 """A series as the rules work on it, and its two rows."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from attrs import define, field, fields, fields_dict
 
 from .. import codec
-from ..model.budget import Usage
 from ..model.snapshots import Status
 from ..time.timetables import Timetable
 from ..time.units import SECOND
 from . import lease as leases
-from .accounts import Account, Ledger, read_ledger, shared_scopes, stored_ledger, usage_fields
+from .accounts import Account, Ledger, read_ledger, shared_scopes, stored_ledger
 from .fields import reader
 from .rows import Row, SeriesRow
-from .runs import RunState, restored_run, run_fields
+from .runs import RunState, restored_run, stored_run
 from .spec import Definition, Spec, read_spec
 
 # Plain strings, which are quicker than enum members to look up and to encode.
@@ -202,17 +200,11 @@ class Place:
 _FIELDS = [each.name for each in fields(SeriesState) if each.init]
 _definition = reader(Definition._fields)
 _schedule_columns = reader(_FIELDS[: _FIELDS.index("spec")])
-_USUAL, _RARE = _FIELDS.index("lease"), _FIELDS.index("failures")
-_SHORTEST = _RARE - _USUAL
+_USUAL, _RARE = _FIELDS.index("lease_state"), _FIELDS.index("failures")
+_SHORTEST = _RARE - _FIELDS.index("lease")
 _usual_state = reader(_FIELDS[_USUAL:_RARE])
 _rare_state = reader(_FIELDS[_RARE:])
 _RARE_DEFAULTS = tuple(fields_dict(SeriesState)[name].default for name in _FIELDS[_RARE:])
-_PARTS: dict[type, Callable[[Any], tuple[Any, ...]]] = {
-    RunState: run_fields,
-    Usage: usage_fields,
-    Cost: tuple,
-    Fold: tuple,
-}
 
 
 def read_series(row: SeriesRow) -> SeriesState:
@@ -273,12 +265,16 @@ def state_row(series: SeriesState, place: Place | None = None) -> Row:
 
 
 def progress_row(series: SeriesState) -> tuple[Any, ...]:
-    state = _usual_state(series)
+    lease, retry, queued = series.lease, series.retry, series.queued
+    state: tuple[Any, ...] = (
+        lease and stored_run(lease),
+        retry and stored_run(retry),
+        queued and [stored_run(run) for run in queued],
+        series.last_cost and tuple(series.last_cost),
+        series.fold and tuple(series.fold),
+    )
+    state += _usual_state(series)
     if (rare := _rare_state(series)) != _RARE_DEFAULTS:
         state += rare
     ledger = "" if series.ledger is None else codec.dumps(stored_ledger(series.ledger))
-    return series.n, series.node, series.turn, ledger, codec.dumps(state, _stored_part)
-
-
-def _stored_part(part: RunState | Usage | Cost | Fold) -> tuple[Any, ...]:
-    return _PARTS[type(part)](part)
+    return series.n, series.node, series.turn, ledger, codec.dumps(state)
