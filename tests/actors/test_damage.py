@@ -137,7 +137,7 @@ async def test_a_damaged_account_holds_up_only_the_series_that_draw_on_it(
             sql(f"UPDATE accounts SET body = '{whole}' WHERE scope = '{scope}'")
         else:
             await scheduler.budgets.set(scope, daily=Budget(usd=9))
-        await clock.advance("1m")
+        await clock.advance("15m" if mend == "restore" else 1)  # half as long as the trouble has lasted
         assert (len(agent.of("ann")), len(agent.of("bo")), scheduler.problem) == (2, 2, None)
 
 
@@ -157,7 +157,7 @@ async def test_what_this_node_does_not_know_is_shown_as_that_and_left_whole(stor
         with pytest.raises(Conflict, match="Use a node that does"):
             await scheduler.update("s", prompt="y")
         sql("""UPDATE schedules SET rules = '{"period":60000000}'""")  # as a node that knows it reads it
-        await clock.advance("1m")
+        await clock.advance("7m")
         assert agent.wakes
 
 

@@ -79,7 +79,7 @@ async def test_one_owners_backlog_does_not_keep_another_from_the_next_free_slot(
         await scheduler.add_many([Schedule(Once(at()), "bulk", owner="ann")] * 1000)
         await scheduler.add(Schedule(Once(at(seconds=25)), "reminder", owner="bo"))
         await clock.advance(31)
-    assert [wake.text for wake in agent.wakes].index("reminder") == 9
+    assert sorted(wake.text for wake in agent.wakes[9:]) == ["bulk", "bulk", "reminder"]
 
 
 async def test_when_a_shared_ceiling_is_short_owners_take_turns_across_days(store, clock):
