@@ -153,6 +153,9 @@ class Transaction(Protocol):
     def count_due(self, start: int, end: int, limit: int) -> int:
         """Series with an empty `waits_for` and `start <= wake_at < end`, counted up to `limit`."""
 
+    def waiting(self, limit: int) -> Sequence[SeriesRow]:
+        """Series with a `wake_at` and a `waits_for` that is not empty, by `waits_for`."""
+
     def count_waiting(self, prefix: str, limit: int) -> int:
         """Series whose `waits_for` starts with `prefix`, counted up to `limit`."""
 

@@ -243,6 +243,10 @@ class Scheduler:
         size = whole(limit, "limit", most=10_000)
         return await self._writer.read(lambda b: [queries.show_row(b, row) for row in b.tx.upcoming(size)])
 
+    async def waiting(self, limit: int = 20) -> builtins.list[Series]:
+        """Series that are held back: those in a queue for some cause, then those that wait for a slot."""
+        return await self._writer.read(partial(queries.waiting, limit=whole(limit, "limit", most=10_000)))
+
     async def due_between(self, edges: Sequence[datetime], *, limit: int = 1000) -> builtins.list[int]:
         """How many series are next due between each edge and the next, each counted up to `limit`."""
         spans = builtins.list(pairwise(to_micros(aware(edge, "edges")) for edge in edges))

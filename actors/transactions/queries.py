@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -40,6 +41,11 @@ def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
         with suppress(*DAMAGE):
             return show(work, series)
     return broken_series(row, damage.problem_with(work, row))
+
+
+def waiting(work: UnitOfWork, limit: int) -> list[Series]:
+    found = (show_row(work, row) for row in (*work.tx.waiting(limit), *work.tx.upcoming(limit)))
+    return list(islice((series for series in found if series.waiting), limit))
 
 
 def position(work: UnitOfWork, after: Reference) -> int:
@@ -110,6 +116,8 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
     )
     if problem is None and (store := work.accounts.get(STORE)).damage:
         problem = store_damage(store.damage)
+    elif problem is None and led and not (shared or nodes):
+        problem = _SILENT_LEADER
     return Health(
         now=to_datetime(now),
         running=bool(nodes) or (led and not shared),
@@ -128,6 +136,12 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
             if (count := tx.count_waiting(kind, COUNT_LIMIT))
         },
     )
+
+
+_SILENT_LEADER = (
+    "A process holds the tick lock and is not firing. Unless it is just starting, it is an older wakeful, "
+    "which cannot use this store. Stop it."
+)
 
 
 def store_damage(why: str) -> str:

@@ -103,10 +103,8 @@ class UnitOfWork:
             except DAMAGE:
                 return None
             self._seen.append(n)
-            if (
-                self._finished_with
-            ):  # freeing one for each that is made keeps the garbage collector from running
-                self._finished_with.pop()
+            if self._finished_with:
+                self._finished_with.pop()  # one freed for each one made keeps the garbage collector asleep
         return series
 
     def checked(self, row: SeriesRow) -> SeriesState | None:

@@ -59,7 +59,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     held: list[Series] = []
     trouble: list[Run] = []
     if caller.owner is None:
-        held = await _held_back(caller, health)
+        held = await scheduler.waiting(SHOWN)
         held += await scheduler.list(status=BROKEN, limit=SHOWN) if health.series.get(BROKEN) else []
         trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
     if as_json:
@@ -98,20 +98,14 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         screens.run_table().say(screens.run_row(run, now) for run in trouble)
 
 
-async def _held_back(caller: Caller, health: Health) -> list[Series]:
-    """A series that waits in a queue is not among the upcoming ones, so the oldest series are looked at too."""
-    found = await caller.scheduler.upcoming(LOOKED_AT)
-    if health.waiting:
-        found = await caller.scheduler.list(status=Status.ACTIVE, limit=10 * LOOKED_AT) + found
-    return list({each.id: each for each in found if each.waiting}.values())[:SHOWN]
-
-
 def _entries(count: int, kind: str) -> str:
     return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
 
 
 def _headline(health: Health) -> str:
     overdue = f"{health.due:,} due, the oldest for {spelled(timedelta(seconds=health.behind // timedelta(seconds=1)))}"
+    if health.problem:
+        return health.problem
     if not health.running:
         waiting = f" ({overdue})" if health.behind >= BEHIND else ""
         return f"No scheduler is running, so nothing fires{waiting}. Start one with `wakeful serve`."

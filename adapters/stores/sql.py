@@ -239,6 +239,12 @@ class SqlTransaction(SqlBase):
         )
         return self._count(f"({due}) u", (start, end, start, end), limit)
 
+    def waiting(self, limit: int) -> Sequence[SeriesRow]:
+        firsts = (
+            "SELECT n FROM states WHERE waits_for > '' AND wake_at IS NOT NULL ORDER BY waits_for LIMIT ?"
+        )
+        return self._by_state(f"p.n {self.among.format(firsts)} ORDER BY p.waits_for || '', p.n", (limit,))
+
     def count_waiting(self, prefix: str, limit: int) -> int:
         source = "states WHERE waits_for >= ? AND waits_for < ? AND wake_at IS NOT NULL"
         return self._count(source, (prefix, prefix + _LAST), limit)

@@ -153,7 +153,7 @@ class Balance:
     reserved: Amounts
     left: Budget  # under the tighter ceiling, after reservations
     unmetered_today: int  # agent calls whose cost is unknown
-    days: dict[date, Amounts]  # for the store: spend by UTC day, today included
+    days: dict[date, Amounts]  # spend by UTC day, today included; only the store keeps more than two
 
 
 @frozen

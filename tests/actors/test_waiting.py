@@ -280,3 +280,13 @@ async def test_a_tick_is_bounded_in_time_and_leaves_the_rest_to_the_next(clock, 
         line.commits = 0
         await clock.advance(1)
         assert len(await scheduler.inbox.list("task")) == 96 and line.commits >= 6
+
+
+async def test_what_waits_is_listed_however_many_series_are_older(store, clock):
+    async with open_scheduler(store, taking(clock, 60), clock=clock, max_concurrent_runs=2) as scheduler:
+        await scheduler.add_many([Schedule(Every("1d"), "idle")] * 1500)
+        await scheduler.add_many(Schedule(Once(at()), "x", name=name, session="ops") for name in "ab")
+        await scheduler.add_many(Schedule(Once(at(seconds=1)), "x", name=name) for name in "cd")
+        await clock.advance(30)
+        assert [series.schedule.name for series in await scheduler.waiting()] == ["b", "d"]
+        assert len(await scheduler.waiting(1)) == 1

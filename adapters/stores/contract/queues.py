@@ -104,6 +104,12 @@ class QueuesContract:
             assert [tx.count_waiting(prefix, 9) for prefix in ("a:", "a:x", "c")] == [3, 1, 0]
             assert tx.count_waiting("a:", 2) == 2
 
+    def test_waiting_series_are_listed_by_queue(self, new_store: NewStore) -> None:
+        places = [("b", 1), ("", 1), ("a", 2), ("a", None)]
+        with writing(new_store) as tx:
+            b, _, a, _ = add(tx, *({"waits_for": queue, "wake_at": at} for queue, at in places))
+            assert (keys(tx.waiting(9)), keys(tx.waiting(1))) == ([a, b], [a])
+
     def test_waits_are_found_by_cause_prefix_and_time(self, new_store: NewStore) -> None:
         times = {"a:": 3, "a:B": None, "a:a": 1, "a;": 4, "b": 2}
         waits = [WaitRow(cause, at, "body") for cause, at in times.items()]

@@ -6,6 +6,7 @@ from tests.adapters.cli.history import play, spends_a_dime
 from wakeful import AgentFailed, Budget, Every, Once, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.display.views import WAITING_FOR
+from wakeful.adapters.stores.tick_lock import TickLock
 from wakeful.kernel.state import waits
 
 
@@ -61,3 +62,10 @@ def test_it_counts_and_names_what_waits(cli):
 
 def test_every_kind_of_wait_has_its_words():
     assert [f"{kind}:" for kind in WAITING_FOR] == list(waits.KINDS)
+
+
+def test_a_problem_with_the_store_is_its_first_line(cli):
+    play(cli.store, [Schedule(Every("10m"), "x")], minutes=15)
+    (holder := TickLock(cli.store)).acquire()
+    assert cli("status").stdout.startswith("A process holds the tick lock and is not firing.")
+    holder.release()

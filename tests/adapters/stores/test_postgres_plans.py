@@ -64,6 +64,7 @@ CALLS = {
     "expired": lambda tx: tx.expired(SIZE, 5),
     "upcoming": lambda tx: tx.upcoming(5),
     "count_due": lambda tx: tx.count_due(5000, 5020, 100),
+    "waiting": lambda tx: tx.waiting(5),
     "count_waiting": lambda tx: tx.count_waiting("queue1", 5),
     "waits": lambda tx: tx.waits(["queue1", "queue5007"]),
     "waits_under": lambda tx: tx.waits_under("queue5", "", 5),

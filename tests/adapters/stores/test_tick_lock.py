@@ -119,3 +119,14 @@ os._exit(0)
             assert standby.role == "ticker"
         ticker.stdin.close()
         assert ticker.stdout.read() == "still alive\n"
+
+
+async def test_a_holder_that_does_not_fire_is_a_problem(store, clock):
+    async with open_scheduler(store, clock=clock) as manager:
+        await manager.add(Schedule(Every(60), "x"))
+    (holder := TickLock(store)).acquire()
+    async with open_scheduler(store, Recorder(clock), clock=clock) as scheduler:
+        assert "older wakeful" in (await scheduler.status()).problem
+        holder.release()
+        await clock.advance(2)
+        assert (scheduler.role, (await scheduler.status()).problem) == ("ticker", None)
