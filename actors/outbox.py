@@ -70,6 +70,7 @@ class Outbox:
         bundle, self._unsaved = self._unsaved, None
         assert bundle is not None
         bundle.answers = answers
+        bundle.messages.clear()  # before the next runs are made, which keeps the garbage collector asleep
         if bundle.answered is not None:
             bundle.answered.set()
 

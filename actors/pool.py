@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import anyio
@@ -14,15 +15,17 @@ from ..kernel.model.wake import Wake
 from ..kernel.ports import SessionState
 from ..kernel.rules.results import Ending
 from ..kernel.state.runs import CANCELLED
-from .clock import Bell
+from .clock import Bell, Clock
 from .host import Host, log
-from .nursery import Spawn
+from .nursery import Run, Spawn
 from .outbox import Outbox
 from .series import SESSION_TIMEOUT, SeriesActor
 from .transactions import settle
 from .transactions.messages import Claim, Probe
 
 STARTED_TOGETHER = 20
+
+_deadline = attrgetter("deadline")
 
 
 class Pool:
@@ -40,7 +43,7 @@ class Pool:
         self.progress = Bell()  # for shutdown: a run has ended, or a tick has committed
         self._threads = anyio.CapacityLimiter(host.settings.max_concurrent_runs)  # not the host's own pool
         self._checking: set[int] = set()
-        self._spawn = spawn
+        self._spawn = spawn if host.clock.real else partial(_spawn_as_work, spawn, host.clock)
         self._timer = Bell()
         self._timer_at: int | None = None
 
@@ -51,16 +54,18 @@ class Pool:
     def lapsed(self) -> bool:
         return self.lease_ends != math.inf and anyio.current_time() >= self.lease_ends
 
-    async def activate(self, claims: Sequence[tuple[Claim, Wake]], probes: Sequence[Probe]) -> None:
+    async def activate(self, claims: list[tuple[Claim, Wake]], probes: Sequence[Probe]) -> None:
         """Gives each claim its actor at once, and the actors their tasks a few at a time.
 
         That lets the host's own tasks in between, and short runs end and free their memory before the next begin.
+        For the same reason it empties `claims`.
         """
         now = self.host.clock.monotonic()
         actors = [SeriesActor(self, claim, wake, now) for claim, wake in claims]
-        for actor in actors:
-            self.awake[actor] = None
-            self._arm(actor.deadline)
+        claims.clear()
+        if actors:
+            self.awake |= dict.fromkeys(actors)
+            self._arm(min(map(_deadline, actors)))
         if self.closing:
             self.interrupt_all("the scheduler shut down")
         for probe in probes:
@@ -69,8 +74,7 @@ class Pool:
         while actors:
             for _ in range(min(STARTED_TOGETHER, len(actors))):
                 self._spawn((actor := actors.pop()).run, actor.claim.key)
-            if actors:
-                await anyio.lowlevel.cancel_shielded_checkpoint()
+            await anyio.lowlevel.cancel_shielded_checkpoint()
 
     def finish(self, actor: SeriesActor, ending: Ending) -> None:
         del (self.awake if actor in self.awake else self.resisting)[actor]
@@ -113,7 +117,7 @@ class Pool:
             if self._timer_at is not None and self._timer_at <= now:
                 for actor in [actor for actor in self.awake if actor.deadline <= now]:
                     actor.on_timer()
-                self._timer_at = min((actor.deadline for actor in self.awake), default=None)
+                self._timer_at = min(map(_deadline, self.awake), default=None)
             await clock.wait(self._timer, None if self._timer_at is None else self._timer_at - now)
 
     async def in_thread(self, n: int, check: Callable[[], Any]) -> Any:
@@ -145,6 +149,14 @@ class Pool:
         return session if live else None
 
     async def _probe(self, probe: Probe) -> None:
-        with self.host.clock.working():
-            live = await self.if_live(probe.session) is not None
-        self.outbox.post(settle.probed, probe, live)
+        self.outbox.post(settle.probed, probe, await self.if_live(probe.session) is not None)
+
+
+def _spawn_as_work(spawn: Spawn, clock: Clock, run: Run, name: str) -> None:
+    """A virtual clock has to know of each task that calls the host's code."""
+
+    async def work() -> None:
+        with clock.working():
+            await run()
+
+    spawn(work, name)

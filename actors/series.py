@@ -104,27 +104,26 @@ class SeriesActor:
         token = started_in.set(self)
         self.wake.meter, self.wake.scheduler = self._spend, self.pool.scheduler
         ending = None
-        with self.pool.host.clock.working():
-            try:
-                with (scope := self.pool.new_scope()):
-                    self.scope = scope
-                    ending = self._refusal()
-                    if ending is None and self.claim.spec.monitor:
-                        ending = await self._monitor()
-                    if ending is None:
-                        ending = await self._deliver()
-            except GeneratorExit:
-                raise
-            except BaseException as error:  # even SystemExit or a stray cancellation ends only this run
-                ending = self._failure(error)
-            if self.stop is not None:
-                ending = self._as_told(self.stop, ending)
-            elif ending is None:
-                ending = Ending(FAILED, "it was cancelled by its own code")
-            ending.called = self.called and ending.retry_after is None
-            ending.baseline = self.baseline
-            if self.in_session:
-                await self._leave_session(ending)
+        try:
+            with (scope := self.pool.new_scope()):
+                self.scope = scope
+                ending = self._refusal()
+                if ending is None and self.claim.spec.monitor:
+                    ending = await self._monitor()
+                if ending is None:
+                    ending = await self._deliver()
+        except GeneratorExit:
+            raise
+        except BaseException as error:  # even SystemExit or a stray cancellation ends only this run
+            ending = self._failure(error)
+        if self.stop is not None:
+            ending = self._as_told(self.stop, ending)
+        elif ending is None:
+            ending = Ending(FAILED, "it was cancelled by its own code")
+        ending.called = self.called and ending.retry_after is None
+        ending.baseline = self.baseline
+        if self.in_session:
+            await self._leave_session(ending)
         self.ended = True
         del self.wake  # it refers back to us, as the task does: without those, all is freed at once
         started_in.reset(token)

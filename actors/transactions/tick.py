@@ -12,7 +12,6 @@ from ...kernel.rules.admission import Conditions
 from ...kernel.state import notes
 from ...kernel.state.accounts import STORE
 from ...kernel.state.series import SeriesState
-from ...kernel.state.waits import SLOT
 from . import damage, faults, queues
 from .claim import MAX_BATCH, Round, claim
 from .messages import Claim, Message, Probe
@@ -43,7 +42,7 @@ class Ticker:
 class Ticked:
     now: int
     answers: list[Any]  # one for each message
-    claims: Sequence[tuple[Claim, Wake]]
+    claims: list[tuple[Claim, Wake]]
     probes: Sequence[Probe]
     outlook: Outlook
     carried: Carried
@@ -55,7 +54,7 @@ class Ticked:
 
 def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticked:
     tx, now, work.is_tick = work.tx, work.now, True
-    outlook = tx.outlook(SLOT)
+    outlook = work.outlook()
     work.queues.may_exist = outlook.has_waits
     conditions = Conditions(now, work.settings, now - ticker.up_for, queues=work.queues)
     round_ = Round(conditions, ticker.node, ticker.free or 0, ticker.carried.turns, ticker.carried.passed)
@@ -68,8 +67,7 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     )
 
     work.flush()
-    if work.wrote:
-        outlook = tx.outlook(SLOT)
+    outlook = work.outlook()
     carried = Carried(
         round_.turns, round_.passed, _watch_backlog(work, round_, outlook, ticker.carried.backlog_told)
     )

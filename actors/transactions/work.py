@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from ...kernel.model.snapshots import EntryKind, Event
-from ...kernel.ports import Changes, Filter, Transaction
+from ...kernel.ports import Changes, Filter, Outlook, Transaction
 from ...kernel.rules.results import Settlement
 from ...kernel.settings import Settings
 from ...kernel.state import notes, waits
@@ -80,6 +80,7 @@ class UnitOfWork:
 
         self._monotonic = monotonic
         self._serial = serial or itertools.count()  # orders the inbox entries of one instant
+        self._outlook: Outlook | None = earlier._outlook if earlier else None
         self._seen: list[int] = []
         self._dirty: dict[int, SeriesState] = {}
         self._redefined: set[int] = set()
@@ -89,6 +90,12 @@ class UnitOfWork:
 
     def out_of_time(self) -> bool:
         return self._monotonic() > self.began + TIME_ALLOWED
+
+    def outlook(self) -> Outlook:
+        """Of the queue for a slot, as of the last flush."""
+        if self._outlook is None:
+            self._outlook = self.tx.outlook(waits.SLOT)
+        return self._outlook
 
     # Series
 
@@ -230,11 +237,11 @@ class UnitOfWork:
             pending.clear()
         if changes:
             self.tx.apply(changes)
-            self.changes, self.wrote = Changes(), True
+            self.changes, self.wrote, self._outlook = Changes(), True, None
 
     def _write(self, series: SeriesState, changes: Changes) -> None:
         before, place = series.stored, place_of(series)
-        if series.opens or (before and before.turn):
+        if series.opens or (before and before.turn != series.turn):
             self._open_queues_left(series)
         series.stored = place
         if before is None or before.status != place.status:

@@ -158,7 +158,8 @@ class SqlBase(ABC):
                 "INSERT INTO lines (waits_for, owner, priority, first_at, served, ready) "
                 f"SELECT v.column1, v.column2, v.column3, {first('states h', 'wake_at', IN_LINE)}, "
                 f"coalesce({served}, 0), 0 FROM ({source}) v WHERE true ON CONFLICT (waits_for, owner, priority) "
-                "DO UPDATE SET first_at = excluded.first_at, served = excluded.served, ready = 0",
-                parameters,
+                "DO UPDATE SET first_at = excluded.first_at, served = excluded.served, "
+                "ready = CASE WHEN excluded.first_at <= ? THEN 1 ELSE 0 END",
+                [*parameters, self.now],
             )
         self.execute("DELETE FROM lines WHERE first_at IS NULL")

@@ -155,7 +155,7 @@ class JsonQueueStore:
                     self._commit({"seq": index.seq + 1, "changes": tx.applied})
             finally:
                 index.connection.rollback()
-            self._disturbed = False
+            self._disturbed = bool(steps.alerts)
             if steps.alerts:  # a series is back, and the caller does not know
                 self._note_news(True)
                 log_alerts(steps.alerts)
