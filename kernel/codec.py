@@ -5,6 +5,7 @@ from typing import Any
 import orjson
 
 loads = orjson.loads
+to_bytes = orjson.dumps  # for what every fire writes, where one call less is worth the `.decode()`
 
 
 def dumps(value: Any) -> str:

@@ -46,6 +46,7 @@ class Changes:
     inbox: list[Row] = Factory(list)
     notes: list[Row] = Factory(list)
     progress: list[Row] = Factory(list)  # `ProgressRow`s: new values for those columns of states that exist
+    moves: list[Row] = Factory(list)  # `MoveRow`s, likewise
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
     trim_reports: list[Row] = Factory(list)  # the same, for inbox entries of kind `report`
     drop_runs: list[Row] = Factory(list)  # `RunKey`s

@@ -248,8 +248,13 @@ class UnitOfWork:
             self._note_status(series, before)
         if self._redefined and series.n in self._redefined:
             changes.schedules.append(schedule_row(series))
-        elif before is not None and place.in_line_as(before) and series.spec.max_lateness is None:
-            return changes.progress.append(progress_row(series))  # which spares the indexes
+        elif before is not None and series.spec.max_lateness is None:  # short rows spare the indexes
+            if place.waits_for == before.waits_for and place.priority == before.priority:
+                if place.wake_at == before.wake_at:
+                    return changes.progress.append(progress_row(series))
+                if place.wake_at is not None:
+                    self._lines.add((place.waits_for, series.owner, place.priority))
+                    return changes.moves.append((*progress_row(series), place.wake_at))
         changes.states.append(state_row(series, place))
         if place.wake_at is not None:
             self._lines.add((place.waits_for, series.owner, place.priority))

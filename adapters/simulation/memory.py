@@ -16,6 +16,7 @@ from ...kernel.state.accounts import OWNER
 from ...kernel.state.rows import (
     AccountRow,
     LineRow,
+    MoveRow,
     NoteRow,
     ProgressRow,
     ScheduleRow,
@@ -64,6 +65,11 @@ class Memory:
             progress = _new(ProgressRow, row)
             if (state := self._states[progress.n]).turn != progress.turn:
                 self._put(state._replace(turn=progress.turn))
+        for row in changes.moves:
+            n, node, turn, ledger, state_text, wake_at = _new(MoveRow, row)
+            old = self._states[n]
+            line = old.waits_for, old.owner, old.priority
+            self._put(_new(StateRow, (n, *line, wake_at, old.expires_at, node, turn, ledger, state_text)))
         for row in changes.accounts:
             account = _new(AccountRow, row)
             self._accounts[account.scope] = account

@@ -8,11 +8,7 @@ from typing import Any, TypeVar
 
 from ...kernel.ports import Changes
 from ...kernel.state.accounts import OWNER
-from ...kernel.state.rows import (
-    TABLES,
-    ProgressRow,
-    Row,
-)
+from ...kernel.state.rows import TABLES, MoveRow, ProgressRow, Row
 
 T = TypeVar("T")
 R = TypeVar("R", bound=tuple[Any, ...])
@@ -45,9 +41,8 @@ def upsert(table: str, source: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def _progress(source: str) -> str:
+def _update_states(columns: tuple[str, ...], source: str) -> str:
     """An insert that always conflicts, which updates many rows in one statement in any SQLite."""
-    columns = ProgressRow._fields
     return (
         f"INSERT INTO states ({', '.join(columns)}, waits_for, owner, priority) "
         f"SELECT v.*, '', '', 0 FROM ({source}) v "
@@ -116,8 +111,9 @@ class SqlBase(ABC):
         for table in TABLES:
             if rows := getattr(changes, table):
                 self.put(table, rows)
-        for source, parameters in self._tuples(changes.progress):
-            self.execute(_progress(source), parameters)
+        for columns, rows in ((ProgressRow._fields, changes.progress), (MoveRow._fields, changes.moves)):
+            for source, parameters in self._tuples(rows):
+                self.execute(_update_states(columns, source), parameters)
         for table, pairs, condition in (
             ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
             ("runs", changes.drop_runs, "t.ordinal = v.column2"),

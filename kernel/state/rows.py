@@ -55,6 +55,17 @@ class ProgressRow(NamedTuple):
     state: str
 
 
+class MoveRow(NamedTuple):
+    """The same, for a series that only moves within its line, as it does at each fire."""
+
+    n: int
+    node: str
+    turn: str
+    ledger: str
+    state: str
+    wake_at: int
+
+
 class SeriesRow(NamedTuple):
     """A series as it is read: its two rows, joined."""
 

@@ -85,7 +85,7 @@ def restored_run(stored: list[Any]) -> RunState:
 
 
 def run_row(n: int, run: RunState) -> Row:
-    return n, run.ordinal, run.started, codec.dumps(_history_fields(run))
+    return n, run.ordinal, run.started, codec.to_bytes(_history_fields(run)).decode()
 
 
 def read_run(row: RunRow | NamedRunRow) -> RunState:

@@ -189,13 +189,6 @@ class Place:
     wake_at: int | None
     turn: str
 
-    def in_line_as(self, other: "Place | SeriesRow") -> bool:
-        return (
-            self.wake_at == other.wake_at
-            and self.waits_for == other.waits_for
-            and self.priority == other.priority
-        )
-
 
 _FIELDS = [each.name for each in fields(SeriesState) if each.init]
 _definition = reader(Definition._fields)
@@ -265,16 +258,22 @@ def state_row(series: SeriesState, place: Place | None = None) -> Row:
 
 
 def progress_row(series: SeriesState) -> tuple[Any, ...]:
-    lease, retry, queued = series.lease, series.retry, series.queued
+    lease, retry, queued, cost, fold = (
+        series.lease,
+        series.retry,
+        series.queued,
+        series.last_cost,
+        series.fold,
+    )
     state: tuple[Any, ...] = (
         lease and stored_run(lease),
         retry and stored_run(retry),
         queued and [stored_run(run) for run in queued],
-        series.last_cost and tuple(series.last_cost),
-        series.fold and tuple(series.fold),
+        cost and tuple(cost),
+        fold and tuple(fold),
     )
     state += _usual_state(series)
     if (rare := _rare_state(series)) != _RARE_DEFAULTS:
         state += rare
-    ledger = "" if series.ledger is None else codec.dumps(stored_ledger(series.ledger))
-    return series.n, series.node, series.turn, ledger, codec.dumps(state)
+    ledger = "" if series.ledger is None else codec.to_bytes(stored_ledger(series.ledger)).decode()
+    return series.n, series.node, series.turn, ledger, codec.to_bytes(state).decode()

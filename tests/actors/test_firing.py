@@ -23,11 +23,11 @@ async def test_four_workers_on_one_store_run_each_occurrence_once(file_store, cl
     assert len(agent.wakes) == len({wake.key for wake in agent.wakes}) == 100
 
 
-async def test_a_standby_takes_over_and_a_managers_changes_reach_the_ticker(store, clock):
+async def test_a_standby_takes_over_and_a_managers_changes_reach_the_ticker(file_store, clock):
     first, second = Recorder(clock), Recorder(clock)
     async with (
-        open_scheduler(store, first, clock=clock) as a,
-        open_scheduler(store, second, clock=clock) as b,
+        open_scheduler(file_store, first, clock=clock) as a,
+        open_scheduler(file_store, second, clock=clock) as b,
     ):
         await b.add(Schedule(Every(60), "x"))
         await clock.advance(60)

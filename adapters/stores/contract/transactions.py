@@ -4,7 +4,18 @@ from contextlib import suppress
 
 from ....kernel.errors import StoreError
 from ....kernel.ports import Changes, Filter, Outlook
-from ....kernel.state.rows import TABLES, AccountRow, LogRow, NoteRow, ProgressRow, RunRow, SignalRow, WaitRow
+from ....kernel.state.rows import (
+    TABLES,
+    AccountRow,
+    LineKey,
+    LogRow,
+    MoveRow,
+    NoteRow,
+    ProgressRow,
+    RunRow,
+    SignalRow,
+    WaitRow,
+)
 from .samples import (
     AWKWARD,
     NOW,
@@ -81,6 +92,19 @@ class BasicsContract:
                 assert (tx.leases(), tx.turns(["s"]), tx.first_wake("q")) == ({"x": 1}, {"s": a}, 5)
             expected = [state(a, **place, **moved_on), state(b, **place), state(c, **place)]
             assert contents(store)["states"] == expected
+
+    def test_a_move_changes_the_time_too(self, new_store: NewStore) -> None:
+        line = {"waits_for": "q", "owner": "o", "priority": 3}
+        moved = {"node": "x", "turn": "s", "ledger": "[1]", "state": AWKWARD, "wake_at": 9}
+        with opened(new_store) as store:
+            with store.transaction(NOW, write=True) as tx:
+                [a] = add(tx, line | {"wake_at": 5})
+            with store.transaction(NOW, write=True) as tx:
+                tx.apply(
+                    Changes(moves=[MoveRow(a, "x", "s", "[1]", AWKWARD, 9)], lines=[LineKey("q", "o", 3)])
+                )
+                assert (tx.leases(), tx.first_wake("q")) == ({"x": 1}, 9)
+            assert contents(store)["states"] == [state(a, **line, **moved)]
 
     def test_drops_come_after_puts(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

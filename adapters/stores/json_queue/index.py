@@ -135,7 +135,7 @@ class Index:
             if "file" not in commit:  # what came from the file is in it already
                 if dropped or "schedules" in changes:
                     file.defined = seq
-                if "states" in changes or "progress" in changes:
+                if not changes.keys().isdisjoint(("states", "progress", "moves")):
                     file.moved = seq
         for name, value in commit.get("file", {}).items():
             setattr(file, name, value)

@@ -98,9 +98,9 @@ class PostgresTransaction(SqlTransaction):
         super().apply(changes)
         self._statistics.keep_up(self, changes)
         self.wrote |= bool(changes)
-        self._concerns_timers |= bool(changes.states or changes.progress or changes.waits) or any(
-            NoteRow(*row).key.startswith(notes.REQUESTS) for row in changes.notes
-        )
+        self._concerns_timers |= bool(
+            changes.states or changes.progress or changes.moves or changes.waits
+        ) or any(NoteRow(*row).key.startswith(notes.REQUESTS) for row in changes.notes)
 
     def put(self, table: str, rows: Sequence[Row]) -> None:
         super().put(table, rows)
