@@ -105,9 +105,8 @@ def _advance(work: UnitOfWork, round_: Round, outlook: Outlook) -> None:
 
 
 def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> None:
-    save = (
-        work.save if series.spec.max_lateness is not None else work.save_definition
-    )  # its row was out of date
+    # Without a max_lateness, its row was out of date.
+    save = work.save if series.spec.max_lateness is not None else work.save_definition
     save(series, admission.expire(series, conditions))
 
 

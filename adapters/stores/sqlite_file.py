@@ -83,18 +83,16 @@ class SqliteFile:
     def _connect(self, timeout: float = BUSY_TIMEOUT) -> sqlite3.Connection:
         connection = connect(f"{self._path.as_uri()}?mode=rw", timeout)
         connection.execute("PRAGMA wal_autocheckpoint = 0")
-        connection.execute(
-            "PRAGMA fullfsync = ON"
-        )  # macOS only: without it, a sync stops at the drive's cache
+        # macOS only: without it, a sync stops at the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
         return connection
 
     def _create_if_blank(self) -> None:
         blank = self._is_blank()
         if blank:
             self._path.chmod(0o600)
-            self.writer.execute(
-                "PRAGMA page_size = 2048"
-            )  # a fire changes short rows, and writes whole pages
+            # A fire changes short rows, and writes whole pages.
+            self.writer.execute("PRAGMA page_size = 2048")
         # Changing the journal mode ignores the busy timeout, and several workers may start at once.
         _retry_while_busy(lambda: self.writer.execute("PRAGMA journal_mode = WAL").fetchall())
         if blank:

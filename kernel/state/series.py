@@ -108,9 +108,8 @@ class SeriesState:
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
-    account: Account | None = field(
-        default=None, init=False
-    )  # its own ledger with its ceilings, once asked for
+    # Its own ledger with its ceilings, once asked for.
+    account: Account | None = field(default=None, init=False)
     opens: list[str] | None = field(default=None, init=False)  # queues that its leaving lets move
 
     def definition(self) -> Definition:

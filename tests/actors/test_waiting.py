@@ -245,9 +245,8 @@ async def test_series_that_wait_cost_nothing_while_idle_or_beside_other_fires(st
         assert (await scheduler.status()).waiting == {"reserved": 190, "inbox": 295}
         line.commits = line.rows = 0
         await clock.advance("3m")
-        assert line.rows == 0 and line.commits <= (
-            3 if line.shared else 0
-        )  # a node renews its lease in real time
+        # A node renews its lease in real time.
+        assert line.rows == 0 and line.commits <= (3 if line.shared else 0)
         await clock.advance("2m")
         assert line.rows == 2
         await scheduler.inbox.ack(*await scheduler.inbox.list("task"))

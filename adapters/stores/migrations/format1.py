@@ -41,38 +41,15 @@ COLUMNS = {
 }
 
 _STATE = (
-    *(
-        "due",
-        "fire_at",
-        "seq",
-        "ordinal",
-        "iterations",
-        "last_run_at",
-        "recent",
-        "book",
-        "estimate",
-        "failures",
-    ),
-    *("alarm", "backoff_until", "wait_until", "waiting", "pace", "retry_at", "finished_at", "fold", "passed"),
-    *("baseline", "last_reply", "has_reported"),
-)
+    "due", "fire_at", "seq", "ordinal", "iterations", "last_run_at", "recent", "book", "estimate", "failures", "alarm",
+    "backoff_until", "wait_until", "waiting", "pace", "retry_at", "finished_at", "fold", "passed", "baseline",
+    "last_reply", "has_reported",
+)  # fmt: skip
 _RUN = (
-    *("seq", "due", "first_due", "last_due", "count", "manual", "context", "ordinal", "attempt", "session"),
-    *(
-        "started",
-        "ended",
-        "outcome",
-        "reason",
-        "reply",
-        "usd",
-        "tokens",
-        "steps",
-        "estimated",
-        "tries",
-        "priced",
-    ),
-    *("reserved", "scopes", "child", "stale_at", "assumed"),
-)
+    "seq", "due", "first_due", "last_due", "count", "manual", "context", "ordinal", "attempt", "session", "started",
+    "ended", "outcome", "reason", "reply", "usd", "tokens", "steps", "estimated", "tries", "priced", "reserved",
+    "scopes", "child", "stale_at", "assumed",
+)  # fmt: skip
 _ALERTS = (  # what each bit of a ledger's day stood for
     "run",
     *(f"{window.name} {dimension}" for window in (DAILY, TOTAL) for dimension in DIMENSIONS),
@@ -87,9 +64,7 @@ def upgrade_series(schedule: ScheduleRow, progress: ProgressRow | None, now: int
     """Adds the series' state, its line, and its note if it is broken. What it waited for is worked out afresh."""
     progress = progress or ProgressRow(schedule.n, 1, 0, "", "", "", "")
     if schedule.status == BROKEN:
-        aside = SetAside(
-            ACTIVE, _damage(schedule, progress)
-        )  # only a series that fell due was ever set aside
+        aside = SetAside(ACTIVE, _damage(schedule, progress))  # only one that fell due was ever set aside
         with suppress(*DAMAGE):  # a queue file's item was wrong, and the state was kept beside the problem
             kept = codec.loads(progress.state)
             aside = SetAside(kept.get("status", ACTIVE), str(kept["problem"]), by_store=True)

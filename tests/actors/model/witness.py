@@ -15,9 +15,8 @@ class Witness:
         self.faults = []
         self.alive = set()  # series and sessions that have a wake
         self.attempts = Counter()  # by key and attempt
-        self.answers = defaultdict(
-            list
-        )  # by key: "ok", "failed", "later" or "cut", for each call of the agent
+        # By key: "ok", "failed", "later" or "cut", for each call of the agent.
+        self.answers = defaultdict(list)
         self.times = []  # when the agent was called, and with what
         self.spent = Counter()  # by key
 

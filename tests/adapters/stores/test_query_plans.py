@@ -1,10 +1,14 @@
 """No query's work grows with the store, whatever the planner's statistics say."""
 
+from collections import Counter
+from contextlib import closing
+
 import pytest
 
 from tests.postgres import execute
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.stores.postgres.statistics import CHECK_EVERY
+from wakeful.adapters.stores.sqlite_tables import SqliteTransaction, connect, create_tables
 from wakeful.kernel.ports import Changes, Filter, Transaction
 from wakeful.kernel.state import rows
 from wakeful.kernel.state.rows import LineRow, StateRow
@@ -15,9 +19,9 @@ TABLES = [f"wakeful.{table}" for table in (*rows.TABLES, "lines")]
 # Half of the series have no owner, and share five long lines. The rest have a line each, and most of those are ready.
 FILL = """
 INSERT INTO wakeful.schedules SELECT n, 'id' || n, CASE n % 1000 WHEN 0 THEN 'completed' ELSE 'active' END, n, '',
-    'name' || n, 'owner' || n % 500, 'mission' || n % 500, '', 'prompt', '', '{{}}', NULL,
+    'name' || n, 'owner' || (n % 500), 'mission' || (n % 500), '', 'prompt', '', '{{}}', NULL,
     CASE n % 1000 WHEN 0 THEN n END, (n % 1000 = 1)::int FROM {numbers};
-INSERT INTO wakeful.states SELECT n, CASE n % 4 WHEN 1 THEN 'queue' || n % 3 ELSE '' END,
+INSERT INTO wakeful.states SELECT n, CASE n % 4 WHEN 1 THEN 'queue' || (n % 3) ELSE '' END,
     CASE n % 2 WHEN 0 THEN '' ELSE 'owner' || n END, n % 5, n, CASE n % 3 WHEN 0 THEN n END,
     CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END, CASE n % 10 WHEN 2 THEN 'turn' || n ELSE '' END, '', '[]'
     FROM {numbers};
@@ -28,8 +32,8 @@ INSERT INTO wakeful.accounts SELECT 'owner:owner' || n, '', n, n, '{{}}' FROM {n
 INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]' FROM {numbers};
 INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
 INSERT INTO wakeful.signals SELECT 'signal' || n, '', '', n, '' FROM {numbers};
-INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || n % 500,
-    n, 1, n, n, '{{}}', 'owner' || n % 500 FROM {numbers};
+INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || (n % 500),
+    n, 1, n, n, '{{}}', 'owner' || (n % 500) FROM {numbers};
 INSERT INTO wakeful.notes SELECT 'turn:' || n, n, '0' FROM {numbers}
 """
 
@@ -91,6 +95,7 @@ CALLS = {
     "apply states": applying(
         states=[StateRow(42, "", "", 2, 9, None, "", "", "", "[]")],
         progress=[(44, "", "", "", "[]")],
+        moves=[(46, "", "", "", "[]", 9)],
         lines=[("", "", 2), ("", "owner7", 2), ("", "nobody", 2)],
     ),
     "apply trims": applying(
@@ -130,6 +135,20 @@ def fill(url, first, last):
 def test_every_method_of_the_port_is_measured():
     methods = {name for name in vars(Transaction) if not name.startswith("_")}
     assert methods <= {name.split()[0] for name in CALLS}
+
+
+def test_each_query_takes_only_a_few_steps_in_a_large_sqlite_store():
+    numbers = (
+        f"(WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t LIMIT {SIZE}) SELECT n FROM t)"
+    )
+    with closing(connect(":memory:")) as connection:
+        create_tables(connection)
+        connection.executescript(FILL.format(numbers=numbers).replace("wakeful.", "").replace("::int", ""))
+        steps = Counter()
+        for name, call in CALLS.items():
+            connection.set_progress_handler(lambda name=name: steps.update({name: 100}), 100)
+            assert call(SqliteTransaction(connection, 0, undisturbed=False)), name
+    assert steps and {name: count for name, count in steps.items() if count > SIZE // 2} == {}
 
 
 @pytest.mark.parametrize("analyzed", ["never", "when new", "when emptied", "when small", "just now"])
