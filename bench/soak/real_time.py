@@ -15,7 +15,7 @@ from random import Random
 import anyio
 import anyio.to_thread
 
-from wakeful import Scheduler, StoreError, open_scheduler
+from wakeful import Health, Scheduler, StoreError, open_scheduler
 
 from ..places import Place
 from .archive import Archive
@@ -222,5 +222,11 @@ async def _recovered(scheduler: Scheduler, nodes: Nodes, evidence: Evidence) -> 
     nodes.firing = 0
     await _until(lambda: nodes.firing)
     with anyio.move_on_after(60):
-        while any(node.pid in evidence.deaths for node in (await scheduler.status()).nodes):
+        while _unburied(await scheduler.status(), evidence):
             await anyio.sleep(0.5)
+
+
+def _unburied(health: Health, evidence: Evidence) -> bool:
+    """A node is no longer listed once its lease has lapsed, which is a little before its runs are closed."""
+    orphans = health.runs_in_progress - sum(node.running for node in health.nodes)
+    return orphans > 0 or any(node.pid in evidence.deaths for node in health.nodes)
