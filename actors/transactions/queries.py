@@ -114,10 +114,6 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         for each in work.notes.each(notes.NODE)
         if (each.at > tx.store_now if shared else led) and (node := each.value)
     )
-    if problem is None and (store := work.accounts.get(STORE)).damage:
-        problem = store_damage(store.damage)
-    elif problem is None and led and not (shared or nodes):
-        problem = _SILENT_LEADER
     return Health(
         now=to_datetime(now),
         running=bool(nodes) or (led and not shared),
@@ -129,19 +125,25 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         series={status: tally.get(status, 0) for status in VISIBLE},
         inbox={kind.value: tx.count_entries(kind.value, COUNT_LIMIT) for kind in EntryKind},
         nodes=nodes,
-        problem=problem,
-        waiting={
-            kind.removesuffix(":"): count
-            for kind in (waits.KINDS if outlook.has_waits else ())
-            if (count := tx.count_waiting(kind, COUNT_LIMIT))
-        },
+        problem=problem or _problem(work, silent_leader=led and not (shared or nodes)),
+        waiting=_count_waiting(work) if outlook.has_waits else {},
     )
 
 
-_SILENT_LEADER = (
-    "A process holds the tick lock and is not firing. Unless it is just starting, it is an older wakeful, "
-    "which cannot use this store. Stop it."
-)
+def _count_waiting(work: UnitOfWork) -> dict[str, int]:
+    counts = {kind.removesuffix(":"): work.tx.count_waiting(kind, COUNT_LIMIT) for kind in waits.KINDS}
+    return {kind: count for kind, count in counts.items() if count}
+
+
+def _problem(work: UnitOfWork, *, silent_leader: bool) -> str | None:
+    if (store := work.accounts.get(STORE)).damage:
+        return store_damage(store.damage)
+    if silent_leader:
+        return (
+            "A process holds the tick lock and is not firing. Unless it is just starting, it is an older wakeful, "
+            "which cannot use this store. Stop it."
+        )
+    return None
 
 
 def store_damage(why: str) -> str:

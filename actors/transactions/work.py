@@ -256,10 +256,12 @@ class UnitOfWork:
                     self._lines.add((place.waits_for, series.owner, place.priority))
                     return changes.moves.append((*progress_row(series), place.wake_at))
         changes.states.append(state_row(series, place))
-        if place.wake_at is not None:
-            self._lines.add((place.waits_for, series.owner, place.priority))
-        if before is not None and before.wake_at is not None:
-            self._lines.add((before.waits_for, series.owner, before.priority))
+        self._refresh_lines(series.owner, before, place)
+
+    def _refresh_lines(self, owner: str, *places: Place | SeriesRow | None) -> None:
+        for place in places:
+            if place is not None and place.wake_at is not None:
+                self._lines.add((place.waits_for, owner, place.priority))
 
     def _open_queues_left(self, series: SeriesState) -> None:
         for cause in series.opens or ():

@@ -154,19 +154,21 @@ def _note_cost(
 def _assume(run: RunState, reserved: Usage, accounts: Sequence[Account], *, crashed: bool) -> None:
     """A call of unknown cost is taken to have used what it reserved. With no dollars to go by, it is counted."""
     if reserved.usd or reserved.tokens or reserved.steps:
-        amount = (
-            Usage(reserved.usd)
-            if run.steps and not crashed
-            else Usage(reserved.usd, reserved.tokens, reserved.steps)
-        )
-        if amount:
-            ledger.charge(accounts, amount)
-            run.estimated, run.assumed = True, run.assumed or Usage()
-            run.assumed.add(amount)
-            run.usd = (run.usd or 0) + amount.usd if amount.usd else run.usd
-            run.tokens = (run.tokens or 0) + amount.tokens if amount.tokens else run.tokens
-            run.steps += amount.steps
+        _charge_reservation(run, reserved, accounts, dollars_only=bool(run.steps) and not crashed)
     if not reserved.usd and not run.priced:
         for account in accounts:  # a parent's cap is for its own calls
             if account is accounts[0] or not account.scope.startswith(SERIES):
                 account.ledger.unmetered += 1
+
+
+def _charge_reservation(
+    run: RunState, reserved: Usage, accounts: Sequence[Account], *, dollars_only: bool
+) -> None:
+    amount = Usage(reserved.usd) if dollars_only else Usage(reserved.usd, reserved.tokens, reserved.steps)
+    if amount:
+        ledger.charge(accounts, amount)
+        run.estimated, run.assumed = True, run.assumed or Usage()
+        run.assumed.add(amount)
+        run.usd = (run.usd or 0) + amount.usd if amount.usd else run.usd
+        run.tokens = (run.tokens or 0) + amount.tokens if amount.tokens else run.tokens
+        run.steps += amount.steps
