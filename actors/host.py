@@ -1,7 +1,7 @@
 """What the host has plugged in."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 
 from attrs import Factory, frozen
 
@@ -29,8 +29,8 @@ class Host:
     store: Store
     settings: Settings = Factory(Settings)
     clock: Clock = Factory(Clock)
-    agent: Agent | None = None
-    fences: bool = False  # the agent runs a scout behind a fence
+    agents: Mapping[str | None, Agent] = Factory(dict)  # by name, with None for the default
+    fencing: Collection[str | None] = ()  # the agents that run a scout behind a fence
     sessions: SessionStore | None = None
     monitors: Mapping[str, Monitor] = Factory(dict)
     run_command: CommandRunner | None = None

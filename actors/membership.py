@@ -99,7 +99,8 @@ class Membership:
     async def _renew(self) -> None:
         asked_at = anyio.current_time()
         slots = self._host.settings.max_concurrent_runs
-        info = NodeInfo(socket.gethostname(), os.getpid(), self._started, slots, self._lock_id)
+        agents = sorted(filter(None, self._host.agents))
+        info = NodeInfo(socket.gethostname(), os.getpid(), self._started, slots, self._lock_id, agents)
         renew = partial(recovery.renew, node=self._writer.id, info=info, lease=round(LEASE * SECOND))
         held = await self._writer.write(renew, urgent=True)
         if (

@@ -46,15 +46,19 @@ class Outbox:
         bundle = self._open
         index = len(bundle.messages)
         self.post(handle, about, detail)
-        if not self._closed:
-            bundle.answered = bundle.answered or anyio.Event()
-            await bundle.answered.wait()
+        await self.sent()
         if bundle.answers is None:
             raise WakefulError(
                 f"The scheduler has closed, so run {about.key} cannot be metered. Stop its work."
             )
         answer: T = bundle.answers[index]
         return answer
+
+    async def sent(self) -> None:
+        """Waits until what has just been posted is saved."""
+        if (bundle := self._open).messages and not self._closed:
+            bundle.answered = bundle.answered or anyio.Event()
+            await bundle.answered.wait()
 
     def take(self) -> list[Message]:
         """The oldest messages that are not yet saved. After a failed tick, the same ones again."""

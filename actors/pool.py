@@ -1,7 +1,7 @@
 """The series actors that are awake: their slots, their timers, and what is done to all of them."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,6 +17,7 @@ from ..kernel.rules.results import Ending
 from ..kernel.state.runs import CANCELLED
 from .clock import Bell, Clock
 from .host import Host, log
+from .logs import Logs
 from .nursery import Run, Spawn
 from .outbox import Outbox
 from .series import SESSION_TIMEOUT, SeriesActor
@@ -34,6 +35,7 @@ class Pool:
     def __init__(self, host: Host, outbox: Outbox, spawn: Spawn) -> None:
         self.host = host
         self.outbox = outbox
+        self.logs = Logs(outbox, host.clock)
         self.awake: dict[SeriesActor, None] = {}  # each holds a slot
         self.resisting: dict[SeriesActor, None] = {}  # closed on the record, but still alive
         self.lease_ends = math.inf  # of this node, on the event loop's clock
@@ -89,12 +91,15 @@ class Pool:
 
     def _settle(self, actor: SeriesActor, ending: Ending) -> None:
         ending.at = self.host.clock.monotonic()
+        if actor.run_log is not None:
+            self.logs.save(actor.run_log)
         self.outbox.post(settle.settle, actor.claim, ending)
 
-    def cancel(self, keys: Collection[str]) -> None:
+    def cancel(self, reasons: Mapping[str, str]) -> None:
+        """Interrupts the runs with these keys."""
         for actor in self.awake:
-            if actor.claim.key in keys:
-                actor.interrupt(Ending(CANCELLED, "its series was cancelled"))
+            if (reason := reasons.get(actor.claim.key)) is not None:
+                actor.interrupt(Ending(CANCELLED, reason))
 
     def interrupt_all(self, reason: str) -> None:
         for actor in self.awake:

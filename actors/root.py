@@ -3,7 +3,7 @@
     root
     ├─ writer       runs each write transaction, and groups what is waiting into one commit
     ├─ timer        sleeps until something is due, ticks, and wakes series
-    ├─ pool         a series actor for each run, and their timers
+    ├─ pool         a series actor for each run, their timers and their logs
     ├─ membership   the tick lock or node lease, and recovery from others' crashes
     ├─ upkeep       retention, heartbeats at boot, rewinding after a clock jump
     └─ couriers     inbox entries to the host's receivers
@@ -61,7 +61,11 @@ class Root:
         self._failing: dict[str, str] = {}
 
     def role(self) -> str:
-        return "manager" if self.host.agent is None else "ticker" if self.membership.joined else "standby"
+        return "manager" if not self.host.agents else "ticker" if self.membership.joined else "standby"
+
+    def led(self) -> bool:
+        """Whether some process holds the tick lock. It may block."""
+        return self.membership.joined or self.host.store.has_leader()
 
     def problem(self) -> str | None:
         since = self.timer.ticking_since
@@ -85,6 +89,7 @@ class Root:
         log.info("Firing the schedules in %s.", self.host.store.name)
         self.supervise("timer", self.timer.run)
         self.supervise("timeouts", self.pool.keep_time)
+        self.supervise("logs", self.pool.logs.run)
         self.supervise("upkeep", self.upkeep.run)
         for courier in self.couriers:
             self.supervise("courier", courier.run)

@@ -6,6 +6,7 @@ to that row. All that an actor can be told is to stop, through `interrupt`.
 
 import hashlib
 import inspect
+import traceback
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ import anyio
 from ..kernel.checks import label
 from ..kernel.codec import storable
 from ..kernel.errors import AgentFailed, OverBudget, RunEnded, SessionBusy
+from ..kernel.model.budget import Budget, Limits, budget_of
 from ..kernel.model.snapshots import Outcome
 from ..kernel.model.wake import MAX_REPLY, Result, RetryLater, Step, Wake, findings, is_silent
 from ..kernel.rules.results import Ending
@@ -22,11 +24,13 @@ from ..kernel.state.runs import CANCELLED, FAILED, OK, OVER_BUDGET, SILENT, SKIP
 from ..kernel.time.units import SECOND, duration_text
 from .context import started_in
 from .host import Host, log
+from .logs import Logs, RunLog
 from .outbox import Outbox
 from .transactions import settle
 from .transactions.messages import Claim
 
 MAX_REASON = 2000
+MAX_NOTES = 10
 MAX_MONITOR_OUTPUT = 32 * 1024
 SESSION_TIMEOUT = 10.0
 
@@ -36,6 +40,7 @@ class Supervisor(Protocol):
 
     host: Host
     outbox: Outbox
+    logs: Logs
     scheduler: object
     new_scope: type[anyio.CancelScope]
 
@@ -65,10 +70,13 @@ class SeriesActor:
         "deadline",
         "ended",
         "in_session",
+        "notes",
         "pool",
+        "run_log",
         "scope",
         "stop",
         "time_up",
+        "unmetered",
         "wake",
     )
 
@@ -80,7 +88,9 @@ class SeriesActor:
         self.deadline = self.time_up = now + claim.spec.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
-        self.called = self.in_session = self.ended = False
+        self.run_log: RunLog | None = None
+        self.notes: tuple[str, ...] = ()
+        self.called = self.in_session = self.ended = self.unmetered = False
 
     # The rest of `context.RunContext`.
 
@@ -100,9 +110,28 @@ class SeriesActor:
     def stopping(self) -> bool:
         return self.stop is not None
 
+    # `wake.Running`
+
+    def log(self, text: str) -> None:
+        if not self.ended:
+            self.run_log = self.run_log or RunLog(self.claim)
+            self.pool.logs.add(self.run_log, text)
+
+    def note(self, text: str, *, unmetered: bool) -> None:
+        self.unmetered |= unmetered
+        if (text := storable(text, MAX_REASON)) not in self.notes:
+            self.log(text)
+            self.notes = (*self.notes[: MAX_NOTES - 1], text)
+
+    async def budget_left(self) -> Budget:
+        left = await self.pool.outbox.request(settle.left, self.claim, None)
+        if not isinstance(left, Limits):
+            raise RunEnded(f"Run {self.claim.key} has ended, so stop its work.")
+        return budget_of(left)
+
     async def run(self) -> None:
         token = started_in.set(self)
-        self.wake.meter, self.wake.scheduler = self._spend, self.pool.scheduler
+        self.wake.meter, self.wake.running, self.wake.scheduler = self._spend, self, self.pool.scheduler
         ending = None
         try:
             with (scope := self.pool.new_scope()):
@@ -122,6 +151,8 @@ class SeriesActor:
             ending = Ending(FAILED, "it was cancelled by its own code")
         ending.called = self.called and ending.retry_after is None
         ending.baseline = self.baseline
+        if self.notes:
+            ending.notes, ending.unmetered = "\n".join(self.notes), self.unmetered
         if self.in_session:
             await self._leave_session(ending)
         self.ended = True
@@ -152,7 +183,7 @@ class SeriesActor:
     def _refusal(self) -> Ending | None:
         if self.pool.lapsed():
             return Ending(SKIPPED, "its node lost its lease before it started", retry_after=0, cut_short=True)
-        if self.claim.spec.needs_fence and not self.pool.host.fences:
+        if self.claim.spec.needs_fence and self.claim.spec.agent not in self.pool.host.fencing:
             return Ending(
                 FAILED,
                 "refused: a scout needs an agent that runs in a fenced child process, such as a command. "
@@ -207,9 +238,8 @@ class SeriesActor:
                 await self.pool.outbox.request(settle.rename_session, self.claim, wake.session)
         if self.pool.lapsed() or self.stop is not None:
             return self._refusal() or Ending(CANCELLED)
-        assert host.agent is not None
         self.called = True
-        reply = await host.agent(wake)
+        reply = await host.agents[self.claim.spec.agent](wake)
         return Ending(OK) if reply is None else _ending_of(reply)
 
     async def _spend(self, step: Step) -> None:
@@ -235,6 +265,7 @@ class SeriesActor:
             return Ending(SKIPPED, "its session is in another turn", retry_after=SECOND, keeps_turn=True)
         if self.stop is None and not isinstance(error, AgentFailed):
             log.warning("Run %s failed", self.claim.key, exc_info=error)
+            self.log("".join(traceback.format_exception(error, limit=-10)))
         return Ending(
             FAILED, _described(error), spent_nothing=isinstance(error, AgentFailed) and error.spent_nothing
         )

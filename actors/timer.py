@@ -110,7 +110,7 @@ class Timer:
         pool.outbox.saved(ticked.answers)
         await pool.activate(ticked.claims, ticked.probes)
         if ticked.stops:
-            pool.cancel(set(ticked.stops))
+            pool.cancel(ticked.stops)
         if self._writer.host.store.shared and self._clock.real:
             self._offset = ticked.now - asked_at  # errs on the early side, which costs only a second look
         self._plan(ticked, free)

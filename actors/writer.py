@@ -132,7 +132,7 @@ class Writer:
                     return _fail(batch.jobs[:1], error)
 
     def _announce(self, batch: _Batch, work: UnitOfWork) -> None:
-        if self.problem and (work.wrote or self.host.agent is not None):
+        if self.problem and (work.wrote or self.host.agents):
             self._note_health(None)
         if (damage := work.accounts.store_damage()) is not None:
             self.account_problem = queries.store_damage(damage) if damage else None

@@ -18,6 +18,7 @@ from .state.rows import (
     AccountRow,
     EntryRow,
     LineRow,
+    LogRow,
     NamedRunRow,
     NoteRow,
     Row,
@@ -49,7 +50,9 @@ class Changes:
     moves: list[Row] = Factory(list)  # `MoveRow`s, likewise
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
     trim_reports: list[Row] = Factory(list)  # the same, for inbox entries of kind `report`
-    drop_runs: list[Row] = Factory(list)  # `RunKey`s
+    trim_logs: list[Row] = Factory(list)  # and for logs
+    drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs
+    drop_logs: list[Row] = Factory(list)  # `LogKey`s
     drop_series: list[int] = Factory(list)  # with its state, runs and logs
     drop_waits: list[str] = Factory(list)
     drop_accounts: list[str] = Factory(list)  # by scope
@@ -186,6 +189,9 @@ class Transaction(Protocol):
 
     def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
         """Runs with `at < before`."""
+
+    def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
+        """The parts of one run's log, in order, from the part `first`."""
 
     # Inbox
 

@@ -1,6 +1,6 @@
 """The policy of one scheduler, as the rules need it. Times are microseconds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from attrs import frozen
 
@@ -20,7 +20,8 @@ class Settings:
     interrupt_grace: int = 5 * SECOND
     shutdown_grace: int = 10 * SECOND
     fires: bool = False  # only a scheduler that fires trims history, since others may have other limits
-    idempotent: bool = False  # the agent ignores a key that it has seen
+    agents: Collection[str | None] | None = None  # those hosted, with None for the default; or None, for any
+    idempotent: Collection[str | None] = ()  # the agents that ignore a key that they have seen
     has_sessions: bool = False
     collects_reports: bool = False
     mission_session: Callable[[str], str] = "mission:{}".format

@@ -27,7 +27,18 @@ from .kernel.errors import (
 )
 from .kernel.model.budget import Budget
 from .kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
-from .kernel.model.snapshots import Balance, Entry, EntryKind, Event, Health, Outcome, Run, Series, Status
+from .kernel.model.snapshots import (
+    Balance,
+    Entry,
+    EntryKind,
+    Event,
+    Health,
+    LogLine,
+    Outcome,
+    Run,
+    Series,
+    Status,
+)
 from .kernel.model.wake import Agent, Result, RetryLater, Wake
 from .kernel.ports import SessionState, SessionStore, Store
 from .kernel.time.triggers import Cron, Every, Heartbeat, Once
@@ -47,6 +58,7 @@ __all__ = [
     "Health",
     "Heartbeat",
     "InvalidInput",
+    "LogLine",
     "Mode",
     "NotFound",
     "Once",

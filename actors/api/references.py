@@ -1,13 +1,14 @@
 """Who is calling, and which series they mean."""
 
 from ...kernel.checks import label
-from ...kernel.model.snapshots import Series
+from ...kernel.model.snapshots import Run, Series
 from ...kernel.rules.trust import Author
 from ..context import current_run
 from ..transactions.lookup import Reference
 from ..writer import Writer
 
 Ref = Series | str  # a series, its id or its name
+RunRef = Run | Ref  # a run, its key, or its series
 
 
 def author(writer: Writer, by_agent: bool = False, parent: str | None = None) -> Author:
@@ -19,7 +20,11 @@ def author(writer: Writer, by_agent: bool = False, parent: str | None = None) ->
 
 
 def reference(
-    writer: Writer, series: Ref, owner: str | None = None, by_agent: bool = False, parent: str | None = None
+    writer: Writer,
+    series: RunRef,
+    owner: str | None = None,
+    by_agent: bool = False,
+    parent: str | None = None,
 ) -> Reference:
-    text = series.id if isinstance(series, Series) else series
+    text = series.id if isinstance(series, Series) else series.key if isinstance(series, Run) else series
     return Reference(text, label("owner", owner), author(writer, by_agent, parent))

@@ -1,7 +1,7 @@
 """The handle that a host holds."""
 
 import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from functools import partial
@@ -13,7 +13,7 @@ from attrs import evolve, fields_dict
 from ...kernel.checks import choice, label, text, whole
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import EnclosingRun, Event, Health, Run, Series, Status
+from ...kernel.model.snapshots import EnclosingRun, Event, Health, LogLine, Run, Series, Status
 from ...kernel.ports import Filter
 from ...kernel.state.series import BROKEN
 from ...kernel.state.showing import run_position
@@ -24,10 +24,11 @@ from ..root import Root
 from ..transactions import commands, declare, lookup, queries
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
+from . import single_runs
 from .budgets import Budgets
 from .inbox import Inbox
 from .paging import pages
-from .references import Ref, author, reference
+from .references import Ref, RunRef, author, reference
 from .turns import Turn, open_turn
 
 CHUNK = 2000
@@ -53,6 +54,7 @@ class Scheduler:
         self.settings = root.host.settings
         self.store_name = root.host.store.name
         self.monitors = tuple(root.host.monitors)
+        self.agents = tuple(filter(None, root.host.agents))  # the names of those that it hosts
 
     @property
     def role(self) -> str:
@@ -157,6 +159,13 @@ class Scheduler:
         where = reference(self._writer, series, owner)
         return await self._writer.write(partial(commands.run_now, reference=where, context=context))
 
+    async def stop(self, run: RunRef, *, owner: str | None = None) -> Run | None:
+        """Ends one run, on whichever node it is, and keeps its series. Returns the run once it has ended.
+
+        A series means the run that it has in progress or waiting to be tried again, and gives None if it has none.
+        """
+        return await single_runs.stop(self._root, reference(self._writer, run, owner))
+
     async def pause_mission(self, mission: str) -> builtins.list[Series]:
         return await self._apply_to_mission(commands.pause, mission)
 
@@ -234,6 +243,22 @@ class Scheduler:
 
         return await pages(self._writer, page, limit)
 
+    async def logs(
+        self, run: RunRef, *, owner: str | None = None, after: LogLine | str | None = None
+    ) -> builtins.list[LogLine]:
+        """What a run has logged, oldest first. A series means its latest run. `after` is a line or its cursor."""
+        return await single_runs.read_log(self._root, reference(self._writer, run, owner), after)
+
+    def follow(self, run: RunRef, *, owner: str | None = None) -> AsyncIterator[LogLine]:
+        """A run's log, line by line as it is written, until the run ends."""
+        return single_runs.Following(self._root, reference(self._writer, run, owner))
+
+    async def run(self, run: RunRef, *, owner: str | None = None) -> Run:
+        """The record of one run. A series means its latest."""
+        return await self._writer.read(
+            partial(queries.find_run, reference=reference(self._writer, run, owner))
+        )
+
     async def running(self) -> builtins.list[Run]:
         """The runs in progress, on every node."""
         return await self._writer.read(queries.running)
@@ -256,7 +281,7 @@ class Scheduler:
         store, role, problem = self._root.host.store, self.role, self.problem
 
         def read(work: UnitOfWork) -> Health:
-            led = role == "ticker" or store.has_leader()
+            led = self._root.led()
             return queries.health(work, shared=store.shared, led=led, role=role, problem=problem)
 
         return await self._writer.read(read)
@@ -287,7 +312,7 @@ class Scheduler:
             raise InvalidInput(
                 "monitor", "an agent cannot give a command. Name a monitor that the host registered."
             )
-        if isinstance(monitor, str) and self._root.host.agent is not None and monitor not in self.monitors:
+        if isinstance(monitor, str) and self._root.host.agents and monitor not in self.monitors:
             known = (
                 f"Registered: {', '.join(self.monitors) or 'none'}. Give a command as a list of arguments."
             )

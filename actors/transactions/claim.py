@@ -93,11 +93,13 @@ def _read_turns(work: UnitOfWork, sessions: list[str], conditions: Conditions) -
 
 
 def _consider(work: UnitOfWork, series: SeriesState, round_: Round) -> None:
-    out, occurrence = Settlement(), None
+    out, occurrence, elsewhere = Settlement(), None, None
     if series.waits_for:  # it has joined a queue since its row was read
         return
-    if series.spec.unknown:
-        queues.join(work, series, admission.unknown_here(series))
+    if series.spec.unknown or series.spec.agent not in (work.settings.agents or ()):
+        elsewhere = admission.unknown_here(series, work.settings)
+    if elsewhere is not None and (series.spec.unknown or series.lease is None):
+        queues.join(work, series, elsewhere)
         work.unreadable = True
     elif series.lease is None or _lease_is_free(work, series, round_, out):
         occurrence = admission.next_occurrence(series, round_.conditions, out)
@@ -164,9 +166,23 @@ def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, round_: Rou
         codec.loads(series.metadata) if series.metadata else {},
         run.context,
         series.last_reply if spec.carry_reply else None,
+        spec.agent,
+        spec.model,
+        spec.cwd,
+        spec.allow,
+        spec.worktree,
     )
     claim = Claim(
-        series.n, run.seq, run.attempt, run.ordinal, run.scopes, spec, key, run.asked, series.baseline
+        series.n,
+        run.seq,
+        run.attempt,
+        run.ordinal,
+        run.scopes,
+        spec,
+        key,
+        run.asked,
+        series.baseline,
+        run.log_pages,
     )
     round_.claims.append((claim, wake))
     round_.free -= 1

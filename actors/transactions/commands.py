@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 
-from ...kernel.model.snapshots import Series
+from ...kernel.model.snapshots import Run, Series
 from ...kernel.ports import Filter
 from ...kernel.rules import lifecycle
 from ...kernel.rules.results import Settlement
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes
+from ...kernel.state.runs import RunState
 from ...kernel.state.series import UNFINISHED, SeriesState
+from ...kernel.state.showing import run_of
 from . import damage
-from .lookup import Reference, look_up, readable
-from .queries import show, show_row
+from .lookup import Reference, look_up, look_up_run, readable
+from .queries import find_run, show, show_row
 from .work import UnitOfWork
 
 Command = Callable[[UnitOfWork, SeriesState, Author], None]
@@ -36,10 +38,10 @@ def cancel(work: UnitOfWork, series: SeriesState, author: Author = HOST) -> None
     _save(work, series, "cancelled", result)
 
 
-def interrupt(work: UnitOfWork, series: SeriesState) -> None:
+def interrupt(work: UnitOfWork, series: SeriesState, why: str = "its series was cancelled") -> None:
     """Asks the node on which the series' run is alive to stop it."""
     if series.node and series.lease is not None:
-        work.notes.put(notes.STOP, f"{series.node}:{series.key(series.lease)}", None)
+        work.notes.put(notes.STOP, f"{series.node}:{series.key(series.lease)}", why)
 
 
 def _save(work: UnitOfWork, series: SeriesState, event: str, result: Settlement | None = None) -> None:
@@ -73,7 +75,30 @@ def destroy(work: UnitOfWork, reference: Reference) -> None:
     lifecycle.destroy(series, work.now)
     interrupt(work, series)
     work.changes.trim_runs.append((series.n, series.ordinal))
+    work.changes.trim_logs.append((series.n, series.ordinal))
     _save(work, series, "destroyed")
+
+
+def stop(work: UnitOfWork, reference: Reference) -> Run | None:
+    """Interrupts the run that `reference` means, or ends it at once if it waits to be tried again or to start.
+
+    Returns that run as it now is. A series means the run that it has under way, and gives None if it has none.
+    """
+    row, seq = look_up_run(work, reference)
+    series = readable(work, row)
+    running, asked = series.running(), (series.queued or []) if seq is not None else []
+    runs: list[RunState] = [
+        each for each in (running, series.retry, *asked) if each and seq in (None, each.seq)
+    ]
+    if not runs:
+        return None if seq is None else find_run(work, reference)
+    run = runs[0]
+    if run is running:
+        interrupt(work, series, lifecycle.STOPPED)
+    else:
+        work.save(series, lifecycle.stop_waiting(series, run, work.now))
+    work.needs_tick = True
+    return run_of(series.n, series.id, series.name, run)
 
 
 def run_now(work: UnitOfWork, reference: Reference, context: str | None) -> str:

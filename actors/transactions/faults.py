@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 from ...kernel.errors import StoreError
 from ...kernel.model.budget import Usage
 from ...kernel.model.snapshots import EntryKind
-from ...kernel.rules import history, status, waiting
+from ...kernel.rules import admission, history, status, waiting
 from ...kernel.rules.results import Ending
 from ...kernel.rules.waiting import Wait
 from ...kernel.state import lease, notes, waits
@@ -126,7 +126,8 @@ def recheck_queues(work: UnitOfWork) -> None:
             damage.recount(work, [scope])
     for queue in work.queues.under(waits.NODE):
         lines = queues.fronts(work, [queue.cause], 1)[queue.cause]
-        if any((series := work.adopt(line.series[0])) and series.spec.unknown for line in lines):
+        firsts = filter(None, (work.adopt(line.series[0]) for line in lines))
+        if any(admission.unknown_here(series, work.settings) for series in firsts):
             work.still_unreadable = True
         else:
             waiting.open_wide(queue)

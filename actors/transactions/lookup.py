@@ -1,5 +1,6 @@
 """Finding the series that an id or a name means."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -48,6 +49,15 @@ def look_up(work: UnitOfWork, reference: Reference) -> SeriesRow:
     names = [row.name for row in work.tx.find(Filter(owner=owner, statuses=VISIBLE), 0, 200)]
     hint = suggestion(text, names) or " List the series to see them."
     raise NotFound(f"No series has the id or name {shown(text)}.{hint}")
+
+
+def look_up_run(work: UnitOfWork, reference: Reference) -> tuple[SeriesRow, int | None]:
+    """For a run's key, its series and its number. Anything else is taken for a series."""
+    if (key := re.fullmatch("(.+):([0-9]{1,18})", label("run", reference.text) or "")) and work.tx.by_id(
+        [key[1]]
+    ):
+        return look_up(work, reference._replace(text=key[1])), int(key[2])
+    return look_up(work, reference), None
 
 
 def _by_name(work: UnitOfWork, name: str, reference: Reference) -> Iterator[Sequence[SeriesRow]]:

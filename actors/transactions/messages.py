@@ -22,6 +22,7 @@ class Claim:
     key: str
     asked: bool  # by `run_now`
     baseline: str
+    log_pages: int  # those of earlier attempts
 
 
 @define

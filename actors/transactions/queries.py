@@ -6,12 +6,14 @@ from itertools import islice
 from operator import attrgetter
 from typing import Any
 
+from ...kernel.errors import NotFound
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, Run, Series
 from ...kernel.rules import admission, trust
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
+from ...kernel.state.notes import NodeInfo, Note
 from ...kernel.state.rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
 from ...kernel.state.series import DESTROYED, VISIBLE, SeriesState
 from ...kernel.state.showing import (
@@ -24,7 +26,7 @@ from ...kernel.state.showing import (
 )
 from ...kernel.time.units import maybe_datetime, to_datetime, to_timedelta
 from . import damage
-from .lookup import Reference, look_up, parent_of
+from .lookup import Reference, look_up, look_up_run, parent_of
 from .work import UnitOfWork
 
 COUNT_LIMIT = 10_000
@@ -87,6 +89,20 @@ def runs(work: UnitOfWork, reference: Reference | None, before: RunPosition | No
     return sorted(found, key=lambda run: order(_position(run)), reverse=True)[:limit]
 
 
+def find_run(work: UnitOfWork, reference: Reference) -> Run:
+    """The run that has a key. A series means its run in progress, or else the last that it made an attempt at."""
+    row, seq = look_up_run(work, reference)
+    before = None
+    while page := runs(work, Reference(row.id), before, _RECENT_RUNS):
+        for run in page:
+            if run.key == f"{row.id}:{seq}" or (seq is None and run.attempt):
+                return run
+        before = _position(page[-1])
+    if seq is None:
+        raise NotFound(f"{row.name or row.id} has not run yet, or its runs have expired.")
+    raise NotFound(f"Run {row.id}:{seq} is not on record. It has not started, or it has expired.")
+
+
 def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
     if (row := parent_of(work, author)) is None:
         return None
@@ -99,20 +115,28 @@ def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
     )
 
 
+def live_nodes(work: UnitOfWork, *, shared: bool, led: bool) -> list[Note[NodeInfo]]:
+    return [each for each in work.notes.each(notes.NODE) if (each.at > work.tx.store_now if shared else led)]
+
+
+def _node(note: Note[NodeInfo], running: int) -> Node:
+    info = note.value
+    return Node(
+        note.subject,
+        info.host,
+        info.pid,
+        to_datetime(info.started_at),
+        info.slots,
+        running,
+        tuple(info.agents),
+    )
+
+
 def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str | None) -> Health:
     tx, now = work.tx, work.now
-    leases, tally, outlook = tx.leases(), work.tally(), tx.outlook(waits.SLOT)
+    leases, tally, outlook = tx.leases(), work.tally(), work.outlook()
     nodes = tuple(
-        Node(
-            each.subject,
-            node.host,
-            node.pid,
-            to_datetime(node.started_at),
-            node.slots,
-            leases.get(each.subject, 0),
-        )
-        for each in work.notes.each(notes.NODE)
-        if (each.at > tx.store_now if shared else led) and (node := each.value)
+        _node(each, leases.get(each.subject, 0)) for each in live_nodes(work, shared=shared, led=led)
     )
     return Health(
         now=to_datetime(now),

@@ -3,10 +3,12 @@
 Each checks that the lease is still the sender's, so a late message changes nothing but the ledger.
 """
 
+from ...kernel.model.budget import Limits
 from ...kernel.model.wake import Step
 from ...kernel.rules import overlap, settlement, spending
 from ...kernel.rules.results import Ending
 from ...kernel.state import lease, waits
+from ...kernel.state.logs import kept_pages
 from ...kernel.state.runs import RunState, read_run
 from ...kernel.state.series import SeriesState
 from .messages import Claim, Probe
@@ -33,6 +35,13 @@ def spend(work: UnitOfWork, claim: Claim, step: Step) -> str | None:
     return result.stop
 
 
+def left(work: UnitOfWork, claim: Claim, _: None) -> Limits | None:
+    """What the run may still spend, unless it has ended."""
+    if (series := holder(work, claim)) is None or series.lease is None:
+        return None
+    return spending.left(series, series.lease, work.accounts.drawn_on(series, claim.scopes), work.settings)
+
+
 def _run_of(work: UnitOfWork, series: SeriesState, claim: Claim) -> RunState | None:
     for run in (series.lease, series.retry):
         if run is not None and run.seq == claim.seq:
@@ -55,10 +64,15 @@ def settle(work: UnitOfWork, claim: Claim, ending: Ending) -> None:
 
 def close(work: UnitOfWork, series: SeriesState, ending: Ending) -> None:
     """Ends the attempt that holds a series' lease."""
-    assert series.lease is not None
-    accounts = work.accounts.drawn_on(series, series.lease.scopes)
+    run = series.lease
+    assert run is not None
+    accounts, ordinal = work.accounts.drawn_on(series, run.scopes), run.ordinal
     ended_at = work.now if ending.at is None else work.now - (work.began - ending.at)
     work.save(series, settlement.settle(series, ending, accounts, work.settings, ended_at))
+    if (
+        run.log_pages and run.ordinal != ordinal
+    ):  # it has joined the record before it, which keeps its own log
+        work.drop_logs(series.n, ordinal, kept_pages(run.log_pages))
     if work.queues.may_exist:
         for account in accounts:
             if account.ceilings:

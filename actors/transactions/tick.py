@@ -46,7 +46,7 @@ class Ticked:
     probes: Sequence[Probe]
     outlook: Outlook
     carried: Carried
-    stops: list[str]  # keys of runs that someone has cancelled
+    stops: dict[str, str]  # why runs are to be interrupted, by key
     rewind: bool
     moved: bool  # whether it changed anything
     disturbed: bool  # someone else has written
@@ -63,7 +63,7 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     if ticker.free is not None:
         _advance(work, round_, outlook)
     stops, rewind = (
-        _take_requests(work, ticker.node) if ticker.check_requests or not tx.undisturbed else ([], False)
+        _take_requests(work, ticker.node) if ticker.check_requests or not tx.undisturbed else ({}, False)
     )
 
     work.flush()
@@ -131,12 +131,13 @@ def _watch_backlog(work: UnitOfWork, round_: Round, outlook: Outlook, told: bool
     return told
 
 
-def _take_requests(work: UnitOfWork, node: str) -> tuple[list[str], bool]:
-    """The keys of this node's runs that it is asked to stop, and whether a rewind is asked for."""
-    stops, rewind, mine = [], False, f"{notes.STOP.prefix}{node}:"
+def _take_requests(work: UnitOfWork, node: str) -> tuple[dict[str, str], bool]:
+    """This node's runs that it is asked to stop, and whether a rewind is asked for."""
+    stops, rewind, mine = {}, False, f"{notes.STOP.prefix}{node}:"
     for row in work.tx.notes_under(notes.REQUESTS):
         rewind |= row.key == notes.REWIND.prefix
         if row.key.startswith(mine):
-            stops.append(key := row.key.removeprefix(mine))
+            key, note = row.key.removeprefix(mine), notes.STOP.read(row)
+            stops[key] = note.value if note else "it was asked to stop"
             work.notes.drop(notes.STOP, f"{node}:{key}")
     return stops, rewind

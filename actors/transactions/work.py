@@ -12,7 +12,7 @@ from ...kernel.settings import Settings
 from ...kernel.state import notes, waits
 from ...kernel.state.damage import check_series
 from ...kernel.state.entries import Notice, entry_of, entry_row
-from ...kernel.state.rows import DAMAGE, SeriesRow
+from ...kernel.state.rows import DAMAGE, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
 from ...kernel.state.series import (
     BROKEN,
@@ -85,6 +85,7 @@ class UnitOfWork:
         self._dirty: dict[int, SeriesState] = {}
         self._redefined: set[int] = set()
         self._runs: dict[tuple[int, int], RunState] = {}
+        self._logs: dict[LogKey, LogRow] = {}
         self._lines: set[tuple[str, str, int]] = set()
         self._tally: Counter[str] = Counter()
 
@@ -150,6 +151,7 @@ class UnitOfWork:
     def drop(self, n: int, owner: str, stored: Place | SeriesRow) -> None:
         self.withdraw(n, owner, stored, None)
         self._runs = {key: run for key, run in self._runs.items() if key[0] != n}
+        self._logs = {key: row for key, row in self._logs.items() if key.n != n}
         self.dropped.add(n)
         self.changes.drop_series.append(n)
 
@@ -176,10 +178,18 @@ class UnitOfWork:
         self._runs[series.n, run.ordinal] = run
         if (oldest := run.ordinal - self.settings.history_runs) > 0 and self.settings.fires:
             self.changes.trim_runs.append((series.n, oldest))
+            if series.has_logged:
+                self.changes.trim_logs.append((series.n, oldest))
             if series.has_reported and not self.settings.collects_reports:
                 self.changes.trim_reports.append((series.n, oldest))
         if self.events is not None:
             self.tell("ended", series, run)
+
+    def put_log(self, row: LogRow) -> None:
+        self._logs[LogKey(row.n, row.ordinal, row.part)] = row
+
+    def drop_logs(self, n: int, ordinal: int, parts: Iterable[int]) -> None:
+        self.changes.drop_logs += [LogKey(n, ordinal, part) for part in parts]
 
     def new_entry_id(self) -> str:
         return f"msg_{self.now:014x}{next(self._serial) % 2**20:05x}{os.urandom(4).hex()}"
@@ -224,6 +234,7 @@ class UnitOfWork:
                 raise SeriesFault(series.n) from error
         self._seen += self._dirty
         changes.runs += [run_row(n, run) for (n, _), run in self._runs.items()]
+        changes.logs += self._logs.values()
         changes.lines += self._lines
         if any(self._tally.values()):
             self._tally.update(self.tally())
@@ -233,7 +244,7 @@ class UnitOfWork:
             self.queues.open(waits.INBOX + EntryKind.AMBIENT)
         for cache in (self.accounts, self.queues, self.notes):
             cache.flush(changes)
-        for pending in (self._dirty, self._redefined, self._runs, self._lines, self._tally):
+        for pending in (self._dirty, self._redefined, self._runs, self._logs, self._lines, self._tally):
             pending.clear()
         if changes:
             self.tx.apply(changes)
@@ -253,7 +264,7 @@ class UnitOfWork:
                 if place.wake_at == before.wake_at:
                     return changes.progress.append(progress_row(series))
                 if place.wake_at is not None:
-                    self._lines.add((place.waits_for, series.owner, place.priority))
+                    self.refresh_line(place.waits_for, series.owner, place.priority)
                     return changes.moves.append((*progress_row(series), place.wake_at))
         changes.states.append(state_row(series, place))
         self._refresh_lines(series.owner, before, place)
@@ -261,7 +272,7 @@ class UnitOfWork:
     def _refresh_lines(self, owner: str, *places: Place | SeriesRow | None) -> None:
         for place in places:
             if place is not None and place.wake_at is not None:
-                self._lines.add((place.waits_for, owner, place.priority))
+                self.refresh_line(place.waits_for, owner, place.priority)
 
     def _open_queues_left(self, series: SeriesState) -> None:
         for cause in series.opens or ():

@@ -27,6 +27,7 @@ async def open_scheduler(
     store: StoreLike,
     agent: Agent | None = None,
     *,
+    agents: Mapping[str, Agent] | None = None,
     sessions: SessionStore | None = None,
     monitors: Mapping[str, Monitor] | None = None,
     notify: Receiver | None = None,
@@ -48,13 +49,10 @@ async def open_scheduler(
 ) -> AsyncIterator[Scheduler]:
     """Opens `store` and fires its series at `agent` until the block ends. See docs/library.md for the options.
 
-    Without an agent it manages schedules and fires nothing. An agent that is an async context manager
-    is entered before its first wake and left after its last.
+    `agents` are for the series that name one. With no agent at all, it manages schedules and fires nothing. An agent
+    that is an async context manager is entered before its first wake and left after its last.
     """
-    if agent is not None and (not callable(agent) or inspect.isclass(agent)):
-        raise InvalidInput(
-            "agent", f"{shown(agent)} cannot be woken. Give an async function that takes a Wake."
-        )
+    hosted = _hosted(agent, agents)
     if not isinstance(daily_budget, Budget | None):
         raise InvalidInput("daily_budget", f"{shown(daily_budget)} is not a Budget. Use Budget(usd=20), say.")
     settings = Settings(
@@ -67,8 +65,11 @@ async def open_scheduler(
         history_age=duration(history_age, "history_age", least=MINUTE),
         interrupt_grace=duration(interrupt_grace, "interrupt_grace"),
         shutdown_grace=duration(shutdown_grace, "shutdown_grace"),
-        idempotent=getattr(agent, "idempotent", False) is True if idempotent is None else idempotent,
-        fires=agent is not None,
+        agents=frozenset(hosted) or None,
+        idempotent=frozenset(
+            hosted if idempotent else _claiming(hosted, "idempotent") if idempotent is None else ()
+        ),
+        fires=bool(hosted),
         has_sessions=sessions is not None,
         collects_reports=notify is not None,
         mission_session=partial(_mission_session, mission_session),
@@ -79,8 +80,8 @@ async def open_scheduler(
         store=opened,
         settings=settings,
         clock=clock,
-        agent=None if agent is None else traced(agent),
-        fences=getattr(agent, "fences", False) is True,
+        agents={name: traced(each) for name, each in hosted.items()},
+        fencing=_claiming(hosted, "fences"),
         sessions=sessions,
         monitors=dict(monitors or {}),
         run_command=_run_command,
@@ -90,15 +91,35 @@ async def open_scheduler(
         on_resist=on_resist,
     )
     async with AsyncExitStack() as stack:
-        if isinstance(agent, AbstractAsyncContextManager):
-            await stack.enter_async_context(agent)
+        for each in {id(each): each for each in hosted.values()}.values():
+            if isinstance(each, AbstractAsyncContextManager):
+                await stack.enter_async_context(each)
         root = await stack.enter_async_context(open_root(host))
         scheduler = Scheduler(root)
         if daily_budget is not None:
             await scheduler.budgets.set(daily=daily_budget)
-        if agent is not None:
+        if hosted:
             await root.start()
         yield scheduler
+
+
+def _hosted(default: Agent | None, named: Mapping[str, Agent] | None) -> dict[str | None, Agent]:
+    if not isinstance(named, Mapping | None):
+        raise InvalidInput("agents", f'{shown(named)} is not a dict. Write it like {{"coder": agent}}.')
+    hosted = {label("agents", name or ""): agent for name, agent in (named or {}).items()}
+    hosted |= {} if default is None else {None: default}
+    for name, agent in hosted.items():
+        if not callable(agent) or inspect.isclass(agent):
+            field = "agent" if name is None else f"agents, {name}"
+            raise InvalidInput(
+                field, f"{shown(agent)} cannot be woken. Give an async function that takes a Wake."
+            )
+    return hosted
+
+
+def _claiming(hosted: Mapping[str | None, Agent], trait: str) -> set[str | None]:
+    """The names of the agents that have this attribute, set to True."""
+    return {name for name, agent in hosted.items() if getattr(agent, trait, False) is True}
 
 
 def _mission_session(resolve: Callable[[str], str], mission: str) -> str:

@@ -14,6 +14,7 @@ from ...kernel.state.rows import (
     AccountRow,
     EntryRow,
     LineRow,
+    LogRow,
     NamedRunRow,
     NoteRow,
     Row,
@@ -303,6 +304,9 @@ class SqlTransaction(SqlBase):
             RunKey,
             self.query("SELECT n, ordinal FROM runs WHERE at < ? ORDER BY at LIMIT ?", (before, limit)),
         )
+
+    def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
+        return self._rows("logs", "n = ? AND ordinal = ? AND part >= ? ORDER BY part", (n, ordinal, first))
 
     # Inbox
 

@@ -117,6 +117,9 @@ class SqlBase(ABC):
         for table, pairs, condition in (
             ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
             ("runs", changes.drop_runs, "t.ordinal = v.column2"),
+            ("logs", changes.trim_logs, "t.ordinal <= v.column2"),
+            ("logs", changes.drop_runs, "t.ordinal = v.column2"),
+            ("logs", changes.drop_logs, "t.ordinal = v.column2 AND t.part = v.column3"),
             ("inbox", changes.trim_reports, "t.ordinal <= v.column2 AND t.kind = 'report'"),
         ):
             if pairs:

@@ -23,13 +23,16 @@ class Setter(Enum):
 
 @frozen
 class Option:
-    kind: str  # text, choice, duration, time, count, flag, monitor, budget or object; sets the stored form
+    kind: str  # text, choice, duration, time, count, flag, monitor, budget, object, path or words
     help: str
     default: object = None
     setter: Setter = Setter.MAKER
     trigger: str | None = None  # the trigger that it is, or is part of
     column: bool = False  # it differs from series to series, so it is stored apart from the shared spec
     window: str | None = None  # the window of the ceilings that it sets
+    host_only: bool = (
+        False  # it reaches the host's files, so not even an HTTP client with a token may give it
+    )
 
 
 _HOST, _ANY = Setter.HOST, Setter.ANY_AGENT
@@ -68,6 +71,12 @@ OPTIONS = {
     "total_budget": Option("budget", "Ceiling for the life of the series; may also limit runs.",
                            setter=_ANY, window="total"),
     "shape": Option("choice", "ship (default), or scout to run behind a read-only fence.", Shape.SHIP, _HOST),
+    "agent": Option("text", "The named agent that runs it, such as claude. Default: the scheduler's own."),
+    "model": Option("text", "The model that the agent is to use."),
+    "cwd": Option("path", "The folder that the agent and its monitor work in.", setter=_HOST, host_only=True),
+    "allow": Option("words", "What a coding agent may do besides read: edit, execute, fetch, other or all.",
+                    setter=_HOST, host_only=True),
+    "worktree": Option("flag", "Give each run a fresh git worktree of cwd.", False, _HOST, host_only=True),
     "metadata": Option("object", "A JSON object that is handed to the agent.", column=True),
 }
 # fmt: on
@@ -85,5 +94,6 @@ ALIASES = {"message": "prompt", "every": "interval", "timezone": "tz"}
 SCHEDULE_OPTIONS = tuple(
     name for name, option in OPTIONS.items() if not option.trigger and name not in ("tz", "prompt")
 )
+HOST_ONLY = tuple(name for name, option in OPTIONS.items() if option.host_only)
 BUDGETS = tuple(name for name, option in OPTIONS.items() if option.kind == "budget")
 WINDOW_BUDGETS = {option.window: name for name, option in OPTIONS.items() if option.window}

@@ -13,7 +13,7 @@ from ..errors import InvalidInput, shown, suggestion
 from ..time import units
 from ..time.triggers import Trigger
 from .budget import DIMENSIONS, Budget
-from .options import ALIASES, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
+from .options import ALIASES, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
 from .schedule import Schedule
 
 
@@ -27,7 +27,7 @@ def parse_schedule(
 ) -> Schedule:
     """With `base`, the fields are edits to it, and None puts one back to its default.
 
-    Only a `trusted` source may give a command as its monitor, or change a series that has one.
+    Only a `trusted` source may give a command or a path, or widen what either may do.
     """
     values = _edited(base, canonical(given))
     tz = units.zone(values.pop("tz", tz)).key
@@ -40,6 +40,7 @@ def parse_schedule(
     schedule = Schedule(_trigger(values, tz), values.pop("prompt", ""), **values)
     if not trusted:
         _check_command(schedule, base)
+        _check_workplace(schedule, base)
     return schedule
 
 
@@ -64,6 +65,23 @@ def _check_command(schedule: Schedule, base: Schedule | None) -> None:
     if (schedule.shape, schedule.metadata) != (base.shape, base.metadata):
         raise InvalidInput(
             "shape", "this series runs a command, so only the host can change its shape or metadata."
+        )
+
+
+def _check_workplace(schedule: Schedule, base: Schedule | None) -> None:
+    for name in HOST_ONLY:
+        if getattr(schedule, name) != (getattr(base, name) if base else OPTIONS[name].default):
+            raise InvalidInput(
+                name, "only the host can set it: in the library, on the command line or in a routines file."
+            )
+    if (
+        base
+        and (base.cwd or base.allow is not None)
+        and (schedule.agent, schedule.shape) != (base.agent, base.shape)
+    ):
+        raise InvalidInput(
+            "agent" if schedule.agent != base.agent else "shape",
+            "the host chose where this series works, so only the host can change its agent or shape.",
         )
 
 

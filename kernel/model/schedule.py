@@ -16,6 +16,7 @@ from ..time import units
 from ..time.hours import read_hours
 from ..time.triggers import Once, Trigger
 from .budget import DIMENSIONS, Budget
+from .workplace import allowed, folder, model_name
 
 MAX_METADATA = 64 * 1024
 MAX_NESTING = 100
@@ -167,6 +168,11 @@ class Schedule:
     daily_budget: Budget | None = field(default=None, kw_only=True)
     total_budget: Budget | None = field(default=None, kw_only=True)
     shape: Shape = field(default=Shape.SHIP, converter=_shape, kw_only=True)
+    agent: str | None = field(default=None, kw_only=True)
+    model: str | None = field(default=None, converter=model_name, kw_only=True)
+    cwd: str | None = field(default=None, converter=folder, kw_only=True)
+    allow: tuple[str, ...] | None = field(default=None, converter=allowed, kw_only=True)
+    worktree: bool = field(default=False, kw_only=True)
     metadata: dict[str, Any] = field(default=None, converter=_metadata, kw_only=True, hash=False)
 
     def __attrs_post_init__(self) -> None:
@@ -187,7 +193,7 @@ class Schedule:
 def _clean(schedule: Schedule) -> None:
     """Checks the options that have no converter, and gives each its one spelling."""
     put = partial(object.__setattr__, schedule)
-    for name in ("name", "session", "mission", "owner"):
+    for name in ("name", "session", "mission", "owner", "agent"):
         if (value := getattr(schedule, name)) is not None:
             put(name, label(name, value))
     if schedule.name and _ID.fullmatch(schedule.name):
@@ -200,8 +206,11 @@ def _clean(schedule: Schedule) -> None:
         put("until", units.aware(schedule.until, "until"))
     if schedule.active_hours is not None:
         put("active_hours", str(read_hours(schedule.active_hours)))
-    if not isinstance(schedule.carry_reply, bool):
-        raise InvalidInput("carry_reply", f"{shown(schedule.carry_reply)} is neither true nor false.")
+    for name in ("carry_reply", "worktree"):
+        if not isinstance(flag := getattr(schedule, name), bool):
+            raise InvalidInput(name, f"{shown(flag)} is neither true nor false.")
+    if schedule.worktree and schedule.cwd is None:
+        raise InvalidInput("worktree", "it needs a cwd. Name a folder in a git repository.")
     if schedule.target is None:
         put("target", Target.RESUME if schedule.session or schedule.mode is Mode.MISSION else Target.SPAWN)
 

@@ -87,6 +87,15 @@ class Run:
 
 
 @frozen
+class LogLine:
+    """One entry of a run's log. It is an agent's or a command's own text, and may have several lines."""
+
+    at: datetime
+    text: str
+    cursor: str  # pass as `after` for what follows
+
+
+@frozen
 class EnclosingRun:
     """The run that some code is inside, and what that code acts for."""
 
@@ -166,6 +175,7 @@ class Node:
     started_at: datetime
     max_concurrent_runs: int
     running: int
+    agents: tuple[str, ...] = ()  # the named agents that it hosts
 
 
 @frozen

@@ -4,14 +4,14 @@ import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from attrs import Factory, define, field, frozen
 
 from ..checks import whole
 from ..errors import InvalidInput, WakefulError, shown
 from ..time.units import DAY, SECOND, Duration, duration, local_text, to_datetime
-from .budget import NANOS, nanos
+from .budget import NANOS, Budget, nanos
 from .schedule import Shape, Target
 from .snapshots import Outcome
 
@@ -31,6 +31,17 @@ class Step(NamedTuple):
 
 
 Meter = Callable[[Step], Awaitable[None]]
+
+
+class Running(Protocol):
+    """The run behind a `Wake`, whose methods of the same names say what these do."""
+
+    def log(self, text: str) -> None: ...
+
+    def note(self, text: str, *, unmetered: bool) -> None: ...
+
+    async def budget_left(self) -> Budget: ...
+
 
 _SILENT = re.compile(r"[\s*_`\"']*(?:\[\s*(?i:silent)\s*\]?|(?i:silent)\s*\]|SILENT)[\s*_`\"'.!]*")
 
@@ -55,8 +66,14 @@ class Wake:
     metadata: dict[str, Any] = Factory(dict)
     context: str | None = None  # given to `run_now`
     previous_reply: str | None = None  # with `carry_reply`
+    agent: str | None = None  # this and the next four are the schedule's
+    model: str | None = None
+    cwd: str | None = None  # with `worktree`, the agent finds its worktree here
+    allow: tuple[str, ...] | None = None
+    worktree: bool = False
     findings: str | None = None  # what the monitor saw, already quoted
     meter: Meter | None = field(default=None, repr=False)
+    running: Running | None = field(default=None, repr=False)
     scheduler: Any = field(default=None, repr=False)  # the `Scheduler` that woke it
 
     @property
@@ -93,6 +110,24 @@ class Wake:
         count = None if tokens is None else whole(tokens, "tokens", most=MAX_STEP_TOKENS)
         if self.meter is not None:
             await self.meter(Step(cost, count, covers_earlier or count is None))
+
+    def log(self, text: str) -> None:
+        """Adds an entry to the run's log, which any process can read a moment later. Call it on the event loop."""
+        if self.running is not None:
+            self.running.log(str(text))
+
+    def note(self, text: str, *, unmetered: bool = False) -> None:
+        """Says something about the run that its reader should know, such as that a tool was denied.
+
+        It is logged, shown as the run's reason, and added to its report. `unmetered` is for a run that may have
+        cost more than it has reported. It is then charged what it reserved, and counts as a call of unknown cost.
+        """
+        if self.running is not None:
+            self.running.note(str(text), unmetered=unmetered)
+
+    async def budget_left(self) -> Budget:
+        """How much more this run may spend before the nearest ceiling stops it, its own or a shared one."""
+        return Budget() if self.running is None else await self.running.budget_left()
 
 
 @frozen

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
+from ..errors import shown
 from ..model.budget import Usage
 from ..model.schedule import Mode
 from ..model.snapshots import EntryKind
@@ -91,9 +92,21 @@ def _catch_up_retry(series: SeriesState, run: RunState, conditions: Conditions, 
         history.skip_span(series, span, "an earlier occurrence was waiting to be tried again", now, out)
 
 
-def unknown_here(series: SeriesState) -> Wait:
-    """For a series whose spec this node cannot read in full."""
-    return Wait(waits.NODE + series.spec.unknown, not_here(series))
+def unknown_here(series: SeriesState, settings: Settings) -> Wait | None:
+    """For a series whose spec this node cannot read in full, or whose agent it does not host."""
+    spec = series.spec
+    if spec.unknown:
+        return Wait(waits.NODE + spec.unknown, not_here(series))
+    if settings.agents is None or spec.agent in settings.agents or not spec.calls_agent:
+        return None
+    hosted = sorted(filter(None, settings.agents))
+    missing = (
+        f"has no agent named {shown(spec.agent)}" if spec.agent else "has no default agent, and it names none"
+    )
+    choices = f" (it has {', '.join(hosted)})" if hosted else ""
+    return Wait(
+        f"{waits.NODE}agent {spec.agent or ''}", f"it cannot run on this node, which {missing}{choices}"
+    )
 
 
 def admit(

@@ -1,5 +1,7 @@
 """Putting occurrences on record, and what a final outcome does to its series."""
 
+import zlib
+
 from ..model.snapshots import EntryKind
 from ..state.entries import Notice
 from ..state.runs import CRASHED, FAILURES, LETTERS, OK, SILENT, SKIPPED, SUCCESSES, RunState
@@ -135,11 +137,22 @@ def _set_pace(series: SeriesState, run: RunState, now: int) -> None:
         timing.set_due(series, timing.following(series, max(run.started, now - new)))
 
 
-def report(series: SeriesState, run: RunState, *, asked: bool, out: Settlement) -> None:
-    """Posts a reply, unless it was said in a session where its reader will find it."""
+def report(series: SeriesState, run: RunState, notes: str | None, *, asked: bool, out: Settlement) -> None:
+    """Posts a reply, unless it was said in a session where its reader will find it. Its notes were not."""
     if run.reply and run.outcome == OK:
         series.last_reply = run.reply if series.spec.carry_reply else None
-        if asked or series.spec.at_boot or not run.resumed:
-            series.has_reported = True
-            session = "" if run.resumed else series.session
-            out.add(Notice(EntryKind.REPORT, run.reply, None, series.key(run), session, run.ordinal))
+        if asked or notes or series.spec.at_boot or not run.resumed:
+            _post_report(series, run, f"{run.reply}\n\n{notes}" if notes else run.reply, out)
+
+
+def report_notes(series: SeriesState, run: RunState, notes: str | None, out: Settlement) -> None:
+    """The notes of a run that has no reply to report are a report of their own, unless the last run had the same."""
+    before, series.told_notes = series.told_notes, f"{zlib.crc32(notes.encode()):x}" if notes else ""
+    if notes and series.told_notes != before and not (run.reply and run.outcome == OK):
+        _post_report(series, run, notes, out)
+
+
+def _post_report(series: SeriesState, run: RunState, text: str, out: Settlement) -> None:
+    series.has_reported = True
+    session = "" if run.resumed else series.session
+    out.add(Notice(EntryKind.REPORT, text, None, series.key(run), session, run.ordinal))

@@ -14,6 +14,7 @@ from . import history, status, timing, waiting
 from .results import Settlement
 
 MAX_QUEUED = 20
+STOPPED = "it was stopped on request"
 
 
 def create(
@@ -141,11 +142,26 @@ def cancel(series: SeriesState, now: int) -> Settlement:
     if series.retry is not None:
         history.skip(series, series.retry, "the series was cancelled", now, out)
     for run in series.queued or ():
-        history.place(series, run)
-        run.started, run.ended, run.outcome, run.reason = now, now, CANCELLED, reason
-        out.ended += (run,)
+        _record_cancelled(series, run, reason, now, out)
     _end(series, "cancelled", now)
     return out
+
+
+def stop_waiting(series: SeriesState, run: RunState, now: int) -> Settlement:
+    """Ends an occurrence that waits to be tried again, or that was asked for and has not started."""
+    out = Settlement()
+    series.retry = None if run is series.retry else series.retry
+    series.queued = [each for each in series.queued or () if each is not run] or None
+    _record_cancelled(series, run, STOPPED, now, out)
+    waiting.leave(series)
+    status.finish_if_spent(series, now)
+    return out
+
+
+def _record_cancelled(series: SeriesState, run: RunState, reason: str, now: int, out: Settlement) -> None:
+    history.place(series, run)
+    run.started, run.ended, run.outcome, run.reason = run.started or now, now, CANCELLED, reason
+    history.conclude(series, run, now, out)
 
 
 def destroy(series: SeriesState, now: int) -> None:

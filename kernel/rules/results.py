@@ -17,6 +17,8 @@ class Ending:
     reply: str | None = None
     called: bool = False  # the agent was reached, so money may have been spent
     spent_nothing: bool = False  # and yet it is known that none was
+    unmetered: bool = False  # or it is known that more may have been spent than was reported
+    notes: str | None = None  # from `Wake.note`
     reported: bool = False
     completes: bool = False
     child: str | None = None  # a session in which the work goes on

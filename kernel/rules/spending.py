@@ -1,8 +1,9 @@
 """What an attempt reserves, and what its steps and its end are charged. `accounts` go from narrowest to the store's."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
-from ..model.budget import NANOS, Limits, Usage, amount_text, dollars_text
+from ..model.budget import NANOS, RUNS, Limits, Usage, amount_text, dollars_text
 from ..model.wake import Step
 from ..settings import Settings
 from ..state.accounts import SERIES, Account
@@ -33,16 +34,34 @@ def reservation(series: SeriesState, run: RunState) -> Usage:
     return want
 
 
+@lru_cache(maxsize=1024)
+def _run_limits(budget: Limits | None, max_steps: int | None) -> tuple[tuple[str, int], ...]:
+    """Only an empty `Budget()` lifts the default on steps."""
+    if budget == _NO_LIMITS:
+        return ()
+    budget = budget or _NO_LIMITS
+    return tuple(budget._replace(steps=budget.steps or max_steps).items())
+
+
 def run_ceiling(series: SeriesState, run: RunState, settings: Settings) -> str | None:
-    """The run's own ceiling, if it has reached one. Only an empty `Budget()` lifts the default on steps."""
-    limits, used = series.spec.run_budget, run.reported()
-    if limits == _NO_LIMITS:
-        return None
-    usd, tokens, steps, _ = limits or _NO_LIMITS
-    for dimension, limit in (("usd", usd), ("tokens", tokens), ("steps", steps or settings.max_steps)):
-        if limit is not None and getattr(used, dimension) >= limit:
+    """The run's own ceiling, if it has reached one."""
+    used = run.reported()
+    for dimension, limit in _run_limits(series.spec.run_budget, settings.max_steps):
+        if getattr(used, dimension) >= limit:
             return f"the run's ceiling of {amount_text(dimension, limit)}"
     return None
+
+
+def left(series: SeriesState, run: RunState, accounts: Sequence[Account], settings: Settings) -> Limits:
+    """What a run in progress may spend before the nearest ceiling stops it."""
+    used = run.reported()
+    limits = _run_limits(series.spec.run_budget, settings.max_steps)
+    rooms = [(dimension, limit - getattr(used, dimension)) for dimension, limit in limits]
+    rooms += [
+        (each.dimension, account.ledger.left(each)) for account in accounts for each in account.ceilings
+    ]
+    least = dict(sorted(rooms, reverse=True))  # of each dimension, the last counts
+    return Limits(**{dimension: max(room, 0) for dimension, room in least.items() if dimension != RUNS})
 
 
 def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -> Usage | None:
@@ -131,10 +150,12 @@ def close(
     ledger.reserve(accounts, reserved, -1)
     if ending.called:
         ledger.count_run(accounts)
-        if ending.spent_nothing:
-            run.usd = run.usd or 0
-        elif ending.outcome == CRASHED or not run.priced:
-            _assume(run, reserved, accounts, crashed=ending.outcome == CRASHED)
+    if ending.unmetered:
+        _not_understood(series, run, ending, reserved, accounts, out)
+    elif ending.called and ending.spent_nothing:
+        run.usd = run.usd or 0
+    elif ending.called and (ending.outcome == CRASHED or not run.priced):
+        _assume(run, reserved, accounts, crashed=ending.outcome == CRASHED)
     if run.steps:
         _note_cost(series, run, ending, accounts[0], settings, out)
 
@@ -142,13 +163,46 @@ def close(
 def _note_cost(
     series: SeriesState, run: RunState, ending: Ending, own: Account, settings: Settings, out: Settlement
 ) -> None:
-    """Keeps what a metered run cost, for the next to reserve, and tells if its own ceiling stopped it."""
+    """Keeps what a metered run cost, for the next to reserve, and tells if it met or passed its own ceiling."""
+    used, budget = run.reported(), series.spec.run_budget
     if (ending.called or not series.spec.calls_agent) and (run.priced or not run.estimated):
-        used = run.reported()
         series.last_cost = Cost(used.usd if run.priced else None, run.tokens and used.tokens, used.steps)
     if ending.outcome == OVER_BUDGET and (ceiling := run_ceiling(series, run, settings)):
         if ledger.first_today(own, "run"):
-            out.alert(series, "ceiling", f"{series.label()} was interrupted at {ceiling}.", run)
+            cost = f", having spent {amount_text('usd', used.usd)}" if used.usd else ""
+            out.alert(series, "ceiling", f"{series.label()} was interrupted at {ceiling}{cost}.", run)
+    elif budget is not None and (over := _overshoot(used, budget)) and ledger.first_today(own, "overshoot"):
+        why = "A run can be stopped only when its agent reports cost, and this came too late."
+        out.alert(series, "ceiling", f"{series.label()} {over}. {why}", run)
+
+
+def _overshoot(used: Usage, budget: Limits) -> str | None:
+    for dimension, limit in budget.items():
+        if (amount := getattr(used, dimension)) > limit:
+            return f"spent {amount_text(dimension, amount)} in a run whose ceiling is {amount_text(dimension, limit)}"
+    return None
+
+
+def _not_understood(
+    series: SeriesState,
+    run: RunState,
+    ending: Ending,
+    reserved: Usage,
+    accounts: Sequence[Account],
+    out: Settlement,
+) -> None:
+    """For an attempt that says that it may have cost more than it reported. It must not pass as free, or as known."""
+    _charge_reservation(run, reserved, accounts, dollars_only=True)
+    _count_unmetered(accounts)
+    run.usd, run.estimated = run.usd or None, bool(run.usd)
+    if ledger.first_today(accounts[0], "unknown cost"):
+        out.alert(series, "unmetered", f"{series.label()} has a run of unknown cost. {ending.notes}", run)
+
+
+def _count_unmetered(accounts: Sequence[Account]) -> None:
+    for account in accounts:  # a parent's cap is for its own calls
+        if account is accounts[0] or not account.scope.startswith(SERIES):
+            account.ledger.unmetered += 1
 
 
 def _assume(run: RunState, reserved: Usage, accounts: Sequence[Account], *, crashed: bool) -> None:
@@ -156,9 +210,7 @@ def _assume(run: RunState, reserved: Usage, accounts: Sequence[Account], *, cras
     if reserved.usd or reserved.tokens or reserved.steps:
         _charge_reservation(run, reserved, accounts, dollars_only=bool(run.steps) and not crashed)
     if not reserved.usd and not run.priced:
-        for account in accounts:  # a parent's cap is for its own calls
-            if account is accounts[0] or not account.scope.startswith(SERIES):
-                account.ledger.unmetered += 1
+        _count_unmetered(accounts)
 
 
 def _charge_reservation(

@@ -1,6 +1,6 @@
 """What an agent may ask for. The library, the tool and the command line inside a run all rest on these rules.
 
-Who is asking     `Author`, and what a run hands down: owner, mission, fence and lineage
+Who is asking     `Author`, and what a run hands down: owner, mission, fence, agent, workplace and lineage
 What they have    names, the quota, and run budgets that must fit
 What they wrote   `check_new` and `check_edit`, for values that a model chose. `Option.setter` says who may set each.
 """
@@ -15,14 +15,14 @@ from attrs import Factory, evolve, frozen
 from .. import codec
 from ..errors import Conflict, InvalidInput, shown, suggestion
 from ..model.budget import Budget, Limits, budget_of, dollars_text, limits_of
-from ..model.options import BUDGETS, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS, Setter
+from ..model.options import BUDGETS, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS, Setter
 from ..model.schedule import Mode, Schedule, Shape, check_fit
 from ..model.snapshots import EnclosingRun, Series, Status
 from ..settings import Settings
 from ..state.accounts import Account
 from ..state.rows import SeriesRow
 from ..state.series import SeriesState
-from ..state.spec import definition_of
+from ..state.spec import Spec, definition_of
 from ..time import cron, units
 from ..time.triggers import Cron, Once
 from ..time.units import DAY, Duration, duration_text
@@ -73,14 +73,21 @@ def check_owner(asked: str | None, owner: str) -> None:
 
 
 def inherit(schedule: Schedule, parent: SeriesState) -> Schedule:
-    """A schedule that a run of `parent` asks for takes its owner, mission and fence."""
-    return _inherit(schedule, owner_below(parent), parent.mission, parent.spec.shape)
+    """A schedule that a run of `parent` asks for takes its owner, mission and fence, and works as it does."""
+    return _inherit(schedule, owner_below(parent), parent.mission, parent.spec)
 
 
-def _inherit(schedule: Schedule, owner: str, mission: str | None, shape: Shape) -> Schedule:
+def _inherit(schedule: Schedule, owner: str, mission: str | None, parent: Schedule | Spec) -> Schedule:
+    """What the schedule gives for itself stays. `check_new` decides whether a model may give it."""
     check_owner(schedule.owner, owner)
-    shape = Shape.SCOUT if shape is Shape.SCOUT else schedule.shape
-    return evolve(schedule, owner=owner, mission=mission or schedule.mission, shape=shape)
+    shape = Shape.SCOUT if parent.shape is Shape.SCOUT else schedule.shape
+    same_agent = schedule.agent in (None, parent.agent)  # a model's name means nothing to another
+    handed_down = {
+        name: getattr(parent, name)
+        for name in ("agent", *(["model"] if same_agent else []), *HOST_ONLY)
+        if getattr(schedule, name) == OPTIONS[name].default
+    }
+    return evolve(schedule, owner=owner, mission=mission or schedule.mission, shape=shape, **handed_down)
 
 
 def lineage_of(author: Author, parent: SeriesState | None, settings: Settings) -> str:
@@ -147,7 +154,11 @@ class Requester:
             return schedule
         running = self.run.series.schedule
         _check_own("mission", schedule.mission, running.mission)
-        return _inherit(schedule, self.owner, running.mission, running.shape)
+        return _inherit(schedule, self.owner, running.mission, running)
+
+    def own(self, option: str) -> Any:
+        """The value of an option in its own run's schedule."""
+        return getattr(self.run.series.schedule, option) if self.run else OPTIONS[option].default
 
 
 def requester_for(session: str, owner: str | None, run: EnclosingRun | None) -> Requester:
@@ -171,6 +182,7 @@ class Allowance:
     floor: Duration = DEFAULT_FLOOR
     budgets: Mapping[str, Budget] = Factory(dict)  # by option; each is the most that may be asked for
     monitors: Sequence[str] | None = None  # None where it is not known which are registered
+    agents: Sequence[str] = ()  # the named agents that it may choose, besides its own
     max_steps: int | None = Settings().max_steps
     daily_ceilings: Mapping[str, Budget] = Factory(dict)  # of the owner and the store, by whose they are
 
@@ -194,6 +206,10 @@ def check_edit(
     check_open(series)
     if requester.run and requester.run.series.schedule.shape is Shape.SCOUT and old.shape is not Shape.SCOUT:
         raise Conflict(f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one.")
+    if any(getattr(old, name) != requester.own(name) for name in HOST_ONLY) or (
+        old.agent not in (requester.own("agent"), *allowance.agents)
+    ):
+        _check_same_work(old, new)
     for name in OPTIONS:
         if before.get(name) != after.get(name):
             _check_setter(name, before.get(name), after.get(name), hosts=series.lineage is None)
@@ -204,6 +220,16 @@ def check_edit(
             _check_next_time(series, new, allowance.floor, now)
     if series.lineage is None:
         _check_no_looser(new, old)
+
+
+def _check_same_work(old: Schedule, new: Schedule) -> None:
+    """For a series that can do what the requester cannot. Its prompt would be a way to borrow that."""
+    for name in ("prompt", "metadata", "agent", "model", "session", "monitor", "carry_reply"):
+        if getattr(old, name) != getattr(new, name):
+            raise InvalidInput(
+                name,
+                "that schedule has another agent, folder or permissions than you, so only the host can change it.",
+            )
 
 
 def check_destroy(series_id: str, author: Author) -> None:
@@ -254,6 +280,17 @@ def _raises(before: Budget | None, after: Budget | None) -> bool:
 
 
 def _check_value(name: str, value: Any, requester: Requester, allowance: Allowance) -> None:
+    if name in HOST_ONLY and value != requester.own(name):
+        raise InvalidInput(name, "only the host can set it. Leave it out.")
+    if name == "agent" and value not in (requester.own(name), *allowance.agents):
+        known = (
+            f"Choose one of {', '.join(allowance.agents)}, or leave it out."
+            if allowance.agents
+            else "Leave it out."
+        )
+        raise InvalidInput(
+            name, f"{shown(value or 'the default')} is not an agent that the host offers here. {known}"
+        )
     if value is None:
         return
     if name == "session":

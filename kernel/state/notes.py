@@ -3,7 +3,7 @@
 A note's key is its kind's prefix and a subject. It has a time, `at`, and a JSON value.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -45,6 +45,7 @@ class NodeInfo(NamedTuple):
     started_at: int
     slots: int
     lock_id: str = ""  # which tick lock it holds, on a file store
+    agents: Sequence[str] = ()  # the named ones that it hosts
 
 
 class UptimeMark(NamedTuple):
@@ -93,7 +94,9 @@ BACKLOG = NoteKind("backlog", _nothing, exported=False)  # the wait for slots ha
 NODE = NoteKind("node:", lambda value: NodeInfo(*value), exported=False)  # `at` is when its lease lapses
 BATCH = NoteKind("batch:", int, exported=False, expires=True)  # the number of its last commit
 SENDING = NoteKind[list[str]]("sending:", list)  # by "node:kind": the entries that its courier has out
-STOP = NoteKind("ask:stop:", _nothing, exported=False, expires=True)  # by "node:run key": interrupt that run
+STOP = NoteKind(
+    "ask:stop:", str, exported=False, expires=True
+)  # by "node:run key": why to interrupt that run
 
 # About other things.
 HOST_TURN = NoteKind(

@@ -164,6 +164,12 @@ class LogRow(NamedTuple):
     body: str
 
 
+class LogKey(NamedTuple):
+    n: int
+    ordinal: int
+    part: int
+
+
 class SignalRow(NamedTuple):
     """A signal that has come in. Series wait for one in the queue `signal:NAME`."""
 

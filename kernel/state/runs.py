@@ -55,6 +55,7 @@ class RunState:
     sealed: bool = False  # the timetable has had a break, so it can stand for no later occurrence
     fallback_usd: int = 0  # the part of this attempt's dollars that is tokens at the fallback price
     resumed: bool = False  # `session` is one that others use too, and not one made for this run
+    log_pages: int = 0  # how many its log has had
 
     def reported(self) -> Usage:
         """Its cost less what was only assumed, which would leave a retry no room."""

@@ -105,6 +105,8 @@ class SeriesState:
     called_for: list[str] | None = None  # the queues in which its turn has come
     favoured: bool = False  # it has been passed over for long, and has the top rank until it is dealt with
     in_time_until: int = 0  # it has been found not to be late before this
+    has_logged: bool = False
+    told_notes: str = ""  # a digest of the notes that its last run had, which a silent run does not repeat
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series

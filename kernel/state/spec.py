@@ -63,6 +63,7 @@ _FORMS = {
     "count": _Form(_same, _number, _same),
     "duration": _Form(lambda span: span // _TICK, _number, to_timedelta),
     "time": _Form(to_micros, _number, to_datetime),
+    "words": _Form(list, tuple, _same),
     "budget": _Form(lambda budget: list(limits_of(budget)), read_limits, budget_of),
 }
 _SHARED = {
@@ -100,6 +101,11 @@ class Spec:
     run_budget: Limits | None
     daily_budget: Limits | None
     total_budget: Limits | None
+    agent: str | None
+    model: str | None
+    cwd: str | None
+    allow: tuple[str, ...] | None
+    worktree: bool
 
     hours: Hours | None = field(init=False)
     timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`

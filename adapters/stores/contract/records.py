@@ -1,7 +1,16 @@
 """The part of the contract that is about accounts, runs, the inbox and notes."""
 
 from ....kernel.ports import Changes
-from ....kernel.state.rows import AccountRow, NamedRunRow, NoteRow, RunKey, RunPosition, RunRow
+from ....kernel.state.rows import (
+    AccountRow,
+    LogKey,
+    LogRow,
+    NamedRunRow,
+    NoteRow,
+    RunKey,
+    RunPosition,
+    RunRow,
+)
 from .samples import NOW, NewStore, add, entry, keys, writing
 
 
@@ -31,6 +40,16 @@ class RecordsContract:
             assert (list(tx.old_runs(20, 10)), len(tx.old_runs(99, 2))) == ([RunKey(a, 1)], 2)
             tx.apply(Changes(trim_runs=[RunKey(a, 2)], drop_runs=[RunKey(a, 4)]))
             assert [(run.n, run.ordinal) for run in tx.scan("runs", None, 10)] == [(a, 3), (b, 1)]
+
+    def test_logs_are_read_in_order_and_go_with_their_runs(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            a, b = add(tx, {}, {})
+            parts = [LogRow(n, run, part, 1, "l") for n in (a, b) for run in (1, 2, 3) for part in (10, 9, 0)]
+            tx.apply(Changes(logs=list(parts)))
+            assert list(tx.logs(a, 2, 1)) == [LogRow(a, 2, 9, 1, "l"), LogRow(a, 2, 10, 1, "l")]
+            tx.apply(Changes(trim_logs=[RunKey(a, 2)], drop_runs=[RunKey(b, 2)], drop_logs=[LogKey(a, 3, 9)]))
+            assert [[row.part for row in tx.logs(a, run, 0)] for run in (1, 2, 3)] == [[], [], [0, 10]]
+            assert [len(tx.logs(b, run, 0)) for run in (1, 2, 3)] == [3, 0, 3]
 
     def test_the_history_of_the_store_leaves_out_destroyed_series(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

@@ -80,6 +80,8 @@ CALLS = {
     "turns": lambda tx: tx.turns(["turn12", "turn4"]),
     "turns that are running": lambda tx: tx.turns(["turn2", "turn12"], running=True),
     "runs": lambda tx: tx.runs(7, None, 5),
+    "logs": lambda tx: tx.logs(7, 1, 0),
+    "apply drops of logs": applying(trim_logs=[(8, 2), (9, 2)], drop_logs=[(11, 1, 0), (12, 1, 0)]),
     "all_runs": lambda tx: tx.all_runs((5000, 0, 0), 5),
     "old_runs": lambda tx: tx.old_runs(SIZE, 5),
     "entries": lambda tx: tx.entries(["task", "report"], limit=5),

@@ -1,0 +1,91 @@
+"""What a host does with one run, on whichever node it is: stopping it, and reading or following its log."""
+
+import re
+from collections import deque
+from functools import partial
+from typing import Self
+
+import anyio
+
+from ...kernel.errors import Conflict, InvalidInput, shown
+from ...kernel.model.snapshots import LogLine, Outcome, Run
+from ...kernel.state.logs import Position
+from ..root import Root
+from ..transactions import commands, logs, queries
+from ..transactions.lookup import Reference
+from ..transactions.work import UnitOfWork
+
+BETWEEN_LOOKS = 0.05  # real seconds, since nobody may be moving a virtual clock
+
+_START = Position(0, -1)
+
+
+async def stop(root: Root, reference: Reference) -> Run | None:
+    """It asks again once the run has ended, since that attempt may have ended by itself and left a retry."""
+    while (run := await root.writer.write(partial(commands.stop, reference=reference))) is not None:
+        if run.outcome is not Outcome.RUNNING:
+            break
+        reference = reference._replace(text=run.key)
+        while (await _look_again(root, reference)).outcome is Outcome.RUNNING:
+            pass
+    return run
+
+
+async def _look_again(root: Root, reference: Reference) -> Run:
+    """A run that was in progress, after a pause. Raises if nothing is left that could end it."""
+
+    store = root.host.store
+
+    def look(work: UnitOfWork) -> Run:
+        run = queries.find_run(work, reference)
+        if run.outcome is Outcome.RUNNING and not queries.live_nodes(
+            work, shared=store.shared, led=root.led()
+        ):
+            raise Conflict(
+                f"No scheduler is running, so the process of run {run.key} has died. "
+                "The next that starts will record it as crashed."
+            )
+        return run
+
+    await anyio.sleep(BETWEEN_LOOKS)
+    return await root.writer.read(look)
+
+
+async def read_log(root: Root, reference: Reference, after: LogLine | str | None) -> list[LogLine]:
+    _, lines = await root.writer.read(partial(logs.read, reference=reference, after=_position(after)))
+    return lines
+
+
+def _position(after: LogLine | str | None) -> Position:
+    if not (cursor := after.cursor if isinstance(after, LogLine) else after):
+        return _START
+    if not (found := re.fullmatch("([0-9]{1,18})_(-1|[0-9]{1,9})", str(cursor))):
+        raise InvalidInput("after", f"{shown(cursor)} is not a cursor. Use the last line's `cursor`.")
+    return Position(int(found[1]), int(found[2]))
+
+
+class Following:
+    """It is not a generator, so that a loop over it can be left at any time."""
+
+    def __init__(self, root: Root, reference: Reference) -> None:
+        self._root = root
+        self._reference = reference
+        self._run: Run | None = None
+        self._after = _START
+        self._lines: deque[LogLine] = deque()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> LogLine:
+        while not self._lines:
+            if self._run is not None:
+                if self._run.outcome is not Outcome.RUNNING:
+                    raise StopAsyncIteration
+                await _look_again(self._root, self._reference)
+            read = partial(logs.read, reference=self._reference, after=self._after)
+            self._run, lines = await self._root.writer.read(read)
+            self._reference = self._reference._replace(text=self._run.key)
+            self._lines += lines
+        self._after = _position(self._lines[0])
+        return self._lines.popleft()
