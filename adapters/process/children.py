@@ -7,8 +7,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 import anyio
 import anyio.lowlevel
@@ -19,7 +19,7 @@ from ...kernel.errors import AgentFailed, InvalidInput, shown
 from ...kernel.model.schedule import Shape
 from ...kernel.model.wake import Wake
 from .fence import StrPath, fence, fenced_environment, is_database
-from .pipes import Input, Output
+from .pipes import Input, Lines, Output
 from .reaper import Process, Reaper, exit_of, open_reaper
 
 STDERR_KEPT = 1200  # bytes; with its preamble it fits in a run's reason
@@ -31,8 +31,9 @@ _OF_A_RUN = ("WAKEFUL_SESSION", "WAKEFUL_KEY", "WAKEFUL_SERIES", "WAKEFUL_SCRATC
 class Child:
     """A running command. Once it has exited, its group is ended and `stdout` ends too."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, scratch: str | None, on_stderr: Callable[[str], object] | None) -> None:
         self.name = name
+        self.scratch = scratch  # a scout's own folder, under the same path inside and outside the fence
         self.stdin = Input()
         self.stdout = Output()
         self.pid = 0
@@ -40,6 +41,9 @@ class Child:
         self.stopped = False  # it was ended from here, and did not exit by itself
         self._stderr = Output()
         self._stderr_end = b""
+        self._on_stderr = on_stderr
+        self._pauses = 0
+        self._running = anyio.CancelScope()
         self._ended = anyio.Event()
         self._tasks: TaskGroup
 
@@ -58,6 +62,27 @@ class Child:
         assert self.returncode is not None
         return self.returncode
 
+    def stop(self) -> None:
+        """Ends it as an interrupt does. `stdout` gives its last words, and `wait` says when it is over."""
+        self._running.cancel()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Freezes the program and its group during the block. A frozen child can still be ended."""
+        self._pauses += 1
+        self._signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        if self.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+
     def failure(self, otherwise: str = "") -> AgentFailed:
         """How it ended, with the end of stderr or, if there is none, of `otherwise`."""
         if (status := self.returncode) is None:
@@ -75,16 +100,22 @@ class Child:
         self.stdin.finish()
 
     async def _keep_stderr(self, drained: anyio.Event) -> None:
-        with anyio.CancelScope(shield=True):  # a child that is told to stop must not block on a full pipe
-            async for chunk in self._stderr:
-                self._stderr_end = (self._stderr_end + chunk)[-STDERR_KEPT:]
-        drained.set()
+        lines = Lines(self._on_stderr)
+        try:
+            with anyio.CancelScope(shield=True):  # a child that is told to stop must not block on a full pipe
+                async for chunk in self._stderr:
+                    self._stderr_end = (self._stderr_end + chunk)[-STDERR_KEPT:]
+                    lines.feed(chunk)
+                lines.feed(b"\n")
+        finally:
+            drained.set()
 
     async def _supervise(self, process: Process, reaper: Reaper) -> None:
         drained = anyio.Event()
         try:
             self._tasks.start_soon(self._keep_stderr, drained)
-            await exit_of(process)
+            with self._running:
+                await exit_of(process)
         finally:
             with anyio.CancelScope(shield=True):
                 self.stopped = process.poll() is None
@@ -122,8 +153,11 @@ async def open_child(
     *,
     env: Mapping[str, str] | None = None,
     writable: Iterable[StrPath] = (),
+    readable: Iterable[StrPath] = (),
+    keep_env: Iterable[str] = (),
     store: StrPath | None = None,
     cwd: StrPath | None = None,
+    on_stderr: Callable[[str], object] | None = None,
 ) -> AsyncIterator[Child]:
     """Starts `command`, behind the fence if `wake` is a scout, or raises `AgentFailed` with the reason.
 
@@ -137,6 +171,7 @@ async def open_child(
             spent_nothing=True,
         )
     await anyio.lowlevel.checkpoint()
+    cwd = working_folder(wake, cwd)
     stores = _stores(store)
     environment = _environment(wake, stores, told=store is not None) | dict(env or {})
     async with AsyncExitStack() as stack:
@@ -150,7 +185,9 @@ async def open_child(
                 arguments[:0] = await fence(scratch, writable, stores)
                 if os.sep not in command[0] and not shutil.which(command[0], path=environment.get("PATH")):
                     raise FileNotFoundError(errno.ENOENT, "", command[0])
-            child = Child(os.path.basename(command[0]))
+            child = Child(
+                os.path.basename(command[0]), scratch or None, on_stderr or (wake.log if wake else None)
+            )
             stack.callback(child._close_pipes)
             process = child._start(arguments, environment, cwd)
             reaper.watch(process)
@@ -193,6 +230,17 @@ def argument_list(command: Sequence[StrPath], field: str = "command") -> tuple[s
         if not isinstance(argument, str | os.PathLike) or "\0" in os.fspath(argument):
             raise InvalidInput(field, f"the argument {shown(argument)} is not text. Give strings or paths.")
     return tuple(map(os.fspath, command))
+
+
+def working_folder(wake: Wake | None, default: StrPath | None = None) -> str | None:
+    """The schedule's `cwd`, or else `default`. Raises `AgentFailed` if it is not a folder."""
+    if (given := (wake and wake.cwd) or default) is None:
+        return None
+    path = os.path.abspath(os.path.expanduser(given))
+    if not os.path.isdir(path):
+        what = "is not a folder" if os.path.exists(path) else "does not exist"
+        raise AgentFailed(f"its cwd, {path}, {what}. Create the folder, or name another.", spent_nothing=True)
+    return path
 
 
 def _stores(given: StrPath | None) -> list[str]:

@@ -5,6 +5,7 @@ whoever sees the child end calls `finish`, and what was written until then is al
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
@@ -12,6 +13,7 @@ import anyio.lowlevel
 from anyio.abc import ByteReceiveStream, ByteSendStream
 
 _CAPACITY = 1 << 20  # the most that a pipe holds
+LINE_KEPT = 4096  # bytes
 
 
 class _End:
@@ -82,3 +84,20 @@ class Output(_End, ByteReceiveStream):
             raise anyio.EndOfStream
         chunk, self._rest = self._rest[:max_bytes], self._rest[max_bytes:]
         return chunk
+
+
+class Lines:
+    """Hands each line that is not blank to `take`, as text. Only the start of a long line is kept."""
+
+    def __init__(self, take: Callable[[str], object] | None) -> None:
+        self._take = take
+        self._open = b""
+
+    def feed(self, chunk: bytes) -> None:
+        if self._take is None:
+            return
+        *whole, rest = (self._open + chunk).replace(b"\r", b"\n").split(b"\n")
+        self._open = rest[:LINE_KEPT]
+        for line in whole:
+            if line.strip():
+                self._take(line[:LINE_KEPT].decode(errors="replace").rstrip())
