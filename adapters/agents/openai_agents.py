@@ -33,7 +33,7 @@ def schedule_tool(tool: ScheduleTool) -> FunctionTool:
     async def call(_: object, arguments: str) -> str:
         return await call_tool(tool, arguments)
 
-    return FunctionTool(tool.name, tool.description, tool.schema, call)
+    return FunctionTool(tool.name, tool.description, tool.strict_schema, call)
 
 
 class OpenAIAgent(FrameworkAgent[TResponseInputItem]):

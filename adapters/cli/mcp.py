@@ -28,6 +28,7 @@ from .invocation import MEMORY, Invocation, default_tz
 @click.option(
     "--monitor-name", "monitors", metavar="NAME", multiple=True, help="Offer this registered monitor."
 )
+@click.option("--agent", "agents", metavar="NAME", multiple=True, help="Offer this named agent.")
 @click.option("--run-budget", metavar="BUDGET", help="Each new schedule's, and the most that it may ask for.")
 @click.option("--daily-budget", metavar="BUDGET", help="Likewise, for a UTC day.")
 @click.option("--total-budget", metavar="BUDGET", help="Likewise, for its life.")
@@ -40,6 +41,7 @@ def mcp(
     owner: str | None,
     floor: str,
     monitors: tuple[str, ...],
+    agents: tuple[str, ...],
     **budgets: str | None,
 ) -> None:
     """Serve the `schedule` tool to an MCP client on stdio.
@@ -63,6 +65,7 @@ def mcp(
             parent=invocation.key,
             floor=floor,
             monitors=monitors,
+            agents=agents,
             **limits,
         )
 

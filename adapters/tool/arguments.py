@@ -53,7 +53,8 @@ def read_arguments(sent: object) -> Arguments:
         given = {name: given[name] for name in ("schedule_id", "name") if name in given}
     elif zero_iterations and given.keys() & {"repeat_every_minutes", "cron"}:
         raise InvalidInput(
-            "repeat_max_iterations", "0 would mean no runs at all. Give 1 or more, or null for no end."
+            "repeat_max_iterations",
+            "0 would mean no runs at all. Give 1 or more, or leave it unset for no end.",
         )
     return {"action": action} | {name: _read(name, value) for name, value in given.items()}
 
@@ -137,7 +138,7 @@ def _dollars(name: str, value: object) -> float:
     budget = parse_budget(value, name)
     if not budget.usd or budget != Budget(usd=budget.usd):
         raise InvalidInput(
-            name, f"{shown(value)} is not an amount of dollars. Give one such as 0.50, or null."
+            name, f"{shown(value)} is not an amount of dollars. Give one such as 0.50, or leave it unset."
         )
     return budget.usd
 

@@ -15,7 +15,7 @@ from attrs import evolve
 from ...kernel import codec
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import Budget
-from ...kernel.model.options import BUDGETS
+from ...kernel.model.options import BUDGETS, HOST_ONLY
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
 from ...kernel.rules.trust import Requester
@@ -34,6 +34,7 @@ _FIELD_OF = {
     "target": "target",
     "priority": "priority",
     "monitor": "monitor",
+    "agent": "agent",
 }
 _SECTIONS = {
     "background_context": "\n\nBackground:\n",
@@ -76,6 +77,8 @@ def revise(old: Schedule, given: Arguments, now: datetime) -> Schedule:
     """`old` with the changes that are given."""
     fields = _fields(given, old, now)
     fields.setdefault("target", old.target)
+    if fields.get("agent", old.agent) != old.agent:
+        fields["model"] = None  # its name means nothing to another agent
     return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old)
 
 
@@ -85,6 +88,9 @@ def replace(old: Schedule, new: Schedule, given: Arguments) -> Schedule:
     kept["active_hours"] = None if isinstance(new.trigger, Once) else old.active_hours
     if isinstance(old.monitor, tuple):
         kept["monitor"] = old.monitor
+    kept |= {name: getattr(old, name) for name in HOST_ONLY}
+    if new.agent in (None, old.agent):
+        kept |= {"agent": old.agent, "model": old.model}
     return evolve(new, **kept, **_budgets(given, _budgets_of(old)), metadata=old.metadata | new.metadata)
 
 
@@ -136,12 +142,14 @@ def _timing(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, 
     named = [name for name in _WHEN if name in given]
     if len(named) > 1 and ("cron" in named or named[:2] == ["wake_in_minutes", "wake_at"]):
         raise InvalidInput(
-            "when", f"{' and '.join(named)} each say when. Keep one, and set the rest to null."
+            "when", f"{' and '.join(named)} each say when. Keep one, and leave the rest unset."
         )
     fields: dict[str, Any] = {}
     if (period := given.get("repeat_every_minutes")) is not None:
         if period < units.SECOND:
-            raise InvalidInput("repeat_every_minutes", "it is below 1. Give 1 or more, or null for one run.")
+            raise InvalidInput(
+                "repeat_every_minutes", "it is below 1. Give 1 or more, or leave it unset for one run."
+            )
         fields["interval"] = units.to_timedelta(period)
     first = given.get("wake_at")
     if (delay := given.get("wake_in_minutes")) is not None:

@@ -30,7 +30,7 @@ ARGUMENTS = {
         "string", "Repeat at times of day: five fields, such as '0 9 * * 1-5' for weekdays at 09:00."
     ),
     "timezone": Argument("string", "IANA zone of cron and of times without an offset, if not the user's."),
-    "repeat_max_iterations": Argument("integer", "Stop repeating after this many runs. Null for no end."),
+    "repeat_max_iterations": Argument("integer", "Stop repeating after this many runs. Default: no end."),
     "until": Argument("string", "Stop repeating after this ISO 8601 time."),
     "name": Argument(
         "string", "A short name. Creating it again replaces that schedule. With list, a search."
@@ -49,31 +49,40 @@ ARGUMENTS = {
     "background_context": Argument("string", "What the run needs to know."),
     "success_criteria": Argument("string", "How the run can tell that it is done."),
     "monitor": Argument("string", "A check that runs first; you are woken only when its output is new."),
-    "run_budget_usd": Argument("number", "The most that one run may cost, in dollars."),
-    "daily_budget_usd": Argument("number", "The most that this schedule may cost in a day, in dollars."),
+    "agent": Argument("string", "The agent that is to run it, if not the usual one."),
+    "run_budget_usd": Argument("number", "A run is stopped once it has cost this many dollars."),
+    "daily_budget_usd": Argument("number", "Runs stop for the day once they have cost this many dollars."),
     "intent": Argument("string", "Ignored."),
 }
 
 
-def schema(monitors: Sequence[str]) -> dict[str, Any]:
-    """Strict mode wants every property required, so those that are optional take null."""
+def schema(monitors: Sequence[str], agents: Sequence[str]) -> dict[str, Any]:
+    """Plain JSON Schema, with no union and no null, since Gemini takes neither."""
+    offered = {"monitor": monitors, "agent": agents}
     properties: dict[str, Any] = {}
     for name, (kind, text, choices) in ARGUMENTS.items():
-        if name == "monitor":
-            choices = monitors
-            text = text if monitors else "None is registered, so leave it null."
-        needed = name == "action"
-        properties[name] = {"type": kind if needed else [kind, "null"], "description": text}
-        if choices:
-            properties[name]["enum"] = [*choices] if needed else [*choices, None]
+        if name in offered and not offered[name]:
+            continue
+        properties[name] = {"type": kind, "description": text}
+        if choices := offered.get(name, choices):
+            properties[name]["enum"] = [*choices]
         if kind == "array":
             properties[name]["items"] = {"type": "string"}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
+    return {"type": "object", "properties": properties, "required": ["action"]}
+
+
+def strict(plain: dict[str, Any]) -> dict[str, Any]:
+    """OpenAI's strict mode wants every property required, so those that are optional take null."""
+    properties = {
+        name: each if name in plain["required"] else _nullable(each)
+        for name, each in plain["properties"].items()
     }
+    return plain | {"properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _nullable(plain: dict[str, Any]) -> dict[str, Any]:
+    choices = {"enum": [*plain["enum"], None]} if "enum" in plain else {}
+    return plain | {"type": [plain["type"], "null"]} | choices
 
 
 def description(tz: str, floor: int) -> str:
@@ -83,5 +92,5 @@ def description(tz: str, floor: int) -> str:
         "schedules. To create one, give task and say when: wake_in_minutes or wake_at for one run, "
         "repeat_every_minutes or cron to repeat. To repeat, make one recurring schedule and not a chain of "
         f"single runs. Runs must be at least {duration_text(floor)} apart. The user's zone is {tz}; list "
-        "tells you the current time. Set what you do not need to null. An update changes only what you give."
+        "tells you the current time. Leave unset what you do not need. An update changes only what you give."
     )

@@ -23,7 +23,7 @@ from ...kernel.time.units import Duration
 from ..forecast import forecast_in
 from . import drafting, replies, schema
 from .arguments import Arguments, read_arguments
-from .limits import with_ceilings
+from .limits import offered, with_ceilings
 
 MAX_LISTED = 50
 RUNS_SHOWN = 5
@@ -43,7 +43,8 @@ class ScheduleTool:
 
     The model sees only the series of `owner`, which is the session unless another is named. Inside a run,
     or given a run's key as `parent`, it acts for that run, and is refused if it was made for someone else.
-    Each budget is what a new schedule gets, and the most that the model may ask for.
+    Each budget is what a new schedule gets, and the most that the model may ask for. `agents` are the
+    named agents that it may choose.
     """
 
     name = schema.NAME
@@ -61,6 +62,7 @@ class ScheduleTool:
         daily_budget: Budget | None = None,
         total_budget: Budget | None = None,
         monitors: Iterable[str] | None = None,
+        agents: Iterable[str] = (),
     ) -> None:
         budgets: dict[str, Any] = {
             "run_budget": run_budget,
@@ -68,13 +70,12 @@ class ScheduleTool:
             "total_budget": total_budget,
         }
         Schedule(Once(units.EPOCH), "checks the budgets", **budgets)
-        if isinstance(monitors, str):
-            raise InvalidInput("monitors", f"{shown(monitors)} is one name. Give a list of names.")
         self.scheduler = scheduler
         self._allowance = Allowance(
             floor=units.to_timedelta(units.duration(floor, "floor", least=units.MINUTE)),
             budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
-            monitors=tuple(scheduler.monitors if monitors is None else monitors),
+            monitors=offered("monitors", scheduler.monitors if monitors is None else monitors),
+            agents=offered("agents", agents),
             max_steps=scheduler.settings.max_steps,
         )
         self._bind(session, tz, owner, parent)
@@ -101,7 +102,12 @@ class ScheduleTool:
     @property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments. A new copy each time, since SDKs change what they are given."""
-        return schema.schema(self._allowance.monitors or ())
+        return schema.schema(self._allowance.monitors or (), self._allowance.agents)
+
+    @property
+    def strict_schema(self) -> dict[str, Any]:
+        """`schema` for OpenAI's strict mode, in which every argument is required and may be null."""
+        return schema.strict(self.schema)
 
     async def call(self, arguments: object = None) -> ToolResult:
         """Takes a mapping or JSON text. Nothing but cancellation is raised."""
