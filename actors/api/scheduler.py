@@ -29,6 +29,7 @@ from .budgets import Budgets
 from .inbox import Inbox
 from .paging import pages
 from .references import Ref, RunRef, author, reference
+from .routines import Routines
 from .turns import Turn, open_turn
 
 CHUNK = 2000
@@ -50,6 +51,7 @@ class Scheduler:
         self._writer = root.writer
         self.inbox = Inbox(root.writer)
         self.budgets = Budgets(root.writer)
+        self.routines = Routines(root.writer, self._check)
         self.clock = root.host.clock
         self.settings = root.host.settings
         self.store_name = root.host.store.name

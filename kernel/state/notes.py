@@ -70,6 +70,15 @@ class SetAside(NamedTuple):
     )
 
 
+class LastApplied(NamedTuple):
+    """A routine as it was last applied. See `rules.routines`."""
+
+    source: str  # such as a file's path; empty if it had none
+    digest: str  # of what its text meant
+    series: str  # the id of the series that it was applied to
+    removed: bool = False  # it has since been taken out of its source
+
+
 def _nothing(value: object) -> None:
     return None
 
@@ -105,11 +114,13 @@ HOST_TURN = NoteKind(
 BROKEN = NoteKind("broken:", lambda value: SetAside(*value))  # by series id
 ITEM = NoteKind[dict[str, Any]]("item:", dict)  # by series id: what else its item in a queue file held
 IMPORTED = NoteKind("imported:", _nothing, exported=False)  # by checksum: an export whose inbox has come in
+ROUTINE = NoteKind("routine:", lambda value: LastApplied(*value))  # by `rules.routines.Identity`
+IN_SOURCE = NoteKind("source:", _nothing)  # by a source's key, then the identity of a routine from it
 
 REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick finds both in one read
 
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, BACKLOG),
     *(NODE, BATCH, SENDING, STOP),
-    *(HOST_TURN, BROKEN, ITEM, IMPORTED),
+    *(HOST_TURN, BROKEN, ITEM, IMPORTED, ROUTINE, IN_SOURCE),
 )
