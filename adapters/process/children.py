@@ -1,14 +1,13 @@
-"""Child processes: started without a shell, each in its own process group, and never left behind."""
+"""Child processes: started without a shell, each in its own session, and never left behind."""
 
 import errno
 import hashlib
 import os
-import shutil
 import signal
-import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 
 import anyio
 import anyio.lowlevel
@@ -18,34 +17,41 @@ from ...actors.context import current_run
 from ...kernel.errors import AgentFailed, InvalidInput, shown
 from ...kernel.model.schedule import Shape
 from ...kernel.model.wake import Wake
-from .fence import StrPath, fence, fenced_environment, is_database
+from . import environment
+from .fence import Fence, StrPath, is_database
 from .pipes import Input, Lines, Output
-from .reaper import Process, Reaper, exit_of, open_reaper
+from .reaper import Reaper, open_reaper
 
 STDERR_KEPT = 1200  # bytes; with its preamble it fits in a run's reason
 MONITOR_OUTPUT_KEPT = 1 << 20
 
-_OF_A_RUN = ("WAKEFUL_SESSION", "WAKEFUL_KEY", "WAKEFUL_SERIES", "WAKEFUL_SCRATCH")
+_STDERR_AT_ONCE = 4096  # bytes; a flood of short lines must not hold up the event loop
 
 
 class Child:
-    """A running command. Once it has exited, its group is ended and `stdout` ends too."""
+    """A running command. Once it has exited, all that it started is ended and `stdout` ends too."""
 
-    def __init__(self, name: str, scratch: str | None, on_stderr: Callable[[str], object] | None) -> None:
+    def __init__(self, name: str, on_stderr: Callable[[str], object]) -> None:
         self.name = name
-        self.scratch = scratch  # a scout's own folder, under the same path inside and outside the fence
         self.stdin = Input()
         self.stdout = Output()
-        self.pid = 0
+        self.scratch: str | None = (
+            None  # a scout's own folder, under the same path inside and outside the fence
+        )
         self.returncode: int | None = None
         self.stopped = False  # it was ended from here, and did not exit by itself
         self._stderr = Output()
         self._stderr_end = b""
-        self._on_stderr = on_stderr
+        self._stderr_lines = Lines(on_stderr)
         self._pauses = 0
         self._running = anyio.CancelScope()
         self._ended = anyio.Event()
+        self._reaper: Reaper
         self._tasks: TaskGroup
+
+    @property
+    def pid(self) -> int:
+        return self._reaper.pid
 
     @property
     def stderr(self) -> str:
@@ -57,7 +63,7 @@ class Child:
         self._tasks.start_soon(self._feed, data)
 
     async def wait(self) -> int:
-        """The exit status, once the whole group has ended."""
+        """The exit status, once all that it started has ended too."""
         await self._ended.wait()
         assert self.returncode is not None
         return self.returncode
@@ -70,18 +76,13 @@ class Child:
     def paused(self) -> Iterator[None]:
         """Freezes the program and its group during the block. A frozen child can still be ended."""
         self._pauses += 1
-        self._signal(signal.SIGSTOP)
+        self._reaper.signal(signal.SIGSTOP)
         try:
             yield
         finally:
             self._pauses -= 1
             if not self._pauses:
-                self._signal(signal.SIGCONT)
-
-    def _signal(self, number: int) -> None:
-        if self.returncode is None:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, number)
+                self._reaper.signal(signal.SIGCONT)
 
     def failure(self, otherwise: str = "") -> AgentFailed:
         """How it ended, with the end of stderr or, if there is none, of `otherwise`."""
@@ -100,27 +101,27 @@ class Child:
         self.stdin.finish()
 
     async def _keep_stderr(self, drained: anyio.Event) -> None:
-        lines = Lines(self._on_stderr)
         try:
-            with anyio.CancelScope(shield=True):  # a child that is told to stop must not block on a full pipe
-                async for chunk in self._stderr:
+            # Shielded, since a child that is told to stop must not block on a full pipe.
+            with anyio.CancelScope(shield=True), suppress(anyio.EndOfStream):
+                while chunk := await self._stderr.receive(_STDERR_AT_ONCE):
                     self._stderr_end = (self._stderr_end + chunk)[-STDERR_KEPT:]
-                    lines.feed(chunk)
-                lines.feed(b"\n")
+                    self._stderr_lines.feed(chunk)
+            self._stderr_lines.feed(b"\n")
         finally:
             drained.set()
 
-    async def _supervise(self, process: Process, reaper: Reaper) -> None:
+    async def _supervise(self) -> None:
         drained = anyio.Event()
         try:
             self._tasks.start_soon(self._keep_stderr, drained)
             with self._running:
-                await exit_of(process)
+                await self._reaper.exited()
         finally:
             with anyio.CancelScope(shield=True):
-                self.stopped = process.poll() is None
                 try:
-                    self.returncode = await reaper.end_group()
+                    await self._reaper.end_all()
+                    self.returncode, self.stopped = self._reaper.status, self._reaper.stopped
                 finally:
                     self._close_pipes()
                 await drained.wait()
@@ -129,21 +130,6 @@ class Child:
     def _close_pipes(self) -> None:
         for pipe in (self.stdin, self.stdout, self._stderr):
             pipe.finish()
-
-    def _start(self, arguments: Sequence[str], env: Mapping[str, str], cwd: StrPath | None) -> Process:
-        process = subprocess.Popen(
-            arguments,
-            stdin=self.stdin.theirs,
-            stdout=self.stdout.theirs,
-            stderr=self._stderr.theirs,
-            env=env,
-            cwd=cwd,
-            start_new_session=True,
-        )
-        self.pid = process.pid
-        for pipe in (self.stdin, self.stdout, self._stderr):
-            pipe.handed_over()
-        return process
 
 
 @asynccontextmanager
@@ -154,16 +140,21 @@ async def open_child(
     env: Mapping[str, str] | None = None,
     writable: Iterable[StrPath] = (),
     readable: Iterable[StrPath] = (),
+    hidden: Iterable[StrPath] = (),
     keep_env: Iterable[str] = (),
     store: StrPath | None = None,
     cwd: StrPath | None = None,
     on_stderr: Callable[[str], object] | None = None,
+    stop_signal: int = signal.SIGTERM,
 ) -> AsyncIterator[Child]:
     """Starts `command`, behind the fence if `wake` is a scout, or raises `AgentFailed` with the reason.
 
-    `env` is added to the host's environment. The child's group is ended when the child exits, the block
-    ends, the caller is cancelled or this process dies. A cancellation ends it even while the block is
-    shielded, so a block can read a child's last words.
+    `env` is added to what it inherits. `writable`, `readable`, `hidden` and `keep_env` change what a scout has.
+    `wake.cwd` wins over `cwd`. Each line of stderr goes to `on_stderr`, or else to the run's log.
+
+    All that it started is ended when the child exits, the block ends, the caller is cancelled or this process dies.
+    A cancellation ends it even while the block is shielded, so a block can read a child's last words. A
+    `stop_signal` other than TERM goes to its group first, a second ahead of TERM.
     """
     if os.name != "posix":
         raise AgentFailed(
@@ -171,31 +162,43 @@ async def open_child(
             spent_nothing=True,
         )
     await anyio.lowlevel.checkpoint()
-    cwd = working_folder(wake, cwd)
-    stores = _stores(store)
-    environment = _environment(wake, stores, told=store is not None) | dict(env or {})
+    folder, stores = working_folder(wake, cwd), _stores(store)
+    added = ({} if wake is None else await environment.of_run(wake)) | dict(env or {})
+    added |= {} if folder is None else {"PWD": folder}
     async with AsyncExitStack() as stack:
         try:
-            scout = wake is not None and wake.shape == Shape.SCOUT
-            scratch = os.path.realpath(tempfile.mkdtemp(prefix="wakeful-scout-")) if scout else ""
-            reaper = await stack.enter_async_context(open_reaper(scratch))
-            arguments = list(command)
-            if scout:
-                environment = fenced_environment(environment, scratch)
-                arguments[:0] = await fence(scratch, writable, stores)
-                if os.sep not in command[0] and not shutil.which(command[0], path=environment.get("PATH")):
-                    raise FileNotFoundError(errno.ENOENT, "", command[0])
             child = Child(
-                os.path.basename(command[0]), scratch or None, on_stderr or (wake.log if wake else None)
+                os.path.basename(command[0]), on_stderr or (wake.log if wake else lambda line: None)
             )
             stack.callback(child._close_pipes)
-            process = child._start(arguments, environment, cwd)
-            reaper.watch(process)
+            if wake is not None and wake.shape == Shape.SCOUT:
+                child.scratch = os.path.realpath(tempfile.mkdtemp(prefix="wakeful-scout-"))
+            child._reaper = await stack.enter_async_context(
+                open_reaper(child.stdin, child.stdout, child._stderr, child.scratch)
+            )
+            if wake is not None and child.scratch is not None:
+                variables = environment.for_scout(added, keep_env, child.scratch)
+                fence = Fence(
+                    env=variables,
+                    cwd=folder,
+                    scratch=Path(child.scratch),
+                    writable=writable,
+                    readable=readable,
+                    hidden=hidden,
+                    stores=stores,
+                )
+                arguments = await fence.around(command, wake)
+            else:
+                arguments = list(command)
+                variables = environment.for_ship(added, _store_to_name(stores, told=store is not None))
+            await child._reaper.start(
+                arguments, variables, folder, fenced=child.scratch is not None, stop_signal=stop_signal
+            )
         except OSError as error:
-            raise _not_started(command[0], error) from None
+            raise _not_started(command[0], folder, error) from None
         try:
             async with anyio.create_task_group() as child._tasks:
-                child._tasks.start_soon(child._supervise, process, reaper)
+                child._tasks.start_soon(child._supervise)
                 await anyio.lowlevel.cancel_shielded_checkpoint()
                 yield child
                 child._tasks.cancel_scope.cancel()
@@ -205,10 +208,12 @@ async def open_child(
             raise group.exceptions[0] from group.exceptions[0].__cause__
 
 
-async def run_monitor(command: Sequence[str], wake: Wake) -> str:
+async def run_monitor(
+    command: Sequence[str], wake: Wake, *, readable: Iterable[StrPath] = (), keep_env: Iterable[str] = ()
+) -> str:
     """A monitor's stdout. Past the cap only a digest is kept, so that a change there still shows."""
     kept, digest, size = bytearray(), hashlib.sha256(), 0
-    async with open_child(command, wake) as child:
+    async with open_child(command, wake, readable=readable, keep_env=keep_env) as child:
         child.stdin.finish()
         async for chunk in child.stdout:
             kept += chunk[: MONITOR_OUTPUT_KEPT - len(kept)]
@@ -237,10 +242,15 @@ def working_folder(wake: Wake | None, default: StrPath | None = None) -> str | N
     if (given := (wake and wake.cwd) or default) is None:
         return None
     path = os.path.abspath(os.path.expanduser(given))
-    if not os.path.isdir(path):
-        what = "is not a folder" if os.path.exists(path) else "does not exist"
-        raise AgentFailed(f"its cwd, {path}, {what}. Create the folder, or name another.", spent_nothing=True)
-    return path
+    if not os.path.exists(path):
+        problem = "does not exist. Create it, or name another"
+    elif not os.path.isdir(path):
+        problem = "is not a folder. Name one"
+    elif not os.access(path, os.X_OK):
+        problem = "cannot be entered by the scheduler's user. Change its mode, or name another"
+    else:
+        return path
+    raise AgentFailed(f"its cwd, {path}, {problem}.", spent_nothing=True)
 
 
 def _stores(given: StrPath | None) -> list[str]:
@@ -257,27 +267,17 @@ def _stores(given: StrPath | None) -> list[str]:
     ]
 
 
-def _environment(wake: Wake | None, stores: Sequence[str], *, told: bool) -> dict[str, str]:
-    env = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in _OF_A_RUN and not _secret(name, value)
-    }
-    if stores and (told or not is_database(stores[0])):  # a database's name lacks its password
-        env["WAKEFUL_STORE"] = stores[0]
-    if wake is not None:
-        env.update(WAKEFUL_SESSION=wake.session, WAKEFUL_KEY=wake.key, WAKEFUL_SERIES=wake.series_id)
-    return env
+def _store_to_name(stores: Sequence[str], *, told: bool) -> str | None:
+    """A database only if the host named it, since a run's name for one lacks its password."""
+    return stores[0] if stores and (told or not is_database(stores[0])) else None
 
 
-def _secret(name: str, value: str) -> bool:
-    return value.startswith("whsec_") or (name.startswith("WAKEFUL_") and name.endswith(("TOKEN", "SECRET")))
-
-
-def _not_started(program: str, error: OSError) -> AgentFailed:
-    if error.filename not in (None, program):
+def _not_started(program: str, cwd: str | None, error: OSError) -> AgentFailed:
+    if error.filename is not None:
         why = f"{error.filename}: {error.strerror}."
-    elif error.errno == errno.ENOENT and os.path.isfile(program) and os.sep in program:
+    elif (
+        error.errno == errno.ENOENT and os.sep in program and os.path.isfile(os.path.join(cwd or "", program))
+    ):
         why = "the interpreter on its #! line was not found. Check that line, and that it does not end in CR."
     elif error.errno == errno.ENOENT:
         why = "it was not found. Install it, put it on the scheduler's PATH, or give its full path."

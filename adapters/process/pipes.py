@@ -43,6 +43,12 @@ class Input(_End, ByteSendStream):
         theirs, ours = os.pipe()
         super().__init__(ours, theirs)
 
+    def send_now(self, item: bytes) -> None:
+        """For a few bytes, which are dropped if the other side has gone or does not read."""
+        if self._fd >= 0:
+            with suppress(BlockingIOError, BrokenPipeError):
+                os.write(self._fd, item)
+
     async def send(self, item: bytes) -> None:
         """Raises `anyio.BrokenResourceError` once the child no longer reads."""
         await anyio.lowlevel.checkpoint()
@@ -89,15 +95,13 @@ class Output(_End, ByteReceiveStream):
 class Lines:
     """Hands each line that is not blank to `take`, as text. Only the start of a long line is kept."""
 
-    def __init__(self, take: Callable[[str], object] | None) -> None:
+    def __init__(self, take: Callable[[str], object]) -> None:
         self._take = take
-        self._open = b""
+        self._unfinished = b""
 
     def feed(self, chunk: bytes) -> None:
-        if self._take is None:
-            return
-        *whole, rest = (self._open + chunk).replace(b"\r", b"\n").split(b"\n")
-        self._open = rest[:LINE_KEPT]
+        *whole, rest = (self._unfinished + chunk).replace(b"\r", b"\n").split(b"\n")
+        self._unfinished = rest[:LINE_KEPT]
         for line in whole:
             if line.strip():
                 self._take(line[:LINE_KEPT].decode(errors="replace").rstrip())

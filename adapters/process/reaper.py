@@ -1,117 +1,146 @@
-"""Ends a child's process group, even when the scheduler is killed first.
+"""The scheduler's side of a child's keeper, which `keeper` describes."""
 
-Beside each child waits a watcher that reads a pipe from the scheduler. The kernel closes that pipe
-however the scheduler dies, and the watcher then does what the scheduler would have done. It is a fixed
-shell script, because a hundred idle shells cost less than ten Python interpreters.
-"""
-
+import marshal
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import anyio
-import anyio.to_thread
+from anyio.streams.buffered import BufferedByteReceiveStream
 
-from .pids import only_zombies_in
+from . import keeper
+from .pipes import Input, Output
 
 TERM_GRACE = 2.0  # leaves time to save the outcome within the scheduler's grace for an interrupt
 
-_WATCHER = """
-trap '' HUP INT TERM
-if read -r group && ! read -r ended; then
-    kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
-fi
-if [ -n "$1" ]; then
-    chmod -R u+rwx "$1"
-    rm -rf "$1"
-fi
-"""
-
-
-Process = subprocess.Popen[bytes]
-
-
-async def exit_of(process: Process) -> int:
-    """Waits without a thread: on a pidfd where there are such, and otherwise by looking."""
-    if process.poll() is None:
-        with suppress(AttributeError, OSError):
-            fd = os.pidfd_open(process.pid)
-            try:
-                await anyio.wait_readable(fd)
-            finally:
-                anyio.notify_closing(fd)
-                os.close(fd)
-    pause = 0.001
-    while (status := process.poll()) is None:
-        await anyio.sleep(pause := min(2 * pause, 0.1))
-    return status
+# Imported, because a script would be compiled each time. The command line does not name wakeful, so
+# `pkill -9 -f wakeful` leaves the keeper to do its work.
+_KEEPER = (
+    "-BIS",
+    "-c",
+    "import os, sys; sys.path.append(os.environ['KEEPER_IN']); import keeper; keeper.main()",
+)
 
 
 class Reaper:
-    def __init__(self, watcher: Process) -> None:
-        self._watcher = watcher
-        self._leader: Process
+    """Starts one program, and sees that nothing is left of it."""
 
-    def watch(self, leader: Process) -> None:
-        """Call it with no await since the start, so that no cancellation can leave a group unwatched."""
-        self._leader = leader
-        self._tell(str(leader.pid))
-
-    async def end_group(self) -> int:
-        """TERM, and KILL for whatever is left after the grace. Returns the leader's exit status."""
-        leader = self._leader
-        if self._signal(signal.SIGTERM):
-            self._signal(signal.SIGCONT)
-            with anyio.move_on_after(TERM_GRACE):
-                await exit_of(leader)
-                pause = 0.005
-                while self._signal(0) and not await anyio.to_thread.run_sync(only_zombies_in, leader.pid):
-                    await anyio.sleep(pause := min(2 * pause, 0.2))
-            self._signal(signal.SIGKILL)
-        self._tell("ended")
-        status = await exit_of(leader)
-        with suppress(ChildProcessError):  # as a container's first process, we inherit the group's orphans
-            while os.waitpid(-leader.pid, os.WNOHANG)[0]:
-                pass
-        return status
-
-    def _signal(self, number: int) -> bool:
+    def __init__(self, stdin: Input, stdout: Output, stderr: Output, scratch: str | None) -> None:
+        self.pid = 0
+        self.status: int | None = None
+        self.stopped = False  # the program was ended from here, and did not exit by itself
+        self._orders, self._reports = Input(), Output()
+        self._lines = BufferedByteReceiveStream(self._reports)
         try:
-            os.killpg(self._leader.pid, number)
-        except (ProcessLookupError, PermissionError):
-            return False
-        return True
+            self._keeper = subprocess.Popen(
+                [os.path.realpath(sys.executable), *_KEEPER, str(stdin.theirs), str(stdout.theirs)],
+                stdin=self._orders.theirs,
+                stdout=self._reports.theirs,
+                stderr=stderr.theirs,
+                pass_fds=(stdin.theirs, stdout.theirs),
+                env={
+                    **os.environ,
+                    "KEEPER_IN": os.path.dirname(keeper.__file__),
+                    "WAKEFUL_SCRATCH": scratch or "",
+                },
+                start_new_session=True,
+            )
+        except OSError:
+            self._close_pipes()
+            if scratch:
+                os.rmdir(scratch)
+            raise
+        for pipe in (self._orders, self._reports, stdin, stdout, stderr):
+            pipe.handed_over()
 
-    def _tell(self, line: str) -> None:
-        assert self._watcher.stdin is not None
-        with suppress(BrokenPipeError):
-            self._watcher.stdin.write(f"{line}\n".encode())
+    async def start(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        *,
+        fenced: bool,
+        stop_signal: int,
+    ) -> None:
+        """Raises the `OSError` that kept the program from starting."""
+        plan = marshal.dumps(
+            {
+                "arguments": [os.fsencode(argument) for argument in arguments],
+                "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+                "cwd": cwd and os.fsencode(cwd),
+                "fenced": fenced,
+                "stop_signal": int(stop_signal),
+                "grace": TERM_GRACE,
+            }
+        )
+        with suppress(anyio.BrokenResourceError):
+            await self._orders.send(len(plan).to_bytes(8) + plan)
+        match await self._next_report():
+            case "started", pid:
+                self.pid = pid
+            case "refused", number:
+                raise OSError(number, os.strerror(number))
+            case _:
+                raise OSError(0, f"{sys.executable}, which starts each command, ended before it did so")
+
+    async def exited(self) -> None:
+        """Returns when the program itself has. What it started may still be running."""
+        if self.status is not None:
+            return
+        match await self._next_report():
+            case word, status:
+                self.status, self.stopped = status, word == "stopped"
+            case None:  # the keeper was killed, and the program's group is all that can still be found
+                self.signal(signal.SIGKILL)
+                self.status = -signal.SIGKILL
+
+    async def end_all(self) -> None:
+        self._orders.send_now(keeper.STOP)
+        await self.exited()
+        await self._next_report()
+
+    def signal(self, number: int) -> None:
+        """To the program's group, unless the program has exited."""
+        if self.pid and self.status is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, number)
+
+    async def release(self) -> None:
+        self._orders.send_now(keeper.RELEASE)
+        self._orders.finish()
+        try:
+            while await self._next_report():
+                pass
+        finally:
+            self._close_pipes()
+        pause = 0.0002
+        while self._keeper.poll() is None:
+            await anyio.sleep(pause := min(2 * pause, 0.1))
+
+    async def _next_report(self) -> tuple[str, int] | None:
+        """None once the keeper has gone."""
+        try:
+            word, number = (await self._lines.receive_until(b"\n", 64)).split()
+        except anyio.IncompleteRead:
+            return None
+        return word.decode(), int(number)
+
+    def _close_pipes(self) -> None:
+        self._orders.finish()
+        self._reports.finish()
 
 
 @asynccontextmanager
-async def open_reaper(scratch: str = "") -> AsyncIterator[Reaper]:
-    """On exit, or at this process's death, the watched group is ended and the folder `scratch` removed."""
+async def open_reaper(
+    stdin: Input, stdout: Output, stderr: Output, scratch: str | None
+) -> AsyncIterator[Reaper]:
+    """On exit, or at this process's death, all that it started is ended and the folder `scratch` removed."""
+    reaper = Reaper(stdin, stdout, stderr, scratch)
     try:
-        watcher = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHER, "wakeful-reaper", scratch],
-            bufsize=0,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env={"PATH": f"{os.defpath}{os.pathsep}{os.environ.get('PATH', '')}"},
-            start_new_session=True,
-        )
-    except OSError:
-        if scratch:
-            os.rmdir(scratch)
-        raise
-    assert watcher.stdin is not None
-    try:
-        yield Reaper(watcher)
+        yield reaper
     finally:
-        watcher.stdin.close()
         with anyio.CancelScope(shield=True):
-            await exit_of(watcher)
+            await reaper.release()

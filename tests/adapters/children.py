@@ -8,7 +8,7 @@ from functools import cache
 import anyio
 import pytest
 
-from wakeful import Every, Schedule, Wake, open_scheduler
+from wakeful import Budget, Every, Schedule, Wake, open_scheduler
 from wakeful.adapters.process.pids import is_alive
 
 
@@ -18,6 +18,31 @@ def sh(script, *arguments):
 
 def a_wake(text="Check the build", **fields):
     return Wake("recur_1", "recur_1:7", text, "ops", **fields)
+
+
+class Logging:
+    """Stands behind a wake as its run, and keeps what is logged or noted."""
+
+    def __init__(self, lines):
+        self.log = lines.append
+
+    def note(self, text, *, unmetered):
+        self.log(text)
+
+    async def budget_left(self):
+        return Budget()
+
+
+def held_open(path):
+    """A new FIFO. Reading it gives None while a process holds it for writing, and b"" once all have ended."""
+    os.mkfifo(path)
+    return open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+
+
+def git(folder, *arguments):
+    settings = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgSign=false"]
+    command = ["git", "-C", folder, *settings, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 async def until(condition):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -8,12 +9,27 @@ import tracemalloc
 import anyio
 import pytest
 
-from tests.adapters.children import a_wake, all_dead, finished, need_bwrap, pids_in, run_once, sh, until
-from wakeful import AgentFailed, Every, Schedule, open_scheduler
+from tests.adapters.children import (
+    Logging,
+    a_wake,
+    all_dead,
+    finished,
+    held_open,
+    need_bwrap,
+    pids_in,
+    run_once,
+    sh,
+    until,
+)
+from wakeful import AgentFailed, Budget, Every, Schedule, open_scheduler
 from wakeful.adapters.agents.command import CommandAgent
 from wakeful.adapters.process import reaper
 from wakeful.adapters.process.children import MONITOR_OUTPUT_KEPT, open_child, run_monitor
+from wakeful.adapters.process.keeper import process_status
 from wakeful.adapters.process.pids import is_alive
+from wakeful.adapters.process.pipes import LINE_KEPT
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper and /proc")
 
 
 async def test_arguments_reach_the_program_without_a_shell():
@@ -22,17 +38,88 @@ async def test_arguments_reach_the_program_without_a_shell():
 
 async def test_a_child_learns_its_run_and_none_of_the_secrets(monkeypatch, tmp_path):
     secrets = {"WAKEFUL_TOKEN": "t", "WAKEFUL_WEBHOOK_SECRET": "s", "MY_HOOK": "whsec_c2VjcmV0"}
-    for name, value in (secrets | {"MODEL_API_KEY": "kept", "WAKEFUL_SCRATCH": "stale"}).items():
+    outer = {"WAKEFUL_SCRATCH": "stale", "WAKEFUL_BUDGET_TOKENS": "5", "PWD": "/stale"}
+    for name, value in (secrets | outer | {"MODEL_API_KEY": "kept"}).items():
         monkeypatch.setenv(name, value)
-    run = await run_once(CommandAgent(["env"], env={"EXTRA": "1"}), store=tmp_path / "s.db", session="ops")
+    run = await run_once(
+        CommandAgent(["env"], env={"EXTRA": "1"}, output="text"),
+        store=tmp_path / "s.db",
+        session="ops",
+        name="nightly",
+        metadata={"team": "é\n"},
+        model="small",
+        allow=["edit", "read"],
+        run_budget=Budget(usd=0.00005, steps=7),
+        cwd=tmp_path,
+    )
     env = dict(line.partition("=")[::2] for line in run.reply.splitlines())
+    assert json.loads(env.pop("WAKEFUL_METADATA")) == {"team": "é\n"}
     assert {name: value for name, value in env.items() if name.startswith("WAKEFUL_")} == {
         "WAKEFUL_SESSION": "ops",
         "WAKEFUL_KEY": run.key,
         "WAKEFUL_SERIES": run.series_id,
         "WAKEFUL_STORE": str(tmp_path / "s.db"),
+        "WAKEFUL_NAME": "nightly",
+        "WAKEFUL_MODEL": "small",
+        "WAKEFUL_ALLOW": "read,edit",
+        "WAKEFUL_BUDGET_USD": "0.00005",
+        "WAKEFUL_BUDGET_STEPS": "7",
     }
+    assert env["PWD"] == str(tmp_path)
     assert (env["MODEL_API_KEY"], env["EXTRA"], "MY_HOOK" in env) == ("kept", "1", False)
+
+
+async def test_metadata_that_no_variable_can_hold_is_left_out_with_a_note():
+    run = await run_once(CommandAgent(sh('echo "${WAKEFUL_METADATA-unset}"')), metadata={"a": "語" * 60_000})
+    assert (run.outcome, run.reply) == ("ok", "unset") and "WAKEFUL_METADATA was not set" in run.reason
+
+
+async def test_the_schedules_cwd_wins_and_a_missing_one_costs_nothing(tmp_path):
+    assert await run_monitor(["pwd", "-P"], a_wake()) == f"{os.getcwd()}\n"
+    agent = CommandAgent(["pwd", "-P"], cwd="/")
+    assert await agent(a_wake(cwd=str(tmp_path))) == str(tmp_path.resolve())
+    assert await run_monitor(["pwd", "-P"], a_wake(cwd=str(tmp_path))) == f"{tmp_path.resolve()}\n"
+    with pytest.raises(AgentFailed, match=r"its cwd, .*gone, does not exist") as failure:
+        await agent(a_wake(cwd=str(tmp_path / "gone")))
+    assert failure.value.spent_nothing
+
+
+async def test_stderr_is_logged_line_by_line_and_an_endless_line_is_cut():
+    script = r"exec >&2; printf 'one\r\n\n'; head -c 100000 /dev/zero | tr '\0' x; printf '\nlast'"
+    logged = []
+    async with open_child(sh(script), a_wake(running=Logging(logged))) as child:
+        await child.wait()
+    assert logged == ["one", "x" * LINE_KEPT, "last"]
+
+
+@on_linux
+async def test_a_paused_child_is_frozen_until_the_last_pause_ends_and_can_still_be_stopped():
+    async with open_child(["cat"]) as child:
+        with child.paused():
+            with child.paused():
+                await until(lambda: process_status(child.pid)[0] == b"T")
+            assert process_status(child.pid)[0] == b"T"
+        await child.stdin.send(b"ping")
+        assert await child.stdout.receive() == b"ping"
+        with child.paused():
+            child.stop()
+            assert (await child.wait(), child.stopped) == (-signal.SIGTERM, True)
+        with child.paused():
+            assert not is_alive(child.pid)
+
+
+async def test_a_stop_signal_comes_before_term():
+    script = "trap 'echo int; exit 3' INT; trap 'echo term' TERM; echo up; while :; do sleep 0.05; done"
+    async with open_child(sh(script), stop_signal=signal.SIGINT) as child:
+        await child.stdout.receive()
+        child.stop()
+        assert (await child.stdout.receive(), await child.wait()) == (b"int\n", 3)
+
+
+@on_linux
+async def test_a_child_gets_no_descriptor_or_ignored_signal_of_its_keeper():
+    listed = await run_monitor(sh("ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"), a_wake())
+    assert listed.split() == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
 
 
 async def test_a_child_leads_its_own_process_group():
@@ -65,13 +152,38 @@ async def test_a_background_process_is_ended_with_its_command():
     await all_dead([int(await run_monitor(sh("sleep 100 & echo $!"), a_wake()))])
 
 
-async def test_a_grandchild_that_left_the_group_with_the_pipes_does_not_hang_the_run():
-    script = (
-        "import subprocess as s; print(s.Popen(['sleep', '100'], start_new_session=True).pid, flush=True)"
+@on_linux
+async def test_a_daemon_with_the_pipes_and_no_environment_gets_term_and_ends_with_the_run(tmp_path):
+    daemon = 'trap "echo > term; exit" TERM; sleep 100 & echo $$ $! > up; wait'
+    script = 'mkfifo up; (env -i setsid sh -c "$1" &); cat up'
+    pids = await CommandAgent(sh(script, daemon), cwd=tmp_path)(a_wake("x" * 250_000))
+    assert [is_alive(int(pid)) for pid in pids.split()] == [False, False]
+    assert (tmp_path / "term").exists()
+
+
+@on_linux
+async def test_processes_that_ignore_term_and_go_on_forking_into_new_sessions_are_ended(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(reaper, "TERM_GRACE", 0.05)
+    (tmp_path / "grow").write_text(
+        'echo; [ "$1" = 0 ] || for _ in 1 2; do setsid sh grow $(($1 - 1)) & done; sleep 100'
     )
-    pid = int(await CommandAgent([sys.executable, "-S", "-c", script])(a_wake("x" * 250_000)))
-    assert is_alive(pid)
-    os.kill(pid, signal.SIGKILL)
+    with held_open(tmp_path / "held") as held:
+        async with open_child(sh("trap '' TERM; exec sh grow 7 3> held"), cwd=tmp_path) as child:
+            born = 0
+            while born < 15:
+                born += len(await child.stdout.receive())
+            assert held.read(1) is None
+        assert held.read(1) == b""
+
+
+async def test_a_child_whose_keeper_is_killed_ends_with_its_group():
+    async with open_child(sh("sleep 100 & echo $PPID $$ $!; wait")) as child:
+        keeper, *pids = map(int, (await child.stdout.receive()).split())
+        os.kill(keeper, signal.SIGKILL)
+        assert await child.wait() == -signal.SIGKILL
+    await all_dead(pids)
 
 
 async def test_a_big_prompt_that_is_never_read_does_not_block_big_output():
@@ -107,6 +219,8 @@ async def test_a_failure_shows_the_end_of_stderr():
 async def test_a_death_by_signal_is_named():
     with pytest.raises(AgentFailed, match="was ended by signal 9"):
         await run_monitor(sh("kill -9 $$"), a_wake())
+    with pytest.raises(AgentFailed, match="exited with status 137"):
+        await run_monitor(sh("exit 137"), a_wake())
 
 
 async def test_a_monitors_output_is_capped_and_a_change_past_the_cap_still_shows():
@@ -167,6 +281,7 @@ async def test_asyncios_own_cancellation_ends_the_group_and_is_not_swallowed(tmp
 
 HOST = """
 import sys, anyio
+from wakeful.adapters.process import reaper
 from wakeful import Every, Schedule, open_scheduler
 from wakeful.adapters.agents.command import CommandAgent
 
@@ -176,18 +291,23 @@ async def main(folder, shape, script):
         await scheduler.run_now(await scheduler.add(Schedule(Every("1d"), "Work", shape=shape)))
         await anyio.sleep(100)
 
+reaper.TERM_GRACE = 0.05
 anyio.run(main, *sys.argv[1:])
 """
 
 
+@on_linux
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 @pytest.mark.parametrize("shape", ["ship", "scout"])
-async def test_the_group_of_a_killed_scheduler_is_ended(tmp_path, shape, anyio_backend):
+async def test_all_that_a_killed_scheduler_started_is_ended_even_if_it_was_frozen(
+    tmp_path, shape, anyio_backend
+):
     if shape == "scout":
         need_bwrap()
     os.mkfifo(tmp_path / "held")
     held = os.open(tmp_path / "held", os.O_RDONLY | os.O_NONBLOCK)  # at its end once every writer is dead
-    script = 'cat > /dev/null; trap "" TERM; exec 3> "$1/held"; sleep 100 & echo "$WAKEFUL_SCRATCH" > "$1/up"; wait'
+    script = """cat > /dev/null; trap "" TERM; exec 3> "$1/held"
+        setsid sleep 100 & echo "$WAKEFUL_SCRATCH" > "$1/up"; kill -STOP $$"""
     with subprocess.Popen([sys.executable, "-c", HOST, tmp_path, shape, script]) as host:
         try:
             await until(lambda: (tmp_path / "up").exists() and (tmp_path / "up").read_text())
