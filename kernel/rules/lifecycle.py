@@ -116,6 +116,7 @@ def pause(series: SeriesState, now: int) -> Settlement:
     if not series.spec.once:  # a one-shot keeps its time, and fires when it is resumed
         history.account_for_due(series, "the series was paused before it could start", now, out)
     status.change(series, "paused", now)
+    series.paused_by_file = False
     waiting.leave(series)
     return out
 
@@ -125,6 +126,7 @@ def resume(series: SeriesState, now: int) -> Settlement:
     _require_known(series, "resumed")
     paused = series.status == PAUSED
     status.change(series, "resumed", now)
+    series.paused_by_file = False
     if paused:
         series.backoff_until, series.fold = 0, None
         if series.retry is not None:

@@ -107,6 +107,7 @@ class SeriesState:
     in_time_until: int = 0  # it has been found not to be late before this
     has_logged: bool = False
     told_notes: str = ""  # a digest of the notes that its last run had, which a silent run does not repeat
+    paused_by_file: bool = False  # its routine was taken out, and nobody has paused or resumed it since
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
