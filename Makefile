@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: run test lint bench
+.PHONY: run test test-agents lint bench
 
 run: .venv/installed-web
 	$(BIN)/wakeful --store .demo/schedules.db serve --load examples/routines.toml
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto
+
+test-agents: .venv/installed-test .agents/installed
+	tests/coding/isolated $(BIN)/pytest -n auto tests/coding
 
 lint: .venv/installed-test .venv/installed-lint
 	$(BIN)/ruff check .
@@ -17,6 +20,14 @@ lint: .venv/installed-test .venv/installed-lint
 
 bench: .venv/installed-bench
 	$(BIN)/python -m bench
+
+.agents/installed: tests/coding/package.json
+	mkdir -p .agents
+	cp $< .agents
+	npm install --prefix .agents --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error
+	cd .agents/node_modules/@anthropic-ai/claude-code && $(CURDIR)/tests/coding/isolated node install.cjs
+	cd .agents/node_modules/opencode-ai && $(CURDIR)/tests/coding/isolated node postinstall.mjs
+	touch $@
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -72,6 +72,14 @@ async def book(wake: Wake, cost: int | None, tokens: int | None, covers_earlier:
     await wake.spend(usd=usd, tokens=tokens, covers_earlier=covers_earlier)
 
 
+def variables(env: Mapping[str, str] | None) -> dict[str, str]:
+    """What a host adds to a child's environment, checked."""
+    for name, value in (env or {}).items():
+        if not isinstance(name, str) or not isinstance(value, str) or "=" in name or "\0" in name + value:
+            raise InvalidInput("env", f"{shown(name)} cannot be set. Give names and values as plain text.")
+    return dict(env or {})
+
+
 def _number(value: object) -> object:
     """Shell scripts and decimal types write numbers as strings."""
     try:

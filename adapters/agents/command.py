@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import get_args
+from typing import Any, get_args
 
 import anyio
 import anyio.lowlevel
@@ -15,8 +15,10 @@ from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
 from ...kernel.model.wake import Result, RetryLater, Wake
 from ..process.children import Child, argument_list, open_child
 from ..process.fence import StrPath, writable_paths
-from .answers import book, field_at, json_value, result_of, text_of
-from .output import RUNNING_TOTAL, Charge, Format, Kind, Reading
+from .answers import book, field_at, json_value, result_of, text_of, variables
+from .coding import CODING_AGENTS
+from .coding.recognising import instead_of_command
+from .output import RUNNING_TOTAL, Charge, Event, Format, Kind, Reading
 
 EX_TEMPFAIL = 75
 
@@ -26,6 +28,8 @@ class CommandAgent:
 
     `total_cost_usd` is read as a running total and any other `cost_field` as the cost of one step,
     unless `cumulative` says which. Tokens are read the same way as cost.
+
+    A command whose program is one of the coding agents is run as that agent, which is then `coding`.
     """
 
     fences = True
@@ -41,8 +45,13 @@ class CommandAgent:
         cumulative: bool | None = None,
         env: Mapping[str, str] | None = None,
         writable: Sequence[StrPath] = (),
+        readable: Sequence[StrPath] = (),
+        keep_env: Sequence[str] = (),
         store: StrPath | None = None,
         cwd: StrPath | None = None,
+        allow: Sequence[str] | None = None,
+        model: str | None = None,
+        state: StrPath | None = None,
     ) -> None:
         if output not in get_args(Kind):
             raise InvalidInput("output", f"{shown(output)} is not one of {', '.join(get_args(Kind))}.")
@@ -58,22 +67,31 @@ class CommandAgent:
             raise InvalidInput(
                 "output", f"fields are named, but {output!r} does not read them. Set output to 'jsonl'."
             )
-        self._env = dict(env or {})
-        for name, value in self._env.items():
-            if not isinstance(name, str) or not isinstance(value, str) or "=" in name or "\0" in name + value:
-                raise InvalidInput(
-                    "env", f"{shown(name)} cannot be set. Give names and values as plain text."
-                )
-        self._writable = writable_paths(writable, [] if store is None else [os.fspath(store)])
-        self._store = store
-        self._cwd = cwd
+        self._child_options: dict[str, Any] = {
+            "env": variables(env),
+            "writable": writable_paths(writable, [] if store is None else [os.fspath(store)]),
+            "readable": readable,
+            "keep_env": keep_env,
+            "store": store,
+            "cwd": cwd,
+        }
+        self.coding = instead_of_command(
+            self.command, allow=allow, model=model, state=state, **self._child_options
+        )
+        if self.coding is None and (allow or model):
+            raise InvalidInput(
+                "allow" if allow else "model",
+                f"{shown(self.command[0])} is none of {', '.join(CODING_AGENTS)}, so it cannot be told that. "
+                "Give it its own flags instead.",
+            )
 
     async def __call__(self, wake: Wake) -> str | Result | None:
+        if self.coding is not None:
+            text, verdict = self._structured(await self.coding(wake))
+            return text if verdict is None else result_of(verdict["wakeful"], text)
         reading, child = Reading(self._format), None
         try:
-            async with open_child(
-                self.command, wake, env=self._env, writable=self._writable, store=self._store, cwd=self._cwd
-            ) as child:
+            async with open_child(self.command, wake, **self._child_options) as child:
                 child.feed(wake.prompt.encode(errors="replace"))
                 # An interrupt ends the child, and so this loop. What it spent until then is still booked.
                 with anyio.CancelScope(shield=True):
@@ -88,12 +106,17 @@ class CommandAgent:
                 raise
         return self._answer(child, reading)
 
+    def _structured(self, text: str | None) -> tuple[str | None, Event | None]:
+        """A reply's text, and the structured result that it is, if it is one."""
+        whole = json_value(text) if text and self._format.kind != "text" else None
+        if isinstance(whole, dict) and isinstance(whole.get("wakeful"), str):
+            return text_of(field_at(whole, self._format.reply_field)), whole
+        return text, None
+
     def _answer(self, child: Child, reading: Reading) -> str | Result | None:
         text, verdict = reading.reply if reading.structured else reading.text(), reading.verdict
-        if verdict is None and text and self._format.kind != "text":
-            whole = json_value(text)
-            if isinstance(whole, dict) and isinstance(whole.get("wakeful"), str):
-                text, verdict = text_of(field_at(whole, self._format.reply_field)), whole
+        if verdict is None:
+            text, verdict = self._structured(text)
         if reading.error is not None:
             raise AgentFailed(f"{child.name} reported an error: {reading.error}")
         if verdict is not None and verdict["wakeful"] == "retry":

@@ -31,7 +31,7 @@ def traced(agent: Agent) -> Agent:
             meter, spent = wake.meter, dict[str, int]()
 
             async def metered(step: Step) -> None:
-                for name, amount in (("usd", step.usd), ("tokens", step.tokens), ("steps", 1)):
+                for name, amount in (("usd", step.usd), ("tokens", step.tokens), ("steps", step.steps)):
                     if amount is not None:
                         total = spent[name] = spent.get(name, 0) + amount
                         if span.is_recording():

@@ -23,11 +23,12 @@ MAX_STEP_TOKENS = 10**10
 
 
 class Step(NamedTuple):
-    """One call of `Wake.spend`, in whole numbers."""
+    """One call of `Wake.spend` or `Wake.correct`, in whole numbers."""
 
     usd: int | None
     tokens: int | None
     covers_earlier: bool = False
+    steps: int = 1
 
 
 Meter = Callable[[Step], Awaitable[None]]
@@ -110,6 +111,16 @@ class Wake:
         count = None if tokens is None else whole(tokens, "tokens", most=MAX_STEP_TOKENS)
         if self.meter is not None:
             await self.meter(Step(cost, count, covers_earlier or count is None))
+
+    async def correct(self, *, usd: float = 0, tokens: int = 0, covers_earlier: bool = False) -> None:
+        """Adds to what this run has booked, or takes from it, without counting a step. Otherwise it is like `spend`.
+
+        It is for a provider's final figure. `correct()` alone says that the run has cost no more than was booked.
+        """
+        cost = nanos(abs(usd)) * (-1 if usd < 0 else 1)
+        count = whole(tokens, "tokens", least=-MAX_STEP_TOKENS, most=MAX_STEP_TOKENS)
+        if self.meter is not None:
+            await self.meter(Step(cost, count, covers_earlier, 0))
 
     def log(self, text: str) -> None:
         """Adds an entry to the run's log, which any process can read a moment later. Call it on the event loop."""

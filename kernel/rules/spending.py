@@ -67,14 +67,17 @@ def left(series: SeriesState, run: RunState, accounts: Sequence[Account], settin
 def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -> Usage | None:
     """Charges a step to the accounts and to its run, if that is still known. None if the ledger cannot hold it."""
     estimate = _estimate_change(run, step)
-    amount, store = Usage((step.usd or 0) + estimate, step.tokens or 0, 1), accounts[-1].ledger
+    amount, store = Usage((step.usd or 0) + estimate, step.tokens or 0, step.steps), accounts[-1].ledger
+    if not step.steps:  # a correction takes back no more than its own run has booked
+        booked = run.reported() if run is not None else Usage()
+        amount.usd, amount.tokens = max(amount.usd, -booked.usd), max(amount.tokens, -booked.tokens)
     if store.usd + amount.usd > _LEDGER_SIZE or store.tokens + amount.tokens > _LEDGER_SIZE:
         return None
     ledger.charge(accounts, amount)
     if run is not None:
-        run.steps += 1
-        if step.tokens is not None:
-            run.tokens = (run.tokens or 0) + step.tokens
+        run.steps += step.steps
+        if amount.tokens or (step.tokens is not None and step.steps):
+            run.tokens = (run.tokens or 0) + amount.tokens
         if step.usd is not None or estimate:
             run.usd, run.priced = (run.usd or 0) + amount.usd, True
         if estimate:
@@ -116,7 +119,11 @@ def spend(
         return out
     held = run.reserved
     assert held is not None
-    used = Usage(max(min(held.usd, amount.usd), 0), min(held.tokens, amount.tokens), min(held.steps, 1))
+    used = Usage(
+        max(min(held.usd, amount.usd), 0),
+        max(min(held.tokens, amount.tokens), 0),
+        min(held.steps, step.steps),
+    )
     held.add(used, -1)
     ledger.reserve(accounts, used, -1)
     out.stop = _reason_to_stop(series, run, accounts, settings, out)

@@ -313,7 +313,7 @@ def _check_monitor(monitor: str | tuple[str, ...], offered: Sequence[str] | None
             "monitor", "an agent cannot give a command. Name a monitor that the host registered."
         )
     if offered is not None and monitor not in offered:
-        known = f"Choose one of {', '.join(offered)}, or null." if offered else "Leave it null."
+        known = f"Choose one of {', '.join(offered)}, or leave it out." if offered else "Leave it out."
         hint = suggestion(monitor, offered)
         raise InvalidInput("monitor", f"{shown(monitor)} is not one that the host registered.{hint} {known}")
 
