@@ -11,7 +11,9 @@ def new_id(prefix):
 
 def error(api, kind):
     """Status, headers and body, shaped after each provider's documentation."""
-    status = {"quota": 400 if api == "anthropic" else 429, "limit": 429}.get(kind) or int(kind)
+    status = {"quota": 400 if api == "anthropic" else 429, "limit": 429, "reset": 429, "key": 400}.get(
+        kind
+    ) or int(kind)
     reset = int(time.time()) + 3 * 3600
     if api == "anthropic":
         name, text = {
@@ -39,7 +41,15 @@ def error(api, kind):
             401: "Invalid authentication credentials.",
         }
         said = {"code": status, "status": name, "message": text.get(status, "The model is overloaded.")}
-        if kind in ("quota", "limit"):
+        if kind == "quota":
+            said["message"] = "Your project has exceeded its monthly spending cap."
+        elif kind == "key":
+            said = {"code": 400, "status": "INVALID_ARGUMENT", "message": "API key not valid."}
+        elif kind == "reset":
+            said["message"] = (
+                "You have exhausted your capacity on this model. Your quota will reset after 2h30m5s."
+            )
+        elif kind == "limit":
             said["message"] = "You exceeded your current quota, please check your plan and billing details."
             said["details"] = [
                 {

@@ -3,6 +3,7 @@
 tag=NAME      the reply is "MOCK-REPLY NAME", and its requests have that tag
 say=TEXT      another reply
 http=KIND     fail with 429, 529, 503, 401, quota or limit (a subscription's usage limit), until `Mock.healed`
+              gemini also has key (a wrong one) and reset (a limit that states its reset)
 after=N       ... but only after N tool calls
 loop=N        ask for N shell calls before replying
 sh=COMMAND    the shell command (by default a different `echo` each time); implies loop=1
@@ -29,6 +30,7 @@ DIRECTIVE = re.compile(r"MOCK\{([^}]*)\}")
 SHELLS = ("Bash", "bash", "exec_command", "shell_command", "shell", "run_shell_command")
 # The arguments of each program's tool for starting a sub-agent.
 SUB_AGENTS = {
+    "invoke_agent": lambda prompt: {"agent_name": "generalist", "prompt": prompt},
     "Agent": lambda prompt: {"description": "a part", "subagent_type": "general-purpose", "prompt": prompt},
     "task": lambda prompt: {"description": "a part", "subagent_type": "general", "prompt": prompt},
 }

@@ -82,6 +82,14 @@ PROGRAMS = {
         permissive={".claude/settings.json": '{"permissions": {"allow": ["Bash", "Edit", "Write"]}}'},
     ),
     "codex": Program(".codex/sessions/**/*.jsonl", "codex exec --json -", None, lag=1),
-    "gemini": Program(".gemini/tmp/*/chats/*.json*", "gemini -o stream-json", "gemini --acp", lag=1),
+    "gemini": Program(
+        ".gemini/tmp/*/chats/*.json*",
+        "gemini -o stream-json",
+        "gemini --acp",
+        lag=1,
+        permissive={
+            ".gemini/policies/all.toml": '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
+        },
+    ),
     "opencode": Program(".local/share/opencode/*.db*", "opencode run --format json", "opencode acp"),
 }
