@@ -184,7 +184,7 @@ async def open_child(
                     scratch=Path(child.scratch),
                     writable=writable,
                     readable=readable,
-                    hidden=hidden,
+                    hidden=[*hidden, *(run.private_folders if (run := current_run()) else ())],
                     stores=stores,
                 )
                 arguments = await fence.around(command, wake)

@@ -12,6 +12,7 @@ from tests.adapters.children import Logging, a_wake, finished, git, held_open, n
 from wakeful import AgentFailed, Every, InvalidInput, Schedule, Shape, open_scheduler
 from wakeful.adapters.agents.command import CommandAgent
 from wakeful.adapters.process.children import open_child
+from wakeful.adapters.sessions.transcripts import Transcripts
 
 
 @pytest.fixture
@@ -196,6 +197,13 @@ async def test_a_store_in_the_cwd_stays_hidden_when_its_files_are_made_or_replac
         child.feed(b"\n")
         assert b"".join([chunk async for chunk in child.stdout]) == b"shown\nshown\n"
         assert await child.wait() and "Read-only" in child.stderr
+
+
+async def test_transcripts_are_hidden_wherever_they_are(home):
+    sessions = Transcripts(files(home / "app/talks", {"old": "secret"}))
+    async with open_scheduler(":memory:", CommandAgent(sh("grep -rh '' .")), sessions=sessions) as scheduler:
+        series = await scheduler.add(Schedule(Every("1d"), "Look", shape="scout", cwd=home / "app"))
+        assert (await finished(scheduler, series)).reply == "shown"
 
 
 async def test_a_scout_gets_only_the_variables_that_any_program_needs_or_the_host_names(home, monkeypatch):
