@@ -4,7 +4,9 @@ A task that is started during a run inherits its context, and may live on for da
 while that run lasts.
 """
 
+from collections.abc import Sequence
 from contextvars import ContextVar
+from os import PathLike
 from typing import Protocol
 
 
@@ -17,6 +19,10 @@ class RunContext(Protocol):
 
     @property
     def store_name(self) -> str: ...
+
+    @property
+    def private_folders(self) -> Sequence[str | PathLike[str]]:
+        """Where its session store keeps everyone's conversations, if that is on this machine."""
 
     @property
     def stopping(self) -> bool:

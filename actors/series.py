@@ -7,8 +7,9 @@ to that row. All that an actor can be told is to stop, through `interrupt`.
 import hashlib
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from os import PathLike
 from typing import Any, Protocol
 
 import anyio
@@ -105,6 +106,10 @@ class SeriesActor:
     @property
     def store_name(self) -> str:
         return self.pool.host.store.name
+
+    @property
+    def private_folders(self) -> Sequence[str | PathLike[str]]:
+        return [folder] if (folder := getattr(self.pool.host.sessions, "folder", None)) else []
 
     @property
     def stopping(self) -> bool:

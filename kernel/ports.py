@@ -269,7 +269,10 @@ class SessionState(StrEnum):
 
 
 class SessionStore(Protocol):
-    """Knows the host's conversations. `wakeful.testing.SessionContract` checks an implementation."""
+    """Knows the host's conversations. `wakeful.testing.SessionContract` checks an implementation.
+
+    One that keeps files may name their `folder`, which is then hidden from scouts.
+    """
 
     async def begin(self, wake: Wake) -> str | None:
         """Opens `wake.session`, creating it if need be, and starts the wake's turn in it.

@@ -14,7 +14,8 @@ from ...kernel.checks import label
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
 from ...kernel.model.wake import Result, RetryLater, Wake
 from ..process.children import Child, argument_list, open_child
-from ..process.fence import StrPath, writable_paths
+from ..process.environment import name_patterns
+from ..process.fence import StrPath, named_paths, writable_paths
 from .answers import book, field_at, json_value, result_of, text_of, variables
 from .coding import CODING_AGENTS
 from .coding.recognising import instead_of_command
@@ -70,8 +71,8 @@ class CommandAgent:
         self._child_options: dict[str, Any] = {
             "env": variables(env),
             "writable": writable_paths(writable, [] if store is None else [os.fspath(store)]),
-            "readable": readable,
-            "keep_env": keep_env,
+            "readable": named_paths("readable", readable),
+            "keep_env": name_patterns(keep_env),
             "store": store,
             "cwd": cwd,
         }

@@ -18,6 +18,7 @@ from ...kernel.settings import Settings
 from ...kernel.time.units import MINUTE, Duration, duration
 from ..stores import StoreLike, store_at
 from .tracing import traced
+from .worktrees import in_worktrees
 
 _DEFAULT = Settings()
 
@@ -80,7 +81,7 @@ async def open_scheduler(
         store=opened,
         settings=settings,
         clock=clock,
-        agents={name: traced(each) for name, each in hosted.items()},
+        agents={name: traced(in_worktrees(each)) for name, each in hosted.items()},
         fencing=_claiming(hosted, "fences"),
         sessions=sessions,
         monitors=dict(monitors or {}),

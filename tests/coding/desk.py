@@ -1,6 +1,7 @@
 """Short ways to wake an agent once, and to compare the ledger with what the mock served."""
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,6 +67,15 @@ def check_stopped_at(mock, ceiling, lag):
 
 def dearest_call(mock):
     return max(request.usd for request in mock.served())
+
+
+def working_in(folder):
+    """The processes that have this as their working folder."""
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            found += [path.parent.name] * (path.readlink() == folder)
+    return found
 
 
 class Lingerer:

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.coding.desk import BIG, Lingerer, check_stopped_at
+from tests.coding.desk import BIG, Lingerer, check_stopped_at, working_in
 from wakeful import Budget
 
 
@@ -20,6 +20,13 @@ async def test_a_runaway_stops_at_a_ceiling(desk, scope):
     assert len(await desk.entries("alert")) == 1
 
 
+async def test_the_reply_of_the_call_that_passes_the_ceiling_is_kept(desk):
+    run = await desk.wake(BIG, run_budget=Budget(usd=0.01))
+    assert (run.outcome, run.reply) == ("ok", "MOCK-REPLY untagged"), run.reason
+    assert "in a run whose ceiling is $0.01" in (await desk.entries("alert"))[0]
+    await desk.check_ledger()
+
+
 @pytest.mark.parametrize(
     ("how", "anyio_backend"),
     [("timed_out", "asyncio"), ("cancelled", "trio")],
@@ -31,7 +38,7 @@ async def test_a_run_that_is_cut_short_is_booked_and_leaves_no_process(desk, how
     await lingerer.until(2)
     await (desk.scheduler.clock.advance("30m") if how == "timed_out" else desk.scheduler.stop(key))
     run = await desk.ended(key)
-    assert (run.outcome, lingerer.alive()) == (how, [])
+    assert (run.outcome, lingerer.alive(), working_in(desk.repo)) == (how, [], [])
     assert "ignored" not in run.reason and not run.estimated
     await desk.check_ledger()
 

@@ -17,7 +17,8 @@ from ....kernel.model.schedule import Shape
 from ....kernel.model.wake import RetryLater, Wake
 from ....kernel.model.workplace import allowed, folder, kinds_in, model_name
 from ...process.children import argument_list, open_child, working_folder
-from ...process.fence import StrPath, writable_paths
+from ...process.environment import name_patterns
+from ...process.fence import StrPath, named_paths, writable_paths
 from ..answers import variables
 from ..pricing import Prices, Pricing
 from ..session_files import SessionFiles
@@ -76,7 +77,7 @@ class CodingAgent:
         self.allow, self.model, self.cwd = allowed(allow), model_name(model), folder(cwd)
         self.env, self.store, self.tool = variables(env), store_location(store), tool is not False
         self.writable = writable_paths(writable, [self.store] if self.store else [])
-        self.readable, self.keep_env = readable, keep_env
+        self.readable, self.keep_env = named_paths("readable", readable), name_patterns(keep_env)
         self.was_acp = False  # its sessions may have begun over that protocol
         self._state = state
         self._pricing = Pricing(prices)
@@ -105,13 +106,13 @@ class CodingAgent:
             (lost := running.trouble)
             and lost.cause is Cause.LOST
             and conversation.id
-            and not running.meter.calls
+            and not running.worked()
         ):
             afresh = f"{self.title} cannot go on with its conversation ({lost.text[:300]})"
             conversation.id, conversation.cut_short = None, False
             running = await self._start(wake, cwd, conversation)
         with anyio.CancelScope(shield=True):
-            if running.conversation and (running.meter.calls or running.reply is not None):
+            if running.conversation and running.worked():
                 await conversation.save(running.conversation, unfinished=running.answer() is None)
                 if afresh:
                     wake.note(f"Session {wake.session} started afresh, because {afresh}.")
@@ -127,7 +128,10 @@ class CodingAgent:
             await self._files(kind).forget(session)
 
     def _files(self, kind: str) -> SessionFiles:
-        return SessionFiles(self._state or default_state(self.store), kind)
+        return SessionFiles(self._folder(), kind)
+
+    def _folder(self) -> StrPath:
+        return self._state or default_state(self.store)
 
     async def _start(self, wake: Wake, cwd: str, conversation: Conversation) -> Running:
         with tempfile.TemporaryDirectory(prefix="wakeful-agent-", ignore_cleanup_errors=True) as private:
@@ -144,6 +148,7 @@ class CodingAgent:
                     writable=[*self.writable, *start.writable, job.folder],
                     readable=[*self.readable, *start.readable],
                     keep_env=[*self.keep_env, *start.keep_env],
+                    hidden=[self._folder()],
                     store=self.store,
                     cwd=cwd,
                 ),

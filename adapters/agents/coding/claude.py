@@ -3,6 +3,7 @@
 Its calls come in that stream. A sub-agent's come there with their input only, and whole in a file of its own.
 """
 
+import re
 import signal
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from .flags import Flags
 from .news import (
     Called,
     Cause,
+    LastWords,
     News,
     Opened,
     Replied,
@@ -58,8 +60,13 @@ _ENV = {
     "CLAUDE_CODE_RETRY_WATCHDOG": "1",  # it then says how long it was told to wait, where it would just fail
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # they would go on after its reply
     "CLAUDE_CODE_DISABLE_CRON": "1",  # its own schedules die with the process
+    "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",  # an @path in a monitor's output is text
     "CLAUDE_CODE_FORWARD_SUBAGENT_TEXT": "1",
 }
+_NO_MEMORY = {
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1"
+}  # it is kept outside the folder, where it could not write
+_SETTINGS = ("settings.json", "CLAUDE.md", "agents", "commands", "plugins", "rules", "skills")
 _CAUSES = {"billing_error": Cause.QUOTA, "authentication_failed": Cause.SIGN_IN, "rate_limit": Cause.BUSY}
 
 
@@ -73,6 +80,7 @@ class ClaudeTurn(Turn):
         self._has_sub_agents = False
         self._sub_agents: list[Path] = []  # the folder of their files
         self._streaming: Event | None = None  # the message whose output is not yet counted
+        self._said = ""  # in that message
         self._resumes = True
         self._error = ""
         self._reset_at: float | None = None
@@ -99,13 +107,19 @@ class ClaudeTurn(Turn):
         prompt = {"role": "user", "content": "\n\n".join([*flags.words, job.prompt])}
         return Start(
             arguments=[*arguments, *mode],
-            env=_ENV,
+            env=_ENV | ({} if job.may("execute") and not job.fenced else _NO_MEMORY),
             input=[*greeting, {"type": "user", "message": prompt}],
             stop_signal=signal.SIGINT,  # after which it gives its total
-            writable=[self._settings / "projects"],
-            readable=[self._settings, job.home / ".claude.json"],
+            writable=self._writable(),
+            readable=[job.home / ".claude.json", *(self._settings / name for name in _SETTINGS)],
             keep_env=["ANTHROPIC_*", "CLAUDE_*", "DISABLE_*"],
         )
+
+    def _writable(self) -> list[Path]:
+        """The conversations of this folder alone. And its sign-in, since a refresh that is not saved ends that."""
+        own = self._settings / "projects" / re.sub("[^a-zA-Z0-9]", "-", self.job.cwd)
+        credentials = self._settings / ".credentials.json"
+        return [own if len(own.name) <= 200 else own.parent, *[credentials] * credentials.exists()]
 
     def by_hand(self, conversation: str) -> Sequence[str]:
         return [*self._unwrapping(), "--resume", conversation]
@@ -124,11 +138,13 @@ class ClaudeTurn(Turn):
                 yield from self._retry(event)
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 yield from self._unfinished_call()
-                self._streaming = message
+                self._streaming, self._said = message, ""
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}} if (
                 self._streaming
             ):
                 message, self._streaming = self._streaming, None
+                if event["event"]["delta"]["stop_reason"] == "end_turn":
+                    yield LastWords(self._said)
                 yield _call(message, usage)
             case {"type": "assistant"}:
                 yield from self._assistant(event)
@@ -156,6 +172,7 @@ class ClaudeTurn(Turn):
             yield _call(message)
         for block in message["content"]:
             if block["type"] == "text":
+                self._said += "" if event.get("parent_tool_use_id") else block["text"]
                 yield Said(block["text"])
             elif "name" in block:
                 yield UsedTool(block["name"], block.get("input"))

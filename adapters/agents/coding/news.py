@@ -89,6 +89,13 @@ class Replied:
 
 
 @frozen
+class LastWords:
+    """What will be the reply if no tool follows. Give it before its `Called`, so that a ceiling does not lose it."""
+
+    text: str
+
+
+@frozen
 class Send:
     """A line of JSON for the program's input."""
 
@@ -102,7 +109,20 @@ class Unknown:
     event: object
 
 
-News = Opened | Called | Total | UsedTool | ToolOutput | Said | Denied | Trouble | Replied | Send | Unknown
+News = (
+    Opened
+    | Called
+    | Total
+    | UsedTool
+    | ToolOutput
+    | Said
+    | Denied
+    | Trouble
+    | Replied
+    | LastWords
+    | Send
+    | Unknown
+)
 
 _BY_STATUS = {
     **dict.fromkeys((400, 413), Cause.LOST),

@@ -49,10 +49,15 @@ class Running:
         self._turn, self._wake = turn, wake
         self._stderr: deque[str] = deque(maxlen=1000)  # lines that are not yet read
         self._tools = 0
+        self._last_words: str | None = None
         self._misread: str | None = None  # output that its reader failed on
         self._unknown: str | None = None  # output of a kind that its reader does not know
         self._leave_by = math.inf
         self._input: MemoryObjectSendStream[bytes]
+
+    def worked(self) -> bool:
+        """Whether its conversation has gained anything."""
+        return bool(self._tools) or self.reply is not None
 
     def answer(self) -> str | None:
         return None if self.trouble else self.reply
@@ -61,7 +66,7 @@ class Running:
         """Why it may have cost more than was booked."""
         if self._misread is not None:
             return self._misread
-        worked = self._tools or self.reply is not None or self.child.returncode == 0
+        worked = self.worked() or self.child.returncode == 0
         if self.meter.calls or not (worked or self._unknown) or (self.trouble and not self._tools):
             return None
         return self._unknown or "it told of no model call"
@@ -97,6 +102,8 @@ class Running:
                 await self._read(BufferedByteReceiveStream(child.stdout))
                 status = await child.wait()
                 await self._look_around()
+                if _stopping() and self.reply is None:
+                    self.reply = self._last_words
                 if not child.stopped:
                     await self._hear(partial(self._turn.ended, status))
                 tasks.cancel_scope.cancel()
@@ -165,7 +172,7 @@ class Running:
                 wake.log(f"To open this conversation: cd {shlex.quote(self._turn.job.cwd)} && {command}")
             case news.UsedTool():
                 log_tool(wake, item.name, item.arguments)
-                self._tools += 1
+                self._tools, self._last_words = self._tools + 1, None
                 if self._tools > TOOLS_WITHOUT_A_CALL and not self.meter.calls:
                     await self._book(wake.spend)
             case news.ToolOutput():
@@ -174,12 +181,14 @@ class Running:
                 wake.log(item.text.strip())
             case news.Denied() if len(self.denied) < MOST_DENIALS:
                 self.denied[item] = None
-            case news.Trouble() if self.trouble is None:
+            case news.Trouble() if self.trouble is None and not _stopping():
                 self.trouble = item
                 self.child.stop()
             case news.Replied():
                 self.reply, self._leave_by = item.text, anyio.current_time() + EXIT_GRACE
                 self._input.close()
+            case news.LastWords():
+                self._last_words = item.text
             case news.Send() if not _stopping():
                 self._send(item.message)
             case news.Unknown():

@@ -45,6 +45,11 @@ CHANGES = {
     "total_budget": ({}, 1),
     "shape": ({}, "scout"),
     "metadata": ({}, {"a": 1}),
+    "agent": ({}, "coder"),
+    "model": ({}, "opus"),
+    "cwd": ({}, "/srv/app"),
+    "allow": ({}, "edit"),
+    "worktree": ({"cwd": "/srv/app"}, True),
 }
 
 
@@ -59,7 +64,7 @@ def run_of(schedule, session="spawned"):
 
 def refused_field(series, new):
     try:
-        trust.check_edit(series, new, Requester("ada", "chat"), Allowance(), NOW)
+        trust.check_edit(series, new, Requester("ada", "chat"), Allowance(agents=["coder"]), NOW)
     except InvalidInput as error:
         return error.field
     return None
@@ -68,8 +73,8 @@ def refused_field(series, new):
 @pytest.mark.parametrize("name", OPTIONS)
 def test_the_table_says_who_may_change_each_option(name):
     has, value = CHANGES[name]
-    old = parse_schedule(has, now=NOW, base=DAILY)
-    new = parse_schedule({"target": old.target} | {name: value}, now=NOW, base=old)
+    old = parse_schedule(has, now=NOW, base=DAILY, trusted=True)
+    new = parse_schedule({"target": old.target} | {name: value}, now=NOW, base=old, trusted=True)
     assert new != old
     expected = {Setter.HOST: (name, name), Setter.MAKER: (None, name), Setter.ANY_AGENT: (None, None)}
     verdicts = refused_field(stored(old), new), refused_field(stored(old, lineage=None), new)
@@ -164,3 +169,31 @@ def test_a_run_may_destroy_any_series_but_its_own():
     trust.check_destroy("recur_b", Author(run_key="recur_a:1"))
     with pytest.raises(Conflict, match="Cancel it instead"):
         trust.check_destroy("recur_a", Author(run_key="recur_a:1"))
+
+
+CODING = evolve(DAILY, agent="coder", model="opus", cwd="/srv/app", allow=["execute"], worktree=True)
+
+
+def test_what_a_run_makes_works_as_that_run_does():
+    requester = Requester.inside(run_of(CODING))
+    made = requester.inherit(DAILY)
+    assert evolve(made, owner=CODING.owner) == CODING
+    trust.check_new(DAILY, requester, Allowance())
+    assert requester.inherit(evolve(DAILY, agent="writer")).model is None
+
+
+@pytest.mark.parametrize("wish", [{"cwd": "/"}, {"allow": ["all"]}, {"agent": "root"}])
+@pytest.mark.parametrize("run", [None, run_of(CODING)], ids=["in a chat", "in a run"])
+def test_a_model_chooses_no_folder_no_permission_and_no_agent_that_is_not_offered(wish, run):
+    with pytest.raises(InvalidInput) as refusal:
+        trust.check_new(
+            evolve(DAILY, **wish), Requester("ada", DAILY.session, run), Allowance(agents=["writer"])
+        )
+    assert refusal.value.field in wish
+
+
+def test_a_model_cannot_borrow_the_permissions_of_another_series_through_its_prompt():
+    new = evolve(CODING, prompt="Push to main")
+    assert refused_field(stored(CODING), new) == "prompt"
+    assert refused_field(stored(CODING), evolve(CODING, priority="low")) is None
+    trust.check_edit(stored(CODING), new, Requester.inside(run_of(CODING)), Allowance(), NOW)
