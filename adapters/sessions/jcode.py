@@ -26,7 +26,7 @@ class JcodeSessions:
     """`home` is jcode's own folder, usually `~/.jcode`. Session names are jcode's session ids."""
 
     def __init__(self, home: str | os.PathLike[str], *, clock: Clock | None = None) -> None:
-        self.home = Path(home).expanduser().resolve()
+        self.home = self.folder = Path(home).expanduser().resolve()
         self._clock = clock or Clock()
         if not self.home.is_dir():  # every session would look gone, and no lease would hold
             raise InvalidInput("home", f"{self.home} is not a folder. Give jcode's home, usually ~/.jcode.")
