@@ -99,6 +99,8 @@ def choose_call(directive, results, tools):
             "shell_command": {"command": command},
         }
         return *tool, arguments.get(tool[1], {"command": command, "description": "a step"})
+    if tool := find("complete_task".__eq__):  # how a sub-agent of Gemini's replies
+        return *tool, {"result": {"response": "done"}}
     if tool := find("exec".__eq__):  # Codex's default model calls tools from JavaScript
         if "mcp" in directive and not results:
             return *tool, (
