@@ -1,46 +1,105 @@
 """The routines file: named schedules in TOML, which mean the same each time that they are applied.
 
+id = "NAME"           optional: what the store knows the file by, in place of its path
 [defaults]            fields for every routine that does not set them
 [routines.NAME]       one routine; or [[routines]] with a `name`
+[agents.NAME]         an agent for `serve` to host
 """
 
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any
 
+from attrs import frozen
+
 from ..kernel import codec
+from ..kernel.checks import label
 from ..kernel.errors import InvalidInput, shown, suggestion
 from ..kernel.model.options import OPTIONS, TRIGGERS
 from ..kernel.model.parsing import canonical, parse_schedule, split_command
 from ..kernel.model.schedule import Schedule
 from ..kernel.time.units import instant
+from .hosting.declared import AgentDescription, describe, path_in
 
 MAX_ROUTINES_FILE = 16 * 1024 * 1024
 
-_SECTIONS = ("routines", "routine", "defaults")
+_SECTIONS = ("routines", "defaults", "agents")
+_ALSO = ("routine", "id")
 _SHAPE = "Start each routine with a line such as [routines.nightly], and put shared fields under [defaults]."
+NO_ROUTINES = f"the file has none. {_SHAPE}"
+_AGENT_SHAPE = (
+    'Start each agent with a line such as [agents.coder]. For a default, put agent = "NAME" under [defaults].'
+)
 
 
-def parse_routines(text: str, *, now: datetime, tz: str = "UTC", trusted: bool) -> list[Schedule]:
-    """Every routine in the file, or `InvalidInput` for the first that is wrong.
+@frozen
+class RoutinesFile:
+    schedules: list[Schedule]
+    agents: dict[str, AgentDescription]
+    path: str | None
+    id: str | None
 
-    `tz` is the zone of routines that name none. Only a `trusted` file may give commands.
+    @property
+    def source(self) -> str | None:
+        """What the store knows it by."""
+        return f"id {self.id}" if self.id else self.path
+
+    def replaces(self, source: str) -> bool:
+        """Whether `source` is a file that is gone, or is this one under another name."""
+        if not os.path.isabs(source):
+            return False
+        with suppress(OSError):  # such as a folder that this user cannot read
+            try:
+                return os.path.samestat(os.stat(source), os.stat(self.path or os.devnull))
+            except (FileNotFoundError, NotADirectoryError):
+                return True
+        return False
+
+
+def parse_file(
+    text: str, *, path: str | None = None, now: datetime, tz: str = "UTC", trusted: bool
+) -> RoutinesFile:
+    """All that the file says, or `InvalidInput` for the first thing that is wrong.
+
+    Paths in it are relative to its own `path`, or else to the current folder. `tz` is the zone of routines that name
+    none. Only a `trusted` file may give commands, paths and agents.
     """
+    # Links are not followed, so a file stays the same one when a deployment points its link at a new copy.
+    path = path and os.path.abspath(path)
+    folder = os.path.dirname(path) if path else os.curdir
     document = _document(text)
     defaults = _defaults(document.get("defaults", {}))
     schedules: dict[tuple[str | None, str | None], Schedule] = {}
     for name, table in _routines(document):
-        try:
-            schedule = _routine(name, table, defaults, now, tz, trusted)
+        with errors_in(f"routine {shown(name)}"):
+            fields = {**defaults, **canonical(table)}
+            if trusted and "cwd" in fields:
+                fields["cwd"] = path_in(folder, fields["cwd"], "cwd")
+            schedule = _routine(name, fields, now, tz, trusted)
             if schedules.setdefault((schedule.name, schedule.owner), schedule) is not schedule:
                 raise InvalidInput("name", "two routines have it. Rename one.")
-        except InvalidInput as error:
-            raise InvalidInput(f"routine {shown(name)}, {error.field}", error.problem) from None
-    if not schedules:
-        raise InvalidInput("routines", f"the file has none. {_SHAPE}")
-    return list(schedules.values())
+    agents = _agents(document.get("agents", {}), folder, trusted)
+    return RoutinesFile(list(schedules.values()), agents, path, label("id", document.get("id")))
+
+
+def parse_routines(text: str, *, now: datetime, tz: str = "UTC", trusted: bool) -> list[Schedule]:
+    """The routines of a file that must have some. See `parse_file`."""
+    if not (schedules := parse_file(text, now=now, tz=tz, trusted=trusted).schedules):
+        raise InvalidInput("routines", NO_ROUTINES)
+    return schedules
+
+
+@contextmanager
+def errors_in(place: str) -> Iterator[None]:
+    """Says in which table of the file a field is wrong."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}, {error.field}", error.problem) from None
 
 
 def _document(text: str) -> dict[str, Any]:
@@ -57,8 +116,9 @@ def _document(text: str) -> dict[str, Any]:
             'Text goes in straight quotes, as in interval = "15m", and a name or field appears once.',
         ) from None
     for key in document:
-        if key not in _SECTIONS:
-            hint = "" if key in OPTIONS else suggestion(key.lower(), ("routines", "defaults"))
+        if key not in (*_SECTIONS, *_ALSO):
+            is_table = isinstance(document[key], dict)
+            hint = "" if key in OPTIONS and not is_table else suggestion(key.lower(), _SECTIONS)
             raise InvalidInput("routines", f"{shown(key)} is not a section of the file.{hint} {_SHAPE}")
     return document
 
@@ -66,10 +126,8 @@ def _document(text: str) -> dict[str, Any]:
 def _defaults(table: object) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InvalidInput("defaults", f"it is not a table. {_SHAPE}")
-    try:
+    with errors_in("defaults"):
         defaults = canonical(table)
-    except InvalidInput as error:
-        raise InvalidInput(f"defaults, {error.field}", error.problem) from None
     for name in ("name", *TRIGGERS):
         if name in defaults:
             raise InvalidInput(f"defaults, {name}", "routines cannot share it. Give it in each routine.")
@@ -92,10 +150,23 @@ def _routines(document: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]
             yield name, table
 
 
-def _routine(
-    name: Any, table: Mapping[str, Any], defaults: Mapping[str, Any], now: datetime, tz: str, trusted: bool
-) -> Schedule:
-    fields = {**defaults, **canonical(table)}
+def _agents(section: object, folder: str, trusted: bool) -> dict[str, AgentDescription]:
+    if section and not trusted:
+        raise InvalidInput("agents", "only the host's own file can declare them. Take them out.")
+    if not isinstance(section, dict):
+        raise InvalidInput("agents", f"it is not a table. {_AGENT_SHAPE}")
+    agents: dict[str, AgentDescription] = {}
+    for key, table in section.items():
+        if not isinstance(table, dict):
+            raise InvalidInput("agents", f"{shown(key)} is outside any agent. {_AGENT_SHAPE}")
+        with errors_in(f"agent {shown(key)}"):
+            if (name := label("name", key) or "") in agents:
+                raise InvalidInput("name", "two agents have it. Rename one.")
+            agents[name] = describe(table, folder)
+    return agents
+
+
+def _routine(name: Any, fields: dict[str, Any], now: datetime, tz: str, trusted: bool) -> Schedule:
     if fields.setdefault("name", name) != name:
         raise InvalidInput("name", f"{shown(fields['name'])} differs from its heading. Leave it out.")
     if trusted and isinstance(monitor := fields.get("monitor"), str) and len(monitor.split()) > 1:

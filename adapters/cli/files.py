@@ -1,22 +1,24 @@
 """`wakeful apply`, `export` and `import`."""
 
 import os
+import re
 import stat
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import click
 
 from ...kernel.errors import InvalidInput
-from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Series
+from ...kernel.rules.routines import AppliedRoutine, Change
+from ...kernel.state.series import DESTROYED
 from ..display.views import describe, view
 from ..files.disk import replacing
+from ..routines import MAX_ROUTINES_FILE, NO_ROUTINES, RoutinesFile, parse_file
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
 from .flags import read_text
@@ -24,45 +26,112 @@ from .invocation import Invocation, default_tz
 from .screens import NOT_RUNNING, status_word
 from .terminal import Table, counted, progress, remark, say, say_json
 
+_NAMES_SHOWN = 10
+_ALWAYS_COUNTED = (Change.ADDED, Change.UPDATED, Change.UNCHANGED)
+_EXPLAINED = {
+    Change.PAUSED: "Paused, since the file no longer has them: {}. Put one back to resume it.",
+    Change.RESUMED: "Resumed, since they are back in the file: {}.",
+    Change.KEPT: "Kept as edited, cancelled or destroyed, since their text has not changed: {}. "
+    "`wakeful apply --force` restores them.",
+}
 
-def read_routines(file: IO[bytes], *, trusted: bool) -> list[Schedule]:
-    from ..routines import MAX_ROUTINES_FILE, parse_routines
 
+def read_routines(file: IO[bytes], *, trusted: bool) -> RoutinesFile:
     text = read_text(file, "routines", MAX_ROUTINES_FILE)
-    return parse_routines(text, now=datetime.now(UTC), tz=default_tz(), trusted=trusted)
+    path = _path_of(file)
+    routines = parse_file(text, path=path, now=datetime.now(UTC), tz=default_tz(), trusted=trusted)
+    if not (routines.schedules or routines.source or routines.agents):
+        raise InvalidInput("routines", NO_ROUTINES)
+    return routines
 
 
-def tally(declared: list[tuple[str, Series]]) -> str:
-    counts = Counter(change for change, _ in declared)
-    return ", ".join(f"{counts[change]:,} {change}" for change in ("added", "updated", "unchanged"))
+def _path_of(file: IO[bytes]) -> str | None:
+    """None for stdin or a pipe, whose names say nothing about which file is read."""
+    name = getattr(file, "name", None)
+    if not isinstance(name, str) or not os.path.isfile(name) or re.match("/dev/(stdin|fd/)|/proc/", name):
+        return None
+    return name
+
+
+async def apply_file(caller: Caller, file: RoutinesFile, *, force: bool = False) -> list[AppliedRoutine]:
+    return await caller.scheduler.routines.apply(
+        file.schedules,
+        source=file.source,
+        force=force,
+        is_gone=file.replaces,
+        check=caller.check,
+        parent=caller.key,
+    )
+
+
+def tally(applied: list[AppliedRoutine]) -> str:
+    counts = Counter(each.change for each in applied)
+    return ", ".join(f"{counts[each]:,} {each}" for each in Change if counts[each] or each in _ALWAYS_COUNTED)
+
+
+def remarks_on(file: RoutinesFile, applied: list[AppliedRoutine]) -> Iterator[str]:
+    """What an operator might not expect of an apply."""
+    if not file.schedules:
+        yield "The file has no routines."
+    for change, sentence in _EXPLAINED.items():
+        if names := [each.name for each in applied if each.change is change]:
+            yield sentence.format(_some(names))
+    for source in dict.fromkeys(each.taken_from for each in applied if each.taken_from):
+        taken = _some([each.name for each in applied if each.taken_from == source])
+        yield f"Taken over from {source}: {taken}. Any other routines from there go on as they are."
+    folders = dict.fromkeys(each.cwd for each in file.schedules if each.cwd)
+    if missing := [folder for folder in folders if not os.path.isdir(folder)]:
+        yield f"No such folder here: {_some(missing)}. A run fails while its cwd is missing."
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
 
 
 @command(examples="wakeful apply routines.toml")
 @click.argument("file", type=click.File("rb"))
+@click.option("--force", is_flag=True, help="Apply every routine, undoing edits and cancellations.")
 @json_option
 @pass_invocation
-def apply(invocation: Invocation, file: IO[bytes], as_json: bool) -> None:
-    """Add or update the named routines in a TOML file.
+def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -> None:
+    """Apply what has changed in a TOML file of routines.
 
-    If one is wrong, none is applied. It is safe to apply again: a routine keeps its status, history and
-    spend. Series that the file does not name are left alone.
+    A routine whose text has not changed is left as it is, even if it was edited or cancelled. One that was taken
+    out of the file is paused. If one is wrong, none is applied. Other series are left alone.
     """
     routines = read_routines(file, trusted=not invocation.key)
 
-    async def work(caller: Caller) -> tuple[list[tuple[str, Series]], bool]:
-        return await caller.declare(routines), (await caller.scheduler.status()).running
+    async def work(caller: Caller) -> tuple[list[AppliedRoutine], bool]:
+        return await apply_file(caller, routines, force=force), (await caller.scheduler.status()).running
 
-    declared, running = invocation.run(work, if_missing="create")
+    applied, running = invocation.run(work, if_missing="create")
     if as_json:
-        say_json([view(series) | {"change": change} for change, series in declared])
+        say_json([_json(each) for each in applied])
     else:
-        Table("CHANGE", "NAME", "STATUS", "WHEN").say(
-            [change, series.schedule.name or "", status_word(series), describe(series.schedule)]
-            for change, series in declared
+        if applied:
+            Table("CHANGE", "NAME", "STATUS", "WHEN").say(map(_row, applied))
+        say(f"{tally(applied)}.")
+    for line in remarks_on(routines, applied):
+        remark(line)
+    if routines.agents:
+        remark(
+            f"Only `wakeful serve --load` hosts the file's agents ({_some(list(routines.agents))}). "
+            "Restart it to add or change one."
         )
-        say(f"{tally(declared)}.")
     if not running:
         remark(NOT_RUNNING)
+
+
+def _json(applied: AppliedRoutine) -> dict[str, Any]:
+    gone = {"id": None, "name": applied.name, "owner": applied.owner, "status": DESTROYED}
+    return (view(applied.series) if applied.series else gone) | {"change": applied.change.value}
+
+
+def _row(applied: AppliedRoutine) -> list[str]:
+    series = applied.series
+    state = [status_word(series), describe(series.schedule)] if series else [DESTROYED, ""]
+    return [applied.change, applied.name, *state]
 
 
 @command(

@@ -1,36 +1,49 @@
-"""What `serve` hosts, chosen by flags: the agent, its sessions, monitors and who is notified."""
+"""What `serve` hosts, chosen by flags and the routines file: agents, sessions, monitors and who is notified."""
 
-import importlib
-import inspect
 import os
-import sys
-from functools import partial, reduce
+import shutil
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...kernel.checks import label
-from ...kernel.errors import InvalidInput, shown
-from ...kernel.model.parsing import split_command
+from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.model.schedule import Schedule
 from ...kernel.model.wake import Agent, Wake
 from ...kernel.ports import Monitor, Receiver, SessionStore
+from ..files.places import data_folder
+from ..hosting import declared
+from ..hosting.declared import AgentDescription, Surroundings
+from ..routines import errors_in
 from .commands import options
 from .flags import flag_of
-from .invocation import Invocation, data_folder
+from .invocation import Invocation
 
 _AGENTS = ("exec", "acp", "agent", "url")
-_JSON_LINES = ("reply_field", "cost_field", "tokens_field", "cumulative")
-_GOES_WITH = {
-    **dict.fromkeys(("output", *_JSON_LINES), ("exec",)),
-    "writable": ("exec", "acp"),
-    "allow": ("acp",),
-}
+_DETAILS = ("allow", "model", "output", *declared.JSON_LINES)  # of the default agent
+_SCOUTS = ("writable", "readable", "keep_env")  # of every agent that is a program
+_SPELLINGS = {"program": "--agent NAME", "python": "--agent MODULE:ATTRIBUTE"}
 _SECRETS = ("WAKEFUL_AGENT_SECRET", "WAKEFUL_WEBHOOK_SECRET")
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
+_EXISTING = click.Path(exists=True, resolve_path=True)
 
 hosting_options = options(
+    click.option(
+        "--agent",
+        metavar="NAME|MODULE:ATTRIBUTE",
+        help="Agent: claude, codex, gemini, opencode or one from --load; or an async Python function of a Wake.",
+    ),
+    click.option(
+        "--allow",
+        metavar="KIND",
+        multiple=True,
+        help="What it may do besides read: edit, execute, fetch, other or all; may be repeated.",
+    ),
+    click.option("--model", metavar="NAME", help="Its model, where a series names none."),
     click.option(
         "--exec", metavar="COMMAND", help="Agent: run this for each wake, with the prompt on stdin."
     ),
@@ -47,23 +60,20 @@ hosting_options = options(
         default=None,
         help="Whether those two are running totals. Default: only total_cost_usd is.",
     ),
-    click.option(
-        "--writable",
-        type=click.Path(exists=True, resolve_path=True),
-        multiple=True,
-        help="A path that scouts may write to; may be repeated.",
-    ),
     click.option("--acp", metavar="COMMAND", help="Agent: drive this Agent Client Protocol program."),
-    click.option(
-        "--allow",
-        metavar="KIND",
-        multiple=True,
-        help="A kind of ACP tool to permit, or all; may be repeated.",
-    ),
-    click.option(
-        "--agent", metavar="MODULE:ATTRIBUTE", help="Agent: an async Python function that takes a Wake."
-    ),
     click.option("--url", metavar="URL", help="Agent: POST each wake here, signed."),
+    click.option(
+        "--writable", type=_EXISTING, multiple=True, help="A path that scouts may write to; may be repeated."
+    ),
+    click.option(
+        "--readable", type=_EXISTING, multiple=True, help="A path that scouts may see; may be repeated."
+    ),
+    click.option(
+        "--keep-env",
+        metavar="NAME",
+        multiple=True,
+        help="A variable that scouts may see, such as GH_TOKEN or 'AWS_*'; may be repeated.",
+    ),
     click.option("--transcripts", type=_FOLDER, help="Where transcripts go. Default: beside the store."),
     click.option("--jcode-home", type=_FOLDER, help="Use jcode's sessions in this folder, not transcripts."),
     click.option(
@@ -77,30 +87,100 @@ hosting_options = options(
 @frozen
 class Hosting:
     agent: Agent
+    agents: dict[str, Agent]
     sessions: SessionStore
     monitors: dict[str, Monitor]
     notify: Receiver | None
     remarks: list[str]  # for the operator, at start
 
+    def check(self, routine: Schedule) -> None:
+        """Raises if the routine names an agent or a monitor that is not here."""
+        with errors_in(f"routine {shown(routine.name)}"):
+            if routine.agent is not None and routine.agent not in self.agents:
+                raise _unknown_agent(routine.agent, self.agents, "Declare it under [agents.NAME].")
+            if isinstance(routine.monitor, str) and routine.monitor not in self.monitors:
+                raise InvalidInput(
+                    "monitor",
+                    f"{shown(routine.monitor)} is not registered. Add --monitor NAME=COMMAND, "
+                    'or write a command as a list: ["git", "status"].',
+                )
 
-def hosting(invocation: Invocation, flags: dict[str, Any]) -> Hosting:
+
+def hosting(
+    invocation: Invocation, flags: dict[str, Any], in_file: Mapping[str, AgentDescription]
+) -> Hosting:
     """Takes its own flags out of `flags`, and the signing secrets out of the environment."""
     secrets = {name: os.environ.pop(name, "").strip() for name in _SECRETS}
-    kind, value = _one_of(flags, *_AGENTS)
-    details = {name: given for name in _GOES_WITH if (given := flags.pop(name)) not in (None, ())}
-    for name in details:
-        if kind not in _GOES_WITH[name]:
-            raise click.UsageError(
-                f"{flag_of(name)} goes with {' or '.join(map(flag_of, _GOES_WITH[name]))}."
-            )
-    sessions, remark = _sessions(invocation, flags, agentless=kind is None)
-    return Hosting(
-        _agent(invocation, kind, value, details, secrets),
-        sessions,
-        dict(map(_monitor, flags.pop("monitor"))),
-        _receiver(flags, secrets),
-        [remark],
+    scouts = {name: list(given) for name in _SCOUTS if (given := flags.pop(name))}
+    host = Surroundings(
+        invocation.location,
+        _beside_store(invocation, "acp"),
+        partial(_secret, secrets, "WAKEFUL_AGENT_SECRET", "an agent at a URL"),
+        scouts,
     )
+    present, absent = _coding_agents()
+    named = {name: declared.describe({"program": name}, os.curdir) for name in present} | dict(in_file)
+    name, default = _default_agent(flags, named)
+    if name is not None and default is not None:
+        named[name] = default
+    agents = {}
+    for each, description in named.items():
+        with errors_in(f"agent {shown(each)}"):
+            agents[each] = declared.build(description, host)
+    sessions, remark = _sessions(invocation, flags, agentless=default is None, others=bool(agents))
+    return Hosting(
+        agents[name] if name else declared.build(default, host) if default else _no_agent,
+        agents,
+        sessions,
+        dict(_monitor(each, scouts) for each in flags.pop("monitor")),
+        _receiver(flags, secrets),
+        [_offer(agents, name, [each for each in absent if each not in agents]), remark],
+    )
+
+
+def _coding_agents() -> tuple[list[str], list[str]]:
+    """Those that are on PATH, and those that are not."""
+    from ..agents.coding import CODING_AGENTS
+
+    present = [name for name in CODING_AGENTS if shutil.which(name)]
+    return present, [name for name in CODING_AGENTS if name not in present]
+
+
+def _default_agent(
+    flags: dict[str, Any], named: Mapping[str, AgentDescription]
+) -> tuple[str | None, AgentDescription | None]:
+    """The agent of the series that name none, and its name if it has one."""
+    kind, value = _one_of(flags, *_AGENTS)
+    details = {name: given for name in _DETAILS if (given := flags.pop(name)) not in (None, ())}
+    if kind is None:
+        declared.check_details(None, details, _spell)
+        return None, None
+    if kind != "agent" or (value not in named and (":" in value or value.endswith(".py"))):
+        table = {"python" if kind == "agent" else kind: value, **details}
+        return None, declared.describe(table, os.getcwd(), _spell)
+    if (base := named.get(value)) is None:
+        raise _unknown_agent(value, named, "For a Python function, write MODULE:ATTRIBUTE.")
+    flagged = declared.describe({base.kind: base.target, **details}, base.folder, _spell)
+    return value, evolve(base, details={**base.details, **flagged.details})
+
+
+def _spell(key: str) -> str:
+    return _SPELLINGS.get(key) or flag_of(key)
+
+
+def _unknown_agent(name: str, hosted: Mapping[str, object], fix: str) -> InvalidInput:
+    _, absent = _coding_agents()
+    if name in absent:
+        return InvalidInput("agent", declared.not_installed(name))
+    here = f"It has {', '.join(hosted)}." if hosted else "It has none by name."
+    hint = suggestion(name.lower(), [*hosted, *absent]) or f" {fix}"
+    return InvalidInput("agent", f"this serve has no agent named {shown(name)}. {here}{hint}")
+
+
+def _offer(agents: Mapping[str, Agent], default: str | None, absent: list[str]) -> str:
+    names = ", ".join(f"{name} (the default)" if name == default else name for name in agents)
+    missing = f" Not on PATH: {', '.join(absent)}. Restart serve after installing one." if absent else ""
+    return f"Named agents: {names or 'none'}.{missing}"
 
 
 def _one_of(flags: dict[str, Any], *names: str) -> tuple[str | None, Any]:
@@ -110,11 +190,11 @@ def _one_of(flags: dict[str, Any], *names: str) -> tuple[str | None, Any]:
     return next(iter(given.items()), (None, None))
 
 
-def _secret(secrets: dict[str, str], name: str, flag: str) -> str:
+def _secret(secrets: dict[str, str], name: str, signer: str) -> str:
     if not secrets[name]:
         raise InvalidInput(
             name,
-            f"{flag} signs its requests with it, and it is not set. "
+            f"{signer} signs its requests with it, and it is not set. "
             f"Make one, and give it to the receiver too: export {name}=whsec_$(openssl rand -base64 24)",
         )
     return secrets[name]
@@ -125,71 +205,25 @@ def _beside_store(invocation: Invocation, name: str) -> Path:
     return path.with_name(f"{path.name}.{name}") if path else data_folder() / name
 
 
-def _agent(
-    invocation: Invocation, kind: str | None, value: str, details: dict[str, Any], secrets: dict[str, str]
-) -> Agent:
-    if kind == "exec":
-        from ..agents.command import CommandAgent
-
-        if details.keys() & _JSON_LINES:
-            details.setdefault("output", "jsonl")
-        return CommandAgent(_program(value, "exec"), store=invocation.location, **details)
-    if kind == "acp":
-        from ..agents.acp import AcpAgent
-
-        state = _beside_store(invocation, "acp")
-        return AcpAgent(_program(value, "acp"), state=state, store=invocation.location, **details)
-    if kind == "url":
-        from ..agents.http import HttpAgent
-
-        return HttpAgent(value, secret=_secret(secrets, "WAKEFUL_AGENT_SECRET", "--url"))
-    return _imported(value) if kind == "agent" else _no_agent
-
-
 async def _no_agent(wake: Wake) -> None:
     """The session store has written the wake down, and that is all."""
     await wake.spend(usd=0)
 
 
 def _program(line: str, name: str) -> list[str]:
-    import shutil
-
-    arguments = split_command(line, name)
-    if shutil.which(arguments[0]) is None:
-        raise InvalidInput(
-            name, f"{shown(arguments[0])} is not a program that can be run. Check it and PATH."
-        )
-    return arguments
+    return declared.installed(declared.command_in(os.curdir, line, name), name)
 
 
-def _imported(reference: str) -> Agent:
-    module, _, attribute = reference.partition(":")
-    if not module or not attribute or module.endswith(".py"):
-        raise InvalidInput(
-            "agent", f"{shown(reference)} is not MODULE:ATTRIBUTE. For bot.py, write bot:agent."
-        )
-    sys.path.insert(0, os.getcwd())
-    try:
-        agent: Agent = reduce(getattr, attribute.split("."), importlib.import_module(module))  # type: ignore[assignment]
-    except Exception as error:
-        raise InvalidInput(
-            "agent", f"{shown(reference)} cannot be loaded: {type(error).__name__}: {error}"
-        ) from None
-    if not callable(agent) or inspect.isclass(agent):
-        raise InvalidInput(
-            "agent", f"{shown(reference)} cannot be woken. Name an async function that takes a Wake."
-        )
-    return agent
-
-
-def _sessions(invocation: Invocation, flags: dict[str, Any], *, agentless: bool) -> tuple[SessionStore, str]:
+def _sessions(
+    invocation: Invocation, flags: dict[str, Any], *, agentless: bool, others: bool
+) -> tuple[SessionStore, str]:
     kind, folder = _one_of(flags, "transcripts", "jcode_home")
     if kind == "jcode_home":
         from ..sessions.jcode import JcodeSessions
 
         if agentless:
             raise click.UsageError(
-                "--jcode-home records no wakes, so it needs an agent, such as --exec or --acp."
+                "--jcode-home records no wakes, so it needs an agent, such as --agent, --exec or --acp."
             )
         return JcodeSessions(folder), f"Sessions are jcode's, in {folder}."
     from ..sessions.transcripts import Transcripts
@@ -199,21 +233,23 @@ def _sessions(invocation: Invocation, flags: dict[str, Any], *, agentless: bool)
     if kind and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InvalidInput("transcripts", f"{nearest} is not a folder that you can write to. Name another.")
     kept = {name: flags[name] for name in ("history_runs", "history_age") if flags[name] is not None}
+    wakes = "wakes that name none" if others else "wakes"
     where = (
-        "No agent is given (see --exec), so wakes are written to transcripts"
+        f"No default agent is given (see --agent), so {wakes} are written to transcripts"
         if agentless
         else "Transcripts are"
     )
     return Transcripts(folder, **kept), f"{where} in {folder}"
 
 
-def _monitor(given: str) -> tuple[str, Monitor]:
+def _monitor(given: str, scouts: Mapping[str, list[str]]) -> tuple[str, Monitor]:
     from ..process.children import run_monitor
 
     name, equals, line = given.partition("=")
     if not equals:
         raise InvalidInput("monitor", f"{shown(given)} has no name. Write it like prs='gh pr list'.")
-    return label("monitor", name) or "", partial(run_monitor, _program(line, "monitor"))
+    sees = {key: scouts.get(key, ()) for key in ("readable", "keep_env")}
+    return label("monitor", name) or "", partial(run_monitor, _program(line, "monitor"), **sees)
 
 
 def _receiver(flags: dict[str, Any], secrets: dict[str, str]) -> Receiver | None:

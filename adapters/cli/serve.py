@@ -15,19 +15,19 @@ import click
 from attrs import frozen
 
 from ...actors.api.scheduler import Scheduler
-from ...kernel.errors import InvalidInput, WakefulError, shown
+from ...kernel.errors import WakefulError
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import parse_budget, parse_number
-from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Series
+from ...kernel.rules.routines import AppliedRoutine
 from ...kernel.settings import Settings
 from ..hosting.extras import missing_extra
 from ..hosting.opening import open_scheduler
+from ..routines import RoutinesFile
 from .budget import set_ceilings
 from .caller import Caller
 from .commands import command, options, pass_invocation
 from .console import STDERR, Console, RunLog
-from .files import read_routines, tally
+from .files import apply_file, read_routines, remarks_on, tally
 from .hosting import Hosting, hosting, hosting_options
 from .invocation import MEMORY, Invocation, default_tz
 
@@ -79,14 +79,18 @@ class _Web:
 
 @command(
     examples="""
-    wakeful serve --load routines.toml                  # no agent: wakes go to transcripts
+    wakeful serve                                       # each series names its agent, such as claude
+    wakeful serve --load routines.toml
+    wakeful serve --agent claude --allow edit           # for the series that name none
     wakeful serve --exec 'claude -p --output-format json'
-    wakeful serve --acp 'gemini --acp' --allow read --allow search
+    wakeful serve --acp 'my-agent --acp' --allow read --allow search
     wakeful serve --agent myapp.agents:nightly --no-web
     """
 )
 @hosting_options
-@click.option("--load", type=click.File("rb"), metavar="FILE", help="Apply this routines file first.")
+@click.option(
+    "--load", type=click.File("rb"), metavar="FILE", help="Apply this routines file, and host its agents."
+)
 @click.option(
     "--port", type=click.IntRange(0, 65535), metavar="N", help=f"The dashboard's. Default {DEFAULT_PORT}."
 )
@@ -112,6 +116,8 @@ def serve(
 ) -> None:
     """Fire the store's schedules until stopped.
 
+    It hosts Claude Code, Codex, Gemini CLI and opencode, if they are on PATH, for the series that name one.
+
     Secrets come from the environment: WAKEFUL_TOKEN (dashboard and API), WAKEFUL_AGENT_SECRET (--url) and
     WAKEFUL_WEBHOOK_SECRET (--notify-url). No child process inherits them.
     """
@@ -125,9 +131,10 @@ def serve(
         else _Web(host or "127.0.0.1", DEFAULT_PORT if port is None else port, token, web_names)
     )
     os.environ["WAKEFUL_STORE"] = invocation.given_store = str(invocation.path or invocation.location)
-    chosen = hosting(invocation, flags)
-    routines = read_routines(load, trusted=True) if load else []
-    _check_monitors(routines, chosen)
+    routines = read_routines(load, trusted=True) if load else None
+    chosen = hosting(invocation, flags, routines.agents if routines else {})
+    for routine in routines.schedules if routines else ():
+        chosen.check(routine)
     ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
     limits = {name: _cap(name, value) for name, value in flags.items() if value is not None}
     console, log = Console(), logging.getLogger("wakeful")
@@ -152,22 +159,12 @@ def _cap(name: str, value: Any) -> Any:
     return None if value.strip().lower() == "unlimited" else parse_number(value, name)
 
 
-def _check_monitors(routines: list[Schedule], chosen: Hosting) -> None:
-    for routine in routines:
-        if isinstance(routine.monitor, str) and routine.monitor not in chosen.monitors:
-            raise InvalidInput(
-                f"routine {shown(routine.name)}, monitor",
-                f"{shown(routine.monitor)} is not registered. Add --monitor NAME=COMMAND, "
-                'or write a command as a list: ["git", "status"].',
-            )
-
-
 @frozen
 class _Server:
     invocation: Invocation
     hosting: Hosting
     limits: dict[str, Any]
-    routines: list[Schedule]
+    routines: RoutinesFile | None
     ceiling: Budget | None
     web: _Web | None
     tz: str
@@ -200,6 +197,7 @@ class _Server:
         return open_scheduler(
             self.invocation.location,
             self.hosting.agent,
+            agents=self.hosting.agents,
             sessions=self.hosting.sessions,
             monitors=self.hosting.monitors,
             notify=self.hosting.notify,
@@ -208,13 +206,15 @@ class _Server:
         )
 
     async def _prepare(self, scheduler: Scheduler) -> None:
-        if declared := await self._declare(scheduler):
-            self.console.say(f"Routines: {tally(declared)}.")
+        applied = await self._declare(scheduler)
+        if self.routines:
+            for line in (f"Routines: {tally(applied)}.", *remarks_on(self.routines, applied)):
+                self.console.say(line)
 
-    async def _declare(self, scheduler: Scheduler) -> list[tuple[str, Series]]:
+    async def _declare(self, scheduler: Scheduler) -> list[AppliedRoutine]:
         if self.ceiling is not None:
             await set_ceilings(scheduler, "store", {"daily": self.ceiling})
-        return await Caller(scheduler).declare(self.routines) if self.routines else []
+        return await apply_file(Caller(scheduler), self.routines) if self.routines else []
 
     def _announce(self, scheduler: Scheduler) -> None:
         cap = scheduler.settings.max_unmetered_calls

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from wakeful import Budget, Cron, Every, InvalidInput, Once, Schedule
-from wakeful.adapters.routines import MAX_ROUTINES_FILE, parse_routines
+from wakeful.adapters.routines import MAX_ROUTINES_FILE, parse_file, parse_routines
 
 NOW = datetime(2031, 1, 1, tzinfo=UTC)
 EXAMPLE = Path(__file__).parents[2] / "examples" / "routines.toml"
@@ -101,3 +101,57 @@ def test_an_untrusted_file_cannot_give_a_command(text):
 def test_the_example_means_the_same_at_any_time():
     text = EXAMPLE.read_text()
     assert parse(text) == parse_routines(text, now=datetime(2040, 5, 6, tzinfo=UTC), trusted=True)
+
+
+def read(text, **options):
+    return parse_file(text, path="/etc/team/routines.toml", now=NOW, **{"trusted": True} | options)
+
+
+def test_routines_take_their_agent_and_workplace_from_the_defaults_and_paths_from_the_file(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/dev")
+    defaults = (
+        '[defaults]\nagent = "claude"\nmodel = "opus"\ncwd = "../app"\nallow = "edit"\nworktree = true\n'
+    )
+    own = POLL.replace("poll]", "own]") + 'cwd = "~/lib"\nallow = []\nworktree = false'
+    shared, other = read(defaults + POLL + own).schedules
+    expected = {"agent": "claude", "model": "opus", "cwd": "/etc/app", "allow": ["edit"], "worktree": True}
+    assert shared == Schedule(Every(900), "poll CI", name="poll", **expected)
+    assert (other.cwd, other.allow, other.worktree) == ("/home/dev/lib", (), False)
+
+
+def test_an_agents_paths_are_relative_to_the_file():
+    [agent] = read(
+        '[agents.a]\nexec = "bin/bot -v"\ncwd = "."\nreadable = "data"\nkeep-env = "GH_*"'
+    ).agents.values()
+    assert agent.target == ["/etc/team/bin/bot", "-v"]
+    assert agent.details == {"cwd": "/etc/team", "readable": ["/etc/team/data"], "keep_env": ["GH_*"]}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('model = "opus"', "agent 'a', program: it does not say what to run"),
+        ('exec = "cat"\nurl = "http://127.0.0.1"', "exec and url are given together"),
+        ('program = "claude"\nmodle = "x"', "modle: there is no such field. Did you mean 'model'"),
+        ('url = "http://127.0.0.1"\ncwd = "."', "cwd goes with program or exec or acp"),
+        ('program = "claude"\nargs = "--bare"', "args: '--bare' is not a list"),
+        ('program = "claude"\nallow = ["write"]', "Did you mean 'edit'"),
+        ('program = "claude"\nenv = { N = 1 }', "the value of 'N' is not text"),
+        ('program = "claude"\ntool = "no"', "neither true nor false"),
+        ('program = "claude"\nprices = { m = 3 }', "dollars for a million tokens"),
+        ('program = "claude"\ncwd = ""', "is not a path"),
+        ("exec = []", "the command is empty"),
+        ("program = 3", "is not text"),
+    ],
+)
+def test_a_wrong_agent_is_refused_with_the_place_and_the_fix(table, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(f"[agents.a]\n{table}")
+
+
+@pytest.mark.parametrize(
+    "text", ['[agents.a]\nprogram = "claude"', POLL + 'cwd = "."', POLL + 'allow = "all"']
+)
+def test_an_untrusted_file_cannot_give_an_agent_a_path_or_a_permission(text):
+    with pytest.raises(InvalidInput, match="only the host"):
+        read(text, trusted=False)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.adapters.cli.history import play
 from wakeful import Every, Schedule
 
 ROUTINES = '[routines.a]\ninterval = "1h"\nprompt = "café"\n[routines.b]\ncron = "@daily"\nprompt = "two"\n'
+ONLY_A = ROUTINES.partition("[routines.b]")[0]
 
 
 def test_apply_says_what_it_changed_and_keeps_a_pause(cli, tmp_path):
@@ -17,6 +19,78 @@ def test_apply_says_what_it_changed_and_keeps_a_pause(cli, tmp_path):
     file.write_text(ROUTINES.replace("two", "2"))
     applied = [(each["name"], each["change"], each["status"]) for each in cli.json("apply", file)]
     assert applied == [("a", "unchanged", "active"), ("b", "updated", "paused")]
+
+
+def changes(cli, *arguments):
+    return {each["name"]: (each["change"], each["status"]) for each in cli.json("apply", *arguments)}
+
+
+def test_another_spelling_undoes_nothing_and_force_does(cli):
+    Path("r.toml").write_text(ROUTINES + "metadata = { x = 1, y = 2 }")
+    cli("apply r.toml")
+    cli("schedule edit a --message edited")
+    cli("schedule destroy b --yes")
+    respelled = ROUTINES.replace('interval = "1h"', "every = 3600") + "metadata = { y = 2, x = 1 }"
+    Path("r.toml").write_text(f'# A comment.\n[defaults]\ntimeout = "30m"\n{respelled}')
+    assert "since their text has not changed: a, b" in cli("apply r.toml").stderr
+    assert changes(cli, "r.toml") == {"a": ("kept", "active"), "b": ("kept", "destroyed")}
+    assert changes(cli, "r.toml", "--force") == {"a": ("updated", "active"), "b": ("added", "active")}
+
+
+def test_an_emptied_file_pauses_its_own_routines_and_says_so(cli):
+    Path("r.toml").write_text(ROUTINES)
+    Path("other.toml").write_text(ONLY_A.replace(".a]", ".other]"))
+    cli("apply r.toml")
+    cli("apply other.toml")
+    Path("r.toml").write_text("")
+    said = cli("apply r.toml")
+    assert "2 paused" in said.stdout and "the file no longer has them: a, b" in said.stderr
+    assert [each["name"] for each in cli.json("schedule ls --status active")] == ["other"]
+
+
+@pytest.mark.parametrize("how", ["moved", "linked", "given an id"])
+def test_a_file_is_known_under_a_new_name(cli, how):
+    (old := Path("old.toml")).write_text(ROUTINES)
+    cli("apply", old)
+    old.write_text('id = "team"\n' * (how == "given an id") + ONLY_A)
+    new = old if how == "given an id" else Path("new.toml")
+    if new != old:
+        old.rename(new) if how == "moved" else new.symlink_to(old)
+    assert changes(cli, new) == {"a": ("unchanged", "active"), "b": ("paused", "paused")}
+
+
+def test_a_second_file_that_shares_a_name_pauses_nothing_and_is_told(cli):
+    Path("one.toml").write_text(ROUTINES)
+    Path("two.toml").write_text(ONLY_A)
+    cli("apply one.toml")
+    assert "one.toml: a. Any other routines from there go on" in cli("apply two.toml").stderr
+    assert cli.json("schedule ls --status paused") == []
+
+
+@pytest.mark.parametrize(("head", "paused"), [("", []), ('id = "team"\n', ["b"])])
+def test_stdin_pauses_only_with_an_id(cli, head, paused):
+    cli("apply -", input=head + ROUTINES)
+    cli("apply -", input=head + ONLY_A)
+    assert [each["name"] for each in cli.json("schedule ls --status paused")] == paused
+
+
+def test_apply_says_that_it_hosts_no_agent_and_that_a_folder_is_missing(cli):
+    Path("r.toml").write_text(f'{ONLY_A}cwd = "nowhere"\n[agents.bot]\nexec = "cat"')
+    said = cli("apply r.toml").stderr
+    assert "Only `wakeful serve --load` hosts the file's agents (bot)" in said
+    assert f"No such folder here: {Path('nowhere').absolute()}" in said
+
+
+def test_inside_a_run_only_changed_routines_are_checked_and_only_its_own_are_paused(cli):
+    Path("r.toml").write_text(ONLY_A.replace(".a]", ".hosts]") + 'owner = "alice"')
+    [parent] = cli.json("apply r.toml")
+    agent = cli.with_env(WAKEFUL_KEY=f"{parent['id']}:1")
+    Path("r.toml").write_text(ROUTINES)
+    assert changes(agent, "r.toml") == {"a": ("added", "active"), "b": ("added", "active")}
+    cli("schedule edit a --owner alice --shape scout")
+    Path("r.toml").write_text(ONLY_A)
+    assert changes(agent, "r.toml") == {"a": ("kept", "active"), "b": ("paused", "paused")}
+    assert "shape: only the host" in agent.refused("apply r.toml --force")
 
 
 @pytest.mark.parametrize("wrong", ["at = 2020-01-01", "intervall = 60", "interval = 60\nrun_budget = 50"])

@@ -213,6 +213,97 @@ def test_transcripts_keep_as_many_runs_as_history_does(cli, start):
     assert len(list(Path("kept").rglob("*.jsonl"))) == 1
 
 
+def test_a_file_describes_a_whole_set_up_and_a_restart_undoes_nothing(cli, start):
+    (team := Path("team")).mkdir()
+    (team / "app").mkdir()
+    (team / "bot.py").write_text("async def agent(wake):\n    return f'python with {wake.model}'")
+    routines = {
+        "shell": 'agent = "shell"\ncwd = "app"',
+        "python": 'agent = "bot"\nmodel = "small"',
+        "default": "",
+    }
+
+    def write(*names):
+        (team / "r.toml").write_text(
+            '[agents.shell]\nexec = ["sh", "-c", "echo $WORD in $(pwd -P)"]\nenv = { WORD = "working" }\n'
+            '[agents.bot]\npython = "bot:agent"\n'
+            + "".join(
+                f'[routines.{name}]\nheartbeat = "1h"\nprompt = "x"\n{routines[name]}\n' for name in names
+            )
+        )
+
+    write(*routines)
+    server = start("serve --no-web --load team/r.toml --agent bot")
+    server.wait_until(lambda: server.output.count(" ok ") == 3)
+    assert {run["name"]: run["reply"] for run in cli.json("schedule runs")} == {
+        "shell": f"working in {(team / 'app').resolve()}",
+        "python": "python with small",
+        "default": "python with None",
+    }
+    assert server.stop() == 0
+
+    cli("schedule cancel python")
+    write("shell", "python")
+    server = start("serve --no-web --load team/r.toml")
+    server.wait_for("the file no longer has them: default")
+    assert [each["name"] for each in cli.json("schedule ls --status active")] == ["shell"]
+
+
+@pytest.fixture
+def only_claude(tmp_path):
+    """A PATH with one coding agent on it, which leaves its arguments in a file if it is run."""
+    (folder := tmp_path / "bin").mkdir()
+    (folder / "claude").write_text(f'#!/bin/sh\necho "$@" > {shlex.quote(str(tmp_path / "ran"))}\n')
+    (folder / "claude").chmod(0o755)
+    return str(folder)
+
+
+def test_a_plain_serve_offers_the_installed_agents_and_runs_none_unasked(cli, start, only_claude):
+    cli(NOW)
+    server = start("serve --no-web", PATH=only_claude)
+    server.wait_until(lambda: re.search("job +ok", server.output))
+    assert re.search("Named agents: claude. Not on PATH: .*codex.*Restart serve", server.output)
+    assert "written to transcripts" in server.output and not Path("ran").exists()
+
+    cli("schedule create --heartbeat 1h --message hello --agent claude --model haiku")
+    server.wait_until(lambda: Path("ran").exists() and "haiku" in Path("ran").read_text())
+
+
+def test_flags_add_to_the_files_description_of_the_default_agent(cli, start, only_claude):
+    Path("r.toml").write_text('[agents.coder]\nprogram = "claude"\nmodel = "haiku"\nargs = ["--bare"]')
+    cli(NOW)
+    server = start("serve --no-web --load r.toml --agent coder --model opus", PATH=only_claude)
+    ran = server.wait_until(lambda: Path("ran").exists() and Path("ran").read_text())
+    assert "--bare" in ran and "opus" in ran and "haiku" not in ran
+
+
+@pytest.mark.parametrize("flags", ["--agent codex", "--load named.toml", "--load declared.toml"])
+def test_an_agent_that_is_not_installed_is_refused_with_the_way_to_get_it(cli, only_claude, flags):
+    Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nagent = "codex"')
+    Path("declared.toml").write_text('[agents.a]\nprogram = "codex"')
+    assert "npm install -g @openai/codex" in cli.with_env(PATH=only_claude).refused(f"serve --no-web {flags}")
+
+
+def test_scouts_see_what_the_flags_name(cli, start, tmp_path):
+    need_bwrap()
+    (home := tmp_path / "home").mkdir()
+    for name in ("shown", "hidden"):
+        (home / name).write_text(f"{name}-file ")
+    Path("app").mkdir()
+    look = f"sh -c 'cat {home}/* ; echo $SHOWN_KEY $HIDDEN_KEY'"
+    cli(NOW + " --shape scout --cwd app")
+    cli("schedule create --heartbeat 1h --mode monitor --monitor-name look --shape scout --cwd app")
+    server = start(
+        "serve --no-web --keep-env 'SHOWN_*' --readable home/shown",
+        *("--exec", look, "--monitor", f"look={look}"),
+        HOME=str(home),
+        SHOWN_KEY="shown-key",
+        HIDDEN_KEY="hidden-key",
+    )
+    server.wait_until(lambda: server.output.count(" ok ") == 2)
+    assert [run["reply"].strip() for run in cli.json("schedule runs")] == ["shown-file shown-key"] * 2
+
+
 def test_a_token_that_cannot_be_used_is_an_error_before_there_is_a_store(cli):
     assert "WAKEFUL_TOKEN" in cli.with_env(WAKEFUL_TOKEN="two words").refused("serve --port 0")
     assert not cli.store.exists()
@@ -233,7 +324,12 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
         ("--exec cat --agent a:b", "--exec and --agent are given together"),
         ("--exec no-such-program", "is not a program"),
         ("--exec 'cat | wc'", "needs a shell"),
-        ("--allow read", "--allow goes with --acp"),
+        ("--allow read", "--allow goes with --agent NAME or --exec or --acp"),
+        ("--agent json:dumps --model opus", "--model goes with --agent NAME or --exec"),
+        ("--agent claud", "Did you mean 'claude'"),
+        ("--load typo.toml", "routine 'a', agent: this serve has no agent named 'codr'"),
+        ("--load typo.toml", "Did you mean 'coder'"),
+        ("--readable missing", "does not exist"),
         ("--acp cat --allow everything", "is not a kind of tool"),
         ("--agent no_such_module:agent", "No module named 'no_such_module'"),
         ("--agent bot.py", "is not MODULE:ATTRIBUTE"),
@@ -245,7 +341,6 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
         ("--load named.toml", "'prs' is not registered"),
         ("--load dear.toml", "run_budget"),
         ("--transcripts named.toml/x", "is not a folder that you can write to"),
-        ("--writable .", "--writable goes with --exec or --acp"),
         ("--exec cat --writable .", "writable: "),
         ("--jcode-home .", "it needs an agent"),
         ("--exec cat --jcode-home missing", "is not a folder"),
@@ -256,6 +351,9 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
 def test_a_wrong_flag_is_refused_before_there_is_a_store(cli, monkeypatch, flags, message):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nmonitor = "prs"')
+    Path("typo.toml").write_text(
+        '[agents.coder]\nexec = "cat"\n[routines.a]\ninterval = 60\nprompt = "x"\nagent = "codr"'
+    )
     Path("dear.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nrun_budget = 500')
     assert message in cli.refused(f"serve --no-web {flags}")
     assert not cli.store.exists()

@@ -1,0 +1,240 @@
+"""Agents that are described and not built in code: by `serve`'s flags, or by a table of a routines file.
+
+Both become an `AgentDescription`, which is checked without starting or importing anything, and then `build` makes it.
+"""
+
+import importlib
+import inspect
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from ...kernel.checks import label, text
+from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.model.parsing import split_command
+from ...kernel.model.wake import Agent
+from ...kernel.model.workplace import MAX_PATH, allowed, model_name
+from ..agents.pricing import Price, Prices
+
+KINDS = ("program", "exec", "acp", "url", "python")
+PROCESSES = ("program", "exec", "acp")  # the kinds that start a child process
+JSON_LINES = ("reply_field", "cost_field", "tokens_field", "cumulative")
+
+Spelling = Callable[[str], str]  # how its source writes a key
+
+
+@frozen
+class AgentDescription:
+    kind: str
+    target: Any  # the program's name, the command, the URL or MODULE:ATTRIBUTE
+    details: Mapping[str, Any]  # keywords of the agent's class, and `args`
+    folder: str  # where a Python module is looked for
+
+
+def path_in(folder: str, value: object, name: str) -> str:
+    """A path that may start with `~`, or be relative to `folder`."""
+    if not isinstance(value, str) or not text(name, value, MAX_PATH).strip():
+        raise InvalidInput(name, f'{shown(value)} is not a path. Write it like "~/src/app".')
+    return os.path.abspath(os.path.join(folder, os.path.expanduser(value)))
+
+
+def _words(value: object, name: str) -> list[str]:
+    if not isinstance(value, list | tuple) or not all(isinstance(each, str) for each in value):
+        raise InvalidInput(name, f'{shown(value)} is not a list of text. Write it like ["one", "two"].')
+    return [text(name, each) for each in value]
+
+
+def _one_or_more(folder: str, value: object, name: str) -> list[str]:
+    return _words([value] if isinstance(value, str) else value, name)
+
+
+def _paths(folder: str, value: object, name: str) -> list[str]:
+    return [path_in(folder, each, name) for each in _one_or_more(folder, value, name)]
+
+
+def command_in(folder: str, value: object, name: str) -> list[str]:
+    """A line or a list of arguments. A program's path is made absolute, since each run may work elsewhere."""
+    program, *rest = split_command(value, name) if isinstance(value, str) else _words(value, name) or [""]
+    if not program:
+        raise InvalidInput(name, "the command is empty. Name a program.")
+    return [path_in(folder, program, name) if "/" in program else program, *rest]
+
+
+def _variables(folder: str, value: object, name: str) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise InvalidInput(name, 'it is not a table. Write it like { NAME = "value" }.')
+    for key in (key for key, each in value.items() if not isinstance(each, str)):
+        raise InvalidInput(name, f"the value of {shown(key)} is not text. Put it in quotes.")
+    return value
+
+
+def _flag(folder: str, value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(name, f"{shown(value)} is neither true nor false. Write it without quotes.")
+    return value
+
+
+def _label(folder: str, value: Any, name: str) -> str | None:
+    return label(name, value)
+
+
+def _prices(folder: str, value: Any, name: str) -> Prices:
+    try:
+        return {model: Price(**price) for model, price in value.items()}
+    except (AttributeError, TypeError):
+        raise InvalidInput(
+            name, 'write dollars for a million tokens, like { "my-model" = { input = 3, output = 15 } }.'
+        ) from None
+
+
+class _Detail(NamedTuple):
+    read: Callable[[str, Any, str], Any]  # given the folder, the value and its key
+    kinds: tuple[str, ...]
+
+
+DETAILS = {
+    "allow": _Detail(lambda folder, value, name: allowed(value), PROCESSES),
+    "model": _Detail(lambda folder, value, name: model_name(value), ("program", "exec")),
+    "cwd": _Detail(path_in, PROCESSES),
+    "env": _Detail(_variables, PROCESSES),
+    "args": _Detail(lambda folder, value, name: _words(value, name), ("program",)),
+    "prices": _Detail(_prices, ("program",)),
+    "tool": _Detail(_flag, ("program", "acp")),
+    "writable": _Detail(_paths, PROCESSES),
+    "readable": _Detail(_paths, PROCESSES),
+    "keep_env": _Detail(_one_or_more, PROCESSES),
+    "output": _Detail(_label, ("exec",)),
+    "reply_field": _Detail(_label, ("exec",)),
+    "cost_field": _Detail(_label, ("exec",)),
+    "tokens_field": _Detail(_label, ("exec",)),
+    "cumulative": _Detail(_flag, ("exec",)),
+    "idempotent": _Detail(_flag, ("url",)),
+}
+
+
+def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> AgentDescription:
+    """Checks one of `KINDS` and its `DETAILS`. Paths are relative to `folder`."""
+    given = _canonical(table)
+    kinds = [kind for kind in KINDS if kind in given]
+    if len(kinds) != 1:
+        problem = f"{' and '.join(kinds)} are given together" if kinds else "it does not say what to run"
+        raise InvalidInput(
+            "program", f'{problem}. Give one of {", ".join(KINDS)}, such as program = "claude".'
+        )
+    [kind] = kinds
+    value = given.pop(kind)
+    target = command_in(folder, value, kind) if kind in ("exec", "acp") else text(kind, value).strip()
+    check_details(kind, given, spell)
+    details = {name: DETAILS[name].read(folder, value, name) for name, value in given.items()}
+    return AgentDescription(kind, target, details, folder)
+
+
+def check_details(kind: str | None, details: Mapping[str, Any], spell: Spelling) -> None:
+    for name in details:
+        if kind not in (kinds := DETAILS[name].kinds):
+            raise InvalidInput(name, f"{spell(name)} goes with {' or '.join(map(spell, kinds))}.")
+
+
+def _canonical(table: Mapping[str, Any]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for key, value in table.items():
+        if (name := key.strip().lower().replace("-", "_")) not in (known := (*KINDS, *DETAILS)):
+            hint = suggestion(name, known) or f" The fields are: {', '.join(known)}."
+            raise InvalidInput(shown(key).strip("'"), f"there is no such field.{hint}")
+        if name in given:
+            raise InvalidInput(name, f"it is given twice, once as {shown(key)}. Keep one.")
+        given[name] = value
+    return given
+
+
+@frozen
+class Surroundings:
+    """What the host gives every agent that it builds."""
+
+    store: str
+    state: Path  # the folder in which conversations are remembered
+    secret: Callable[[], str]  # that signs the requests to a URL
+    scouts: Mapping[str, list[str]]  # `writable`, `readable` and `keep_env`, besides an agent's own
+
+
+def build(agent: AgentDescription, host: Surroundings) -> Agent:
+    """It checks that a program can be found, and does not run it."""
+    details = dict(agent.details)
+    if agent.kind == "python":
+        return _imported(agent.target, agent.folder)
+    if agent.kind == "url":
+        from ..agents.http import HttpAgent
+
+        return HttpAgent(agent.target, secret=host.secret(), **details)
+    details |= {name: [*details.get(name, ()), *more] for name, more in host.scouts.items()}
+    details |= {"store": host.store, "state": host.state}
+    if "cwd" in details and not os.path.isdir(details["cwd"]):
+        raise InvalidInput("cwd", f"{details['cwd']} is not a folder. Name the one that the agent works in.")
+    path = details.get("env", {}).get("PATH")
+    if agent.kind == "program":
+        return _coding_agent(agent.target, details.pop("args", ()), path, details)
+    command = installed(agent.target, agent.kind, path)
+    if agent.kind == "acp":
+        from ..agents.acp import AcpAgent
+
+        return AcpAgent(command, **details)
+    from ..agents.command import CommandAgent
+
+    if details.keys() & JSON_LINES:
+        details.setdefault("output", "jsonl")
+    return CommandAgent(command, **details)
+
+
+def _coding_agent(program: str, args: list[str], path: str | None, details: dict[str, Any]) -> Agent:
+    from ..agents.coding import CODING_AGENTS
+
+    if program not in CODING_AGENTS:
+        raise InvalidInput(
+            "program",
+            f"{shown(program)} is not one of {', '.join(CODING_AGENTS)}.{suggestion(program, CODING_AGENTS)} "
+            "For any other command, use exec.",
+        )
+    if shutil.which(program, path=path) is None:
+        raise InvalidInput("program", not_installed(program))
+    return CODING_AGENTS[program]([program, *args], **details)
+
+
+def not_installed(program: str) -> str:
+    from ..agents.coding import CODING_AGENTS
+
+    return (
+        f"{program} is not on this process's PATH. Add its folder to PATH, or install it: "
+        f"npm install -g {CODING_AGENTS[program].package}"
+    )
+
+
+def installed(command: list[str], name: str, path: str | None = None) -> list[str]:
+    if shutil.which(command[0], path=path) is None:
+        raise InvalidInput(name, f"{shown(command[0])} is not a program that can be run. Check it and PATH.")
+    return command
+
+
+def _imported(reference: str, folder: str) -> Agent:
+    module, _, attribute = reference.partition(":")
+    if not module or not attribute or module.endswith(".py"):
+        raise InvalidInput(
+            "python", f"{shown(reference)} is not MODULE:ATTRIBUTE. For bot.py, write bot:agent."
+        )
+    sys.path.insert(0, folder)
+    try:
+        agent: Agent = reduce(getattr, attribute.split("."), importlib.import_module(module))  # type: ignore[assignment]
+    except Exception as error:
+        raise InvalidInput(
+            "python", f"{shown(reference)} cannot be loaded: {type(error).__name__}: {error}"
+        ) from None
+    if not callable(agent) or inspect.isclass(agent):
+        raise InvalidInput(
+            "python", f"{shown(reference)} cannot be woken. Name an async function that takes a Wake."
+        )
+    return agent
