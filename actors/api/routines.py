@@ -13,7 +13,7 @@ from ..transactions import routines
 from ..writer import Writer
 from .references import author
 
-CHUNK = 2000
+CHUNK = 500
 
 
 class Routines:
@@ -37,7 +37,7 @@ class Routines:
         and resumed if it comes back. `is_gone` says whether another source has ceased to exist, in which case this may
         be that one, moved. `check` is given the changed schedules first, and may raise. `parent` is as for `add`.
 
-        All are checked first. They are then saved 2,000 to a transaction, so firing goes on meanwhile.
+        All are checked first. They are then saved 500 to a transaction, so firing goes on meanwhile.
         """
         who = author(self._writer, parent is not None, parent)
         given = [self._checked(each, by_agent=who.by_agent) for each in schedules]

@@ -13,11 +13,13 @@ from typing import IO, Any, BinaryIO
 
 import click
 
-from ...kernel.errors import InvalidInput
+from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.model.snapshots import Health
 from ...kernel.rules.routines import AppliedRoutine, Change
 from ...kernel.state.series import DESTROYED
 from ..display.views import describe, view
 from ..files.disk import replacing
+from ..hosting.declared import coding_agents
 from ..routines import MAX_ROUTINES_FILE, NO_ROUTINES, RoutinesFile, parse_file
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
@@ -102,25 +104,35 @@ def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -
     """
     routines = read_routines(file, trusted=not invocation.key)
 
-    async def work(caller: Caller) -> tuple[list[AppliedRoutine], bool]:
-        return await apply_file(caller, routines, force=force), (await caller.scheduler.status()).running
+    async def work(caller: Caller) -> tuple[list[AppliedRoutine], Health]:
+        return await apply_file(caller, routines, force=force), await caller.scheduler.status()
 
-    applied, running = invocation.run(work, if_missing="create")
+    applied, health = invocation.run(work, if_missing="create")
     if as_json:
         say_json([_json(each) for each in applied])
     else:
         if applied:
             Table("CHANGE", "NAME", "STATUS", "WHEN").say(map(_row, applied))
         say(f"{tally(applied)}.")
-    for line in remarks_on(routines, applied):
+    for line in (*remarks_on(routines, applied), *_remarks_on_agents(routines, health)):
         remark(line)
-    if routines.agents:
-        remark(
-            f"Only `wakeful serve --load` hosts the file's agents ({_some(list(routines.agents))}). "
+    if not health.running:
+        remark(NOT_RUNNING)
+
+
+def _remarks_on_agents(file: RoutinesFile, health: Health) -> Iterator[str]:
+    if file.agents:
+        yield (
+            f"Only `wakeful serve --load` hosts the file's agents ({_some(list(file.agents))}). "
             "Restart it to add or change one."
         )
-    if not running:
-        remark(NOT_RUNNING)
+    if named := {each.agent for each in file.schedules if each.agent}:
+        known = {*file.agents, *coding_agents(), *(name for node in health.nodes for name in node.agents)}
+        for name in sorted(named - known):
+            yield (
+                f"No agent is known as {shown(name)}.{suggestion(name.lower(), known)} Its routines wait "
+                "for a scheduler that hosts it, and `wakeful serve --load` refuses this file."
+            )
 
 
 def _json(applied: AppliedRoutine) -> dict[str, Any]:

@@ -140,10 +140,8 @@ def hosting(
 
 def _coding_agents() -> tuple[list[str], list[str]]:
     """Those that are on PATH, and those that are not."""
-    from ..agents.coding import CODING_AGENTS
-
-    present = [name for name in CODING_AGENTS if shutil.which(name)]
-    return present, [name for name in CODING_AGENTS if name not in present]
+    present = [name for name in declared.coding_agents() if shutil.which(name)]
+    return present, [name for name in declared.coding_agents() if name not in present]
 
 
 def _default_agent(
@@ -248,8 +246,9 @@ def _monitor(given: str, scouts: Mapping[str, list[str]]) -> tuple[str, Monitor]
     name, equals, line = given.partition("=")
     if not equals:
         raise InvalidInput("monitor", f"{shown(given)} has no name. Write it like prs='gh pr list'.")
-    sees = {key: scouts.get(key, ()) for key in ("readable", "keep_env")}
-    return label("monitor", name) or "", partial(run_monitor, _program(line, "monitor"), **sees)
+    readable, keep_env = scouts.get("readable", ()), scouts.get("keep_env", ())
+    run = partial(run_monitor, _program(line, "monitor"), readable=readable, keep_env=keep_env)
+    return label("monitor", name) or "", run
 
 
 def _receiver(flags: dict[str, Any], secrets: dict[str, str]) -> Receiver | None:

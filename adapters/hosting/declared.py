@@ -1,6 +1,6 @@
 """Agents that are described and not built in code: by `serve`'s flags, or by a table of a routines file.
 
-Both become an `AgentDescription`, which is checked without starting or importing anything, and then `build` makes it.
+Both become an `AgentDescription`, which is checked without running any of it, and then `build` makes it.
 """
 
 import importlib
@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from attrs import frozen
 
@@ -21,6 +21,9 @@ from ...kernel.model.parsing import split_command
 from ...kernel.model.wake import Agent
 from ...kernel.model.workplace import MAX_PATH, allowed, model_name
 from ..agents.pricing import Price, Prices
+
+if TYPE_CHECKING:
+    from ..agents.coding import CodingAgent
 
 KINDS = ("program", "exec", "acp", "url", "python")
 PROCESSES = ("program", "exec", "acp")  # the kinds that start a child process
@@ -130,6 +133,9 @@ def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> Ag
     [kind] = kinds
     value = given.pop(kind)
     target = command_in(folder, value, kind) if kind in ("exec", "acp") else text(kind, value).strip()
+    if kind == "program" and target not in (known := coding_agents()):
+        hint = suggestion(value.lower(), known) or " For any other command, use exec."
+        raise InvalidInput(kind, f"{shown(value)} is not one of {', '.join(known)}.{hint}")
     check_details(kind, given, spell)
     details = {name: DETAILS[name].read(folder, value, name) for name, value in given.items()}
     return AgentDescription(kind, target, details, folder)
@@ -178,7 +184,10 @@ def build(agent: AgentDescription, host: Surroundings) -> Agent:
         raise InvalidInput("cwd", f"{details['cwd']} is not a folder. Name the one that the agent works in.")
     path = details.get("env", {}).get("PATH")
     if agent.kind == "program":
-        return _coding_agent(agent.target, details.pop("args", ()), path, details)
+        if shutil.which(agent.target, path=path) is None:
+            raise InvalidInput("program", not_installed(agent.target))
+        command = [agent.target, *details.pop("args", ())]
+        return coding_agents()[agent.target](command, **details)
     command = installed(agent.target, agent.kind, path)
     if agent.kind == "acp":
         from ..agents.acp import AcpAgent
@@ -191,26 +200,17 @@ def build(agent: AgentDescription, host: Surroundings) -> Agent:
     return CommandAgent(command, **details)
 
 
-def _coding_agent(program: str, args: list[str], path: str | None, details: dict[str, Any]) -> Agent:
+def coding_agents() -> Mapping[str, type["CodingAgent"]]:
+    """By program. They are imported only when they are needed, which most commands never do."""
     from ..agents.coding import CODING_AGENTS
 
-    if program not in CODING_AGENTS:
-        raise InvalidInput(
-            "program",
-            f"{shown(program)} is not one of {', '.join(CODING_AGENTS)}.{suggestion(program, CODING_AGENTS)} "
-            "For any other command, use exec.",
-        )
-    if shutil.which(program, path=path) is None:
-        raise InvalidInput("program", not_installed(program))
-    return CODING_AGENTS[program]([program, *args], **details)
+    return CODING_AGENTS
 
 
 def not_installed(program: str) -> str:
-    from ..agents.coding import CODING_AGENTS
-
     return (
         f"{program} is not on this process's PATH. Add its folder to PATH, or install it: "
-        f"npm install -g {CODING_AGENTS[program].package}"
+        f"npm install -g {coding_agents()[program].package}"
     )
 
 

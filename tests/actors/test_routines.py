@@ -207,7 +207,7 @@ async def test_two_nodes_that_apply_at_once_make_each_change_once(store):
         assert await statuses(second) == {"a": "active", "b": "paused", "c": "active"}
 
 
-@pytest.mark.parametrize("chunk", [1, 2000])
+@pytest.mark.parametrize("chunk", [1, routines.CHUNK])
 @pytest.mark.parametrize("wrong", [routine("c", run_budget=Budget(usd=500)), routine(None), B])
 async def test_if_one_is_wrong_nothing_is_added_or_paused(scheduler, monkeypatch, chunk, wrong):
     monkeypatch.setattr(routines, "CHUNK", chunk)

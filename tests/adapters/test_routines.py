@@ -140,6 +140,7 @@ def test_an_agents_paths_are_relative_to_the_file():
         ('program = "claude"\ntool = "no"', "neither true nor false"),
         ('program = "claude"\nprices = { m = 3 }', "dollars for a million tokens"),
         ('program = "claude"\ncwd = ""', "is not a path"),
+        ('program = "claud"', "Did you mean 'claude'"),
         ("exec = []", "the command is empty"),
         ("program = 3", "is not text"),
     ],

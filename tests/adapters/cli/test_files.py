@@ -74,10 +74,11 @@ def test_stdin_pauses_only_with_an_id(cli, head, paused):
     assert [each["name"] for each in cli.json("schedule ls --status paused")] == paused
 
 
-def test_apply_says_that_it_hosts_no_agent_and_that_a_folder_is_missing(cli):
-    Path("r.toml").write_text(f'{ONLY_A}cwd = "nowhere"\n[agents.bot]\nexec = "cat"')
+def test_apply_says_that_it_hosts_no_agent_and_what_is_missing(cli):
+    Path("r.toml").write_text(f'{ONLY_A}cwd = "nowhere"\nagent = "bott"\n[agents.bot]\nexec = "cat"')
     said = cli("apply r.toml").stderr
     assert "Only `wakeful serve --load` hosts the file's agents (bot)" in said
+    assert "No agent is known as 'bott'. Did you mean 'bot'?" in said
     assert f"No such folder here: {Path('nowhere').absolute()}" in said
 
 

@@ -262,7 +262,7 @@ def test_a_plain_serve_offers_the_installed_agents_and_runs_none_unasked(cli, st
     cli(NOW)
     server = start("serve --no-web", PATH=only_claude)
     server.wait_until(lambda: re.search("job +ok", server.output))
-    assert re.search("Named agents: claude. Not on PATH: .*codex.*Restart serve", server.output)
+    assert re.search("Named agents: claude. Not on PATH: .*gemini.*Restart serve", server.output)
     assert "written to transcripts" in server.output and not Path("ran").exists()
 
     cli("schedule create --heartbeat 1h --message hello --agent claude --model haiku")
@@ -277,11 +277,13 @@ def test_flags_add_to_the_files_description_of_the_default_agent(cli, start, onl
     assert "--bare" in ran and "opus" in ran and "haiku" not in ran
 
 
-@pytest.mark.parametrize("flags", ["--agent codex", "--load named.toml", "--load declared.toml"])
+@pytest.mark.parametrize("flags", ["--agent gemini", "--load named.toml", "--load declared.toml"])
 def test_an_agent_that_is_not_installed_is_refused_with_the_way_to_get_it(cli, only_claude, flags):
-    Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nagent = "codex"')
-    Path("declared.toml").write_text('[agents.a]\nprogram = "codex"')
-    assert "npm install -g @openai/codex" in cli.with_env(PATH=only_claude).refused(f"serve --no-web {flags}")
+    Path("named.toml").write_text('[routines.a]\ninterval = 60\nprompt = "x"\nagent = "gemini"')
+    Path("declared.toml").write_text('[agents.a]\nprogram = "gemini"')
+    assert "npm install -g @google/gemini-cli" in cli.with_env(PATH=only_claude).refused(
+        f"serve --no-web {flags}"
+    )
 
 
 def test_scouts_see_what_the_flags_name(cli, start, tmp_path):
