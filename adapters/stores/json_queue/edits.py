@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from ....actors.transactions.work import UnitOfWork
 from ....kernel.errors import Conflict, InvalidInput, shown
+from ....kernel.model.options import HOST_ONLY
 from ....kernel.model.snapshots import EntryKind
 from ....kernel.settings import Settings
 from ....kernel.state import notes
@@ -20,13 +21,14 @@ from ....kernel.state.rows import SeriesRow
 from ....kernel.state.series import BROKEN
 from . import changing, definitions
 from .index import LISTED, Index, JournalTransaction
-from .items import ItemNote, extras_in, id_in, item_notes, made_up_id
+from .items import ItemNote, extras_in, id_in, item_notes, made_up_id, own_keys_in, without
 from .listing import Lister, series_with
-from .stamps import Aspects, Stamp, aspects_of, edited_since, stamp_on
+from .stamps import STAMP, Aspects, Stamp, aspects_of, edited_since, stamp_on
 
 CAUSE = "queue_file"  # of the alerts raised here
 
 _COPIES = 4  # edited copies of one item that are remembered, besides the one with no stamp
+_WORKPLACE = ("agent", "model", *HOST_ONLY)
 _REFUSED = (InvalidInput, Conflict)
 
 
@@ -70,9 +72,11 @@ def retry_over_ceiling(steps: Steps) -> None:
     for row in rows:
         if (note := found[row.id]).get("refused") == "run_budget":
             item = note["unreadable"]
+            own = own_keys_in(item, note.get("extras", {}))
             with suppress(*_REFUSED), steps.step() as work:
-                changing.edit(work, row, item, edited_since(Aspects(*note.get("before", [0] * 4)), item))
-                _put_note(work, row.id, _remembered(note) | {"extras": extras_in(item)})
+                edited = edited_since(Aspects(*note.get("before", [0] * 4)), item)
+                changing.edit(work, row, without(item, own), edited)
+                _put_note(work, row.id, _remembered(note) | {"extras": extras_in(item) | own})
                 text = f"Series {row.id} is back, because its run_budget now fits."
                 work.post(Notice(EntryKind.ALERT, text, "recovered"), series_id=row.id)
 
@@ -107,6 +111,10 @@ class FileEdit:
             else:
                 new.append(each)
         self._add(new)
+        self._tell(
+            [each.id for each in new if _is_copied_with_workplace(each.item)],
+            f"came from another queue, and their keys among {', '.join(_WORKPLACE)} are read as options",
+        )
         for series_id, typo in self._misspelt:
             self._tell([series_id], f"have a key that is kept but has no effect: {typo}")
         self._tell(self._ignored, "have finished or were cancelled, and were not brought back. Give a new id")
@@ -145,11 +153,12 @@ class FileEdit:
     def _edit(self, each: FileItem, row: SeriesRow, kept: ItemNote, base: Aspects) -> None:
         listed_anew = row.status == BROKEN or row.status not in LISTED
         note = self._note(each, kept, in_this_copy=listed_anew or kept.get("copy") == self._copy)
+        own = own_keys_in(each.item, note["extras"], self._lister.item(row, {}))
         try:
             with self._steps.step() as work:
                 _check_id(each)
-                changing.edit(work, row, each.item, edited_since(base, each.item))
-                self._accept(work, each, note)
+                changing.edit(work, row, without(each.item, own), edited_since(base, each.item))
+                self._accept(work, each, note, own)
         except _REFUSED as error:
             with self._steps.step() as work:
                 changing.set_aside(work, row, _problem(error))
@@ -163,7 +172,7 @@ class FileEdit:
                 try:
                     _check_id(each)
                     changing.add(work, n, each.id, each.item)
-                    self._accept(work, each, note)
+                    self._accept(work, each, note, {})
                 except _REFUSED as error:
                     changing.add_stand_in(work, n, each.id, each.item, _problem(error))
                     _put_note(work, each.id, note | _refusal(each, error))
@@ -176,8 +185,8 @@ class FileEdit:
         note = ItemNote(seen=seen, extras=kept.get("extras", {}))
         return note | {"copy": self._copy} if in_this_copy else note
 
-    def _accept(self, work: UnitOfWork, each: FileItem, note: ItemNote) -> None:
-        extras = extras_in(each.item)
+    def _accept(self, work: UnitOfWork, each: FileItem, note: ItemNote, own: dict[str, Any]) -> None:
+        extras = extras_in(each.item) | own
         if typo := definitions.misspelt(extras.keys() - note["extras"].keys()):
             self._misspelt.append((each.id, typo))
         _put_note(work, each.id, note | {"extras": extras})
@@ -227,6 +236,11 @@ def _identify(items: Sequence[Any], store_id: str) -> list[FileItem]:
         stamp = stamp_on(item, store_id, series_id)
         found[series_id] = FileItem(series_id, item, stamp if stamp and stamp.ours else None, problem)
     return list(found.values())
+
+
+def _is_copied_with_workplace(item: Any) -> bool:
+    """Without its journal, nothing tells whether these keys were options where it was written."""
+    return isinstance(item, dict) and STAMP in item and any(item.get(key) for key in _WORKPLACE)
 
 
 def _check_id(each: FileItem) -> None:

@@ -1,5 +1,6 @@
 """Reading the queue file, and jcode's keys as wakeful's fields."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, cast
@@ -181,6 +182,21 @@ def fields_in(item: Any) -> dict[str, Any]:
     if (repeat := repeat_of(item)) is not None:
         put("interval", 60 * count_in(repeat, "every_minutes"), "repeat")
     return given
+
+
+def own_keys_in(item: Any, extras: dict[str, Any], options: Collection[str] = ()) -> dict[str, Any]:
+    """Keys that were kept as unknown before an option took their name. They stay so until their value is changed.
+
+    `options` are those that the series has, whose keys in the item are not the item's own.
+    """
+    if not isinstance(item, dict):
+        return {}
+    names = (OWN_KEYS & extras.keys() & item.keys()) - {"target", *options}
+    return {name: extras[name] for name in extras if name in names and item[name] == extras[name]}
+
+
+def without(item: Any, keys: Collection[str]) -> Any:
+    return {key: value for key, value in item.items() if key not in keys} if keys else item
 
 
 def extras_in(item: dict[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pytest
 
 from wakeful import Budget, Cron, Every, Heartbeat, Once, Schedule, StoreError, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
+from wakeful.adapters.stores.json_queue import items as queue_items
 from wakeful.kernel.ports import SessionState
 
 CASES = Path(__file__).parents[2] / "cases"
@@ -492,3 +493,34 @@ async def test_damaged_bytes_either_open_or_are_refused_untouched(tmp_path, cloc
             refused += str(path) in str(error)
         assert path.read_bytes() == data
     assert 30 < refused < 150
+
+
+async def test_keys_that_were_an_items_own_before_they_named_options_stay_its_own(
+    path, clock, agent, monkeypatch
+):
+    own = {"agent": "my-bot", "model": {"id": 4}, "cwd": "/srv", "allow": "all", "worktree": "main"}
+    path.write_text(json.dumps([item(repeat={"every_minutes": 60}, **own)]))
+    with monkeypatch.context() as earlier_release:
+        for name in ("OWN_KEYS", "_REWRITTEN"):
+            earlier_release.setattr(queue_items, name, getattr(queue_items, name) - own.keys())
+        async with open_scheduler(path, clock=clock) as scheduler:
+            await scheduler.update("sched_1", name="mine")
+    with editing(path) as [entry]:
+        entry["context"] = "edited"
+    async with open_scheduler(path, agent, clock=clock) as scheduler:
+        await clock.advance("31m")
+        await scheduler.update("mine", model="small")
+    [wake] = agent
+    assert (wake.text, wake.agent, wake.model, wake.cwd, wake.allow) == ("edited", None, None, None, None)
+    with editing(path) as [entry]:
+        assert entry.items() >= (own | {"model": "small"}).items()
+        entry["allow"] = "edit"
+    async with open_scheduler(path, clock=clock) as scheduler:
+        schedule = (await scheduler.get("mine")).schedule
+    assert (schedule.agent, schedule.model, schedule.allow) == (None, "small", ("edit",))
+
+    shutil.copy(path, copy := path.with_name("copy.json"))
+    path.with_name("copy.json.journal").write_text('{"rebuild": true}')
+    async with open_scheduler(copy, agent, clock=clock) as scheduler:
+        await clock.advance("1m")
+        assert "are read as options" in await alerts(scheduler)
