@@ -1,4 +1,4 @@
-"""How often one schedule runs and what it can cost, by arithmetic. `simulation` runs a whole store."""
+"""How often one schedule runs and what its ceilings come to, by arithmetic. `simulation` runs a whole store."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,6 +14,8 @@ from ..kernel.model.snapshots import Balance, Series
 from ..kernel.rules import timing
 from ..kernel.state.accounts import AGENT_OWNER_LIMITS, STORE_LIMITS, shared_scopes
 from ..kernel.state.spec import definition_of
+
+OVERSHOOT = "Spend can pass a ceiling before the agent reports it."
 
 _STORE_DAILY = budget_of(STORE_LIMITS[DAILY.name])
 _AGENT_OWNER_DAILY = budget_of(AGENT_OWNER_LIMITS[DAILY.name])
@@ -35,8 +37,8 @@ class Forecast:
     runs_per_day: float  # occurrences, on average
     allowed_runs_per_day: float  # those that fit under the ceilings on runs
     expected_usd_per_day: float | None  # None until a run has been metered
-    worst_usd_per_day: float | None  # on its busiest day; None if no ceiling bounds it
-    bound: str | None = None  # the ceiling that sets the worst case
+    worst_usd_per_day: float | None  # what the ceilings come to on its busiest day; None if there are none
+    bound: str | None = None  # the ceiling that sets that figure
     runs_left: int | None = None  # None if it has no end in sight
     spends: bool = True  # it calls an agent, or its monitor has been seen to spend
 
@@ -55,7 +57,8 @@ class Forecast:
             expected = f"Expected {dollars_text(self.expected_usd_per_day)}{period}"
         if self.worst_usd_per_day is None:
             return f"{runs}. {expected}; no dollar ceiling bounds it."
-        return f"{runs}. {expected}; at most {dollars_text(self.worst_usd_per_day)}{period} ({self.bound})."
+        ceilings = f"ceilings come to {dollars_text(self.worst_usd_per_day)}{period} ({self.bound})"
+        return f"{runs}. {expected}; {ceilings}. {OVERSHOOT}"
 
 
 def forecast(

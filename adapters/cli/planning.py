@@ -11,6 +11,7 @@ from ...kernel.model.budget import dollars_text
 from ...kernel.model.parsing import parse_number, parse_schedule
 from ...kernel.time import units
 from ..display.views import describe, local, next_times
+from ..forecast import OVERSHOOT
 from .commands import command, json_option, pass_invocation
 from .flags import field_options
 from .invocation import Invocation, default_tz
@@ -81,14 +82,14 @@ def simulate(
 def _say(result: "Simulation", most: int | None) -> None:
     busiest = sorted(result.series, key=lambda series: -series.runs)[:most]
     if busiest:
-        Table("SERIES", "RUNS", "SKIPS", "BUSIEST MINUTE", "EXPECTED", "WORST CASE", "WHEN").say(
+        Table("SERIES", "RUNS", "SKIPS", "BUSIEST MINUTE", "EXPECTED", "CEILINGS", "WHEN").say(
             [
                 series.name or series.id,
                 f"{series.runs:,}",
                 f"{series.skips:,}",
                 f"{series.busiest_minute_runs:,}",
                 _dollars(series.expected_usd, "unknown"),
-                _dollars(series.worst_usd, "no ceiling"),
+                _dollars(series.worst_usd, "none"),
                 series.description + (f"; skips: {series.skip_reason}" if series.skip_reason else ""),
             ]
             for series in busiest
@@ -111,9 +112,11 @@ def _say(result: "Simulation", most: int | None) -> None:
                 else None,
             ),
             ("Expected", _dollars(result.expected_usd, unknown)),
-            ("Worst case", _dollars(result.worst_usd, "no dollar ceiling bounds it")),
+            ("Ceilings", _dollars(result.worst_usd, "no dollar ceiling bounds it")),
         ]
     )
+    if result.worst_usd:
+        say(OVERSHOOT)
 
 
 def _dollars(usd: float | None, otherwise: str) -> str:

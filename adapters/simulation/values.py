@@ -15,7 +15,7 @@ class SeriesSimulation:
     skip_reason: str | None  # of the first skip
     busiest_minute_runs: int
     expected_usd: float | None  # None if it runs and no run of it has been metered
-    worst_usd: float | None  # None if no ceiling bounds it
+    worst_usd: float | None  # what its ceilings come to; None if it has none
 
 
 @frozen

@@ -50,8 +50,8 @@ ARGUMENTS = {
     "success_criteria": Argument("string", "How the run can tell that it is done."),
     "monitor": Argument("string", "A check that runs first; you are woken only when its output is new."),
     "agent": Argument("string", "The agent that is to run it, if not the usual one."),
-    "run_budget_usd": Argument("number", "A run is stopped once it has cost this many dollars."),
-    "daily_budget_usd": Argument("number", "Runs stop for the day once they have cost this many dollars."),
+    "run_budget_usd": Argument("number", "The ceiling for one run, in dollars."),
+    "daily_budget_usd": Argument("number", "The ceiling for this schedule in a day, in dollars."),
     "intent": Argument("string", "Ignored."),
 }
 

@@ -4,7 +4,7 @@ import pytest
 
 from wakeful import Budget, Cron, Every, Once, Schedule, open_scheduler
 from wakeful.adapters.display.views import next_times
-from wakeful.adapters.forecast import forecast, forecast_in
+from wakeful.adapters.forecast import OVERSHOOT, forecast, forecast_in
 
 NOW = datetime(2031, 1, 1, tzinfo=UTC)
 
@@ -53,7 +53,7 @@ def test_the_worst_case_is_the_tightest_ceiling(options, worst, bound):
 
 def test_the_worst_case_of_a_weekly_cron_is_its_busy_day():
     line = forecast(Schedule(Cron("0 9 * * 1"), "x", run_budget=Budget(usd=2)), NOW).line()
-    assert line.startswith("One run every 7 days.") and "at most $2.00 a day" in line
+    assert line.startswith("One run every 7 days.") and "ceilings come to $2.00 a day" in line
 
 
 def test_unknown_cost_and_a_missing_ceiling_are_said_and_never_zero():
@@ -76,7 +76,8 @@ async def test_the_expected_cost_is_the_last_metered_one_up_to_the_ceiling(clock
         await clock.advance("1h")
         series = await scheduler.get("n")
         assert (await forecast_in(scheduler, series)).line() == (
-            "24 runs a day. Expected $9.60 a day; at most $20.00 a day (the store's daily ceiling)."
+            "24 runs a day. Expected $9.60 a day; ceilings come to $20.00 a day (the store's daily ceiling). "
+            + OVERSHOOT
         )
         await scheduler.budgets.set("mission:m", total=Budget(usd=3))
         found = await forecast_in(scheduler, series)

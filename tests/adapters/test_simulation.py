@@ -7,7 +7,7 @@ import pytest
 
 from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
 from wakeful.adapters.display.views import view
-from wakeful.adapters.forecast import forecast_in
+from wakeful.adapters.forecast import OVERSHOOT, forecast_in
 from wakeful.adapters.simulation import simulate
 
 
@@ -50,7 +50,11 @@ async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
         await scheduler.add(schedules[-1])
         result = await simulate(store, days=2, now=clock.now(), usd_per_run=0.25)
         line = (await forecast_in(scheduler, await scheduler.get("check"))).line()
-        assert line == "16 runs a day. Expected $1.00 a day; at most $1.00 a day (its daily ceiling)."
+        assert (
+            line
+            == "16 runs a day. Expected $1.00 a day; ceilings come to $1.00 a day (its daily ceiling). "
+            + OVERSHOOT
+        )
 
         runs, skips, spent = Counter(), Counter(), Counter()
 

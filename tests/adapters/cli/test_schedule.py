@@ -20,7 +20,7 @@ def test_create_confirms_the_id_the_trigger_three_times_and_the_cost(cli):
     assert f"Created {series['id']}" in result.stdout
     assert "At 02:00 every day (Europe/Berlin)" in result.stdout
     assert result.stdout.count("02:00:00 Europe/Berlin") == 3
-    assert "at most $0.50 a day" in result.stdout
+    assert "ceilings come to $0.50 a day" in result.stdout
     assert "No scheduler is running" in result.stderr
 
 

@@ -79,7 +79,7 @@ async def test_the_owners_default_budget_binds_and_the_reply_says_so(tool, agent
     result = await done(tool, task="x", repeat_every_minutes=1)
     assert (
         "1,440 runs a day, of which ceilings allow 300" in result.text
-        and "at most $5.00 a day" in result.text
+        and "ceilings come to $5.00 a day" in result.text
     )
     await clock.advance("6h")
     assert len(agent.wakes) == 300
@@ -220,7 +220,7 @@ async def test_a_run_with_no_conversation_spawns_its_follow_up(scheduler, agent,
     await clock.advance("1h")
     result = await done(ScheduleTool.for_wake(scheduler, agent.wakes[0]), task="y", wake_in_minutes=5)
     assert (result.series.schedule.target, result.series.schedule.session) == ("spawn", None)
-    assert "at most $2.00" in result.text
+    assert "ceilings come to $2.00" in result.text
 
 
 async def test_a_scout_cannot_hand_work_to_an_unfenced_series(tool, scheduler):

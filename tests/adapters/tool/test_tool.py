@@ -34,7 +34,7 @@ async def test_a_success_gives_the_id_local_times_rate_and_most_it_can_cost(tool
         result.series.id,
         "Wed 2031-01-01 17:00:00 Europe/Berlin",
         "2 runs a day",
-        "at most $0.50 a day",
+        "ceilings come to $0.50 a day",
     ):
         assert part in result.text
     assert "no scheduler" not in result.text
