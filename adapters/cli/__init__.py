@@ -17,8 +17,8 @@ __all__ = ["main"]
     cls=Group,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     examples="""
-    wakeful schedule create --session ops --cron "0 2 * * *" --message "run nightly check"
-    wakeful serve --exec 'claude -p --output-format json'
+    wakeful schedule create --agent claude --cron "0 2 * * *" --run-budget 0.50 --message "Review today's commits"
+    wakeful serve
     wakeful status
     """,
 )

@@ -38,8 +38,7 @@ class Caller:
 
     async def declare(self, schedules: Sequence[Schedule]) -> list[tuple[str, Series]]:
         """Adds them, and says of each whether it was `added`, `updated` or `unchanged`."""
-        if self.agent is not None:
-            await self._check_declared(schedules, self.agent)
+        await self.check(schedules)
         changes: dict[str | None, str] = {}
 
         def note(event: Event) -> None:
@@ -73,8 +72,13 @@ class Caller:
     async def _allowance(self, agent: Requester) -> Allowance:
         return await with_ceilings(Allowance(), self.scheduler, agent.owner)
 
-    async def _check_declared(self, schedules: Sequence[Schedule], agent: Requester) -> None:
-        """The scheduler itself refuses the name of a host's series, and takes a spent one's for a new series."""
+    async def check(self, schedules: Sequence[Schedule]) -> None:
+        """Raises unless the caller may declare these.
+
+        The scheduler itself refuses the name of a host's series, and takes a spent one's for a new series.
+        """
+        if (agent := self.agent) is None:
+            return
         allowance, now = await self._allowance(agent), self.scheduler.clock.now()
         for schedule in schedules:
             stored = agent.inherit(schedule)

@@ -1,6 +1,6 @@
 """A flag for each field of a schedule, and the way back from flags to fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import IO, Any
 
 import click
@@ -12,12 +12,31 @@ from ...kernel.model.options import ALIASES, OPTIONS
 from ...kernel.model.parsing import split_command
 from ...kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
 from ...kernel.model.snapshots import Series, Status
+from ...kernel.model.workplace import ALL, KINDS
 from .caller import Caller
 from .commands import options
 from .invocation import Invocation
 
-_CHOICES = {"target": Target, "mode": Mode, "priority": Priority, "shape": Shape}
-_METAVARS = {"count": "N", "object": "JSON", "monitor": "COMMAND", "choice": "WORD"}
+_CHOICES: dict[str, Iterable[str]] = {
+    "target": Target,
+    "mode": Mode,
+    "priority": Priority,
+    "shape": Shape,
+    "allow": (*KINDS, ALL),
+}
+_MORE_HELP = {
+    "mission": " Implies --mode mission.",
+    "cwd": " Default: the present one, for a coding agent or a worktree.",
+    "allow": " May be repeated, or have commas.",
+}
+_METAVARS = {
+    "count": "N",
+    "object": "JSON",
+    "monitor": "COMMAND",
+    "choice": "WORD",
+    "path": "DIR",
+    "words": "KIND",
+}
 
 
 def flag_of(name: str) -> str:
@@ -69,15 +88,18 @@ def _field_option(name: str) -> Callable[[Any], Any]:
         return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
     words = [str(word) for word in _CHOICES.get(name, ())]
 
-    def complete_word(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
-        return [word for word in words if word.startswith(typed)]
+    def complete_word(_: click.Context, __: click.Parameter, typed: str) -> list[CompletionItem]:
+        if field.kind == "path":
+            return [CompletionItem(typed, type="dir")]
+        return [CompletionItem(word) for word in words if word.startswith(typed)]
 
     return click.option(
         flag_of(name),
         *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
         name,
         metavar=_METAVARS.get(field.kind, field.kind.upper()),
-        help=field.help + (" Implies --mode mission." if name == "mission" else ""),
+        multiple=field.kind == "words",
+        help=field.help + _MORE_HELP.get(name, ""),
         shell_complete=complete_owner if name == "owner" else complete_word,
     )
 
@@ -96,7 +118,7 @@ schedule_options = options(
 
 def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, Any]:
     """The fields that were given. Those in `unset` are None."""
-    fields = {name: flags[name] for name in OPTIONS if flags[name] is not None}
+    fields = {name: flags[name] for name in OPTIONS if flags[name] not in (None, ())}
 
     def put(name: str, value: object, flag: str) -> None:
         if name in fields and fields[name] != value:

@@ -11,6 +11,7 @@ from attrs import define
 from ...kernel.errors import Conflict, InvalidInput, NotFound
 from ...kernel.rules.trust import Requester
 from ...kernel.time import units
+from ..files.places import data_folder
 from ..hosting.opening import open_scheduler
 from ..stores import store_at
 from .caller import Caller
@@ -19,12 +20,6 @@ from .terminal import remark
 T = TypeVar("T")
 
 MEMORY = ":memory:"
-
-
-def data_folder() -> Path:
-    from platformdirs import user_data_path
-
-    return user_data_path("wakeful", appauthor=False)
 
 
 def default_tz() -> str:

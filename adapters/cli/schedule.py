@@ -3,18 +3,19 @@
 import sys
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
 from ...kernel.errors import InvalidInput, NotFound, shown
 from ...kernel.model.parsing import parse_schedule
-from ...kernel.model.snapshots import Series, Status
+from ...kernel.model.schedule import Schedule
+from ...kernel.model.snapshots import Health, Series, Status
 from ...kernel.rules.trust import Author, check_destroy
 from ...kernel.state.series import BROKEN
 from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
-from . import screens
+from . import screens, single_runs, workplaces
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation
 from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
@@ -39,6 +40,8 @@ def schedule() -> None:
 
 @schedule.command(
     examples="""
+    wakeful schedule create --agent claude --cwd ~/src/app --cron "0 2 * * *" \\
+        --run-budget 0.50 --message "Review today's commits"
     wakeful schedule create --session ops --cron "0 2 * * *" --tz Europe/Berlin \\
         --message "run nightly check" --name nightly --run-budget 0.50
     wakeful schedule create --session ci --interval 15m --message "poll CI"
@@ -54,8 +57,7 @@ def create(invocation: Invocation, /, as_json: bool, **flags: Any) -> None:
 
     Give a prompt and one of --cron, --interval, --at and --heartbeat.
     """
-    fields = with_mission_mode(fields_from(flags))
-    wanted = parse_schedule(fields, now=datetime.now(UTC), tz=default_tz(), trusted=not invocation.key)
+    wanted = _parse(invocation, _completed(invocation, fields_from(flags)))
 
     async def work(caller: Caller) -> _Confirmation:
         [(change, series)] = await caller.declare([wanted])
@@ -120,7 +122,9 @@ def show(invocation: Invocation, series: str, owner: str | None, as_json: bool) 
             say_json(found)
         else:
             balance = None if found.broken else await caller.scheduler.budgets.get(f"series:{found.id}")
-            screens.say_series(found, caller.scheduler.clock.now(), await _forecast(caller, found), balance)
+            latest = next(iter(await caller.scheduler.runs(found, limit=1)), None)
+            forecast = await _forecast(caller, found)
+            screens.say_series(found, caller.scheduler.clock.now(), forecast, balance, latest)
 
     invocation.run(work)
 
@@ -147,16 +151,18 @@ def edit(invocation: Invocation, /, series: str, unset: tuple[str, ...], as_json
     fields = fields_from(flags | {"owner": None}, unset)
     if not fields:
         raise click.UsageError("Nothing to change. Give an option such as --interval 1h, or --unset OPTION.")
-    parse = partial(parse_schedule, now=datetime.now(UTC), tz=default_tz(), trusted=not invocation.key)
 
     async def work(caller: Caller) -> _Confirmation:
         before = await caller.get(series, owner)
         # Nothing of a broken series can be kept, so the flags must be a whole schedule.
         if before.broken and not caller.key:
             kept = {"name": before.schedule.name, "owner": before.schedule.owner}
-            after = await caller.scheduler.update(before, parse(kept | with_mission_mode(fields)))
+            after = await caller.scheduler.update(
+                before, _parse(invocation, _completed(invocation, kept | fields))
+            )
         else:
-            after = await caller.edit(before, lambda old: parse(with_mission_mode(fields, old), base=old))
+            edits = _completed(invocation, fields, before.schedule)
+            after = await caller.edit(before, partial(_parse, invocation, edits))
         return await _confirmation(
             caller, after, "unchanged" if after.schedule == before.schedule else "updated"
         )
@@ -278,7 +284,36 @@ def runs(invocation: Invocation, /, series: str | None, owner: str | None, **pag
     invocation.run(work, if_missing="empty" if series is None else "refuse")
 
 
-_Confirmation = tuple[str, Series, str | None, bool]  # what changed, the forecast, whether a scheduler runs
+schedule.add_command(single_runs.logs)
+schedule.add_command(single_runs.stop)
+
+
+def _completed(
+    invocation: Invocation, fields: dict[str, Any], base: Schedule | None = None
+) -> dict[str, Any]:
+    """The fields with their folder, which is checked. It may run git, so it comes before any transaction."""
+    if invocation.key:
+        workplaces.refuse_inside_a_run(fields)
+        return fields
+    fields = workplaces.with_present_folder(fields, base)
+    if fields.get("cwd") or fields.get("worktree"):
+        workplaces.check_folder(_parse(invocation, fields, base))
+    return fields
+
+
+def _parse(invocation: Invocation, fields: dict[str, Any], base: Schedule | None = None) -> Schedule:
+    """A new schedule, or with `base` an edited one."""
+    now, trusted = datetime.now(UTC), not invocation.key
+    return parse_schedule(
+        with_mission_mode(fields, base), now=now, tz=default_tz(), base=base, trusted=trusted
+    )
+
+
+class _Confirmation(NamedTuple):
+    change: str
+    series: Series
+    forecast: str | None
+    health: Health
 
 
 async def _forecast(caller: Caller, series: Series) -> str | None:
@@ -288,17 +323,19 @@ async def _forecast(caller: Caller, series: Series) -> str | None:
 
 
 async def _confirmation(caller: Caller, series: Series, change: str) -> _Confirmation:
-    return change, series, await _forecast(caller, series), (await caller.scheduler.status()).running
+    return _Confirmation(change, series, await _forecast(caller, series), await caller.scheduler.status())
 
 
 def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
-    change, series, forecast, running = confirmation
+    change, series, forecast, health = confirmation
     now = datetime.now(UTC)
     if as_json:
         told = {"change": change, "next_times": next_times(series, now), "forecast": forecast}
-        say_json(view(series) | told | {"scheduler_running": running})
+        say_json(view(series) | told | {"scheduler_running": health.running})
     else:
         say(f"{change.title()}{':' * (change == 'unchanged')} {screens.title(series)}")
         say_pairs([*screens.summary(series, now), ("Forecast", forecast)])
-    if not running:
+    if warning := workplaces.unhosted(series.schedule.agent, health.nodes):
+        remark(warning)
+    if not health.running:
         remark(screens.NOT_RUNNING)

@@ -4,17 +4,21 @@ from datetime import datetime
 
 from ...kernel import codec
 from ...kernel.model.budget import DIMENSIONS, Budget, dollars_text
-from ...kernel.model.options import TRIGGERS
+from ...kernel.model.options import HOST_ONLY, TRIGGERS
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Mode, Schedule, Target
 from ...kernel.model.snapshots import Amounts, Balance, Outcome, Run, Series
 from ..display.views import describe, local, next_times, relative
+from . import workplaces
 from .terminal import Table, counted, one_line, say, say_pairs
 
 NOT_RUNNING = "No scheduler is running on this store, so nothing fires yet. Start one with `wakeful serve`."
 
-# Fields that the heading, "When" and "Wakes" already cover.
-_TOLD = (*TRIGGERS, "slowest", "tz", "prompt", "name", "session", "target", "mode", "until", "active_hours")
+# Fields that the heading and the summary already cover.
+_TOLD = (
+    *(*TRIGGERS, "slowest", "tz", "prompt", "name", "session", "target", "mode", "until", "active_hours"),
+    *("agent", "model", *HOST_ONLY),
+)
 
 
 def title(series: Series) -> str:
@@ -42,7 +46,7 @@ def series_row(series: Series, now: datetime) -> list[str]:
         status_word(series),
         relative(series.next_run_at, now) if series.next_run_at else "-",
         f"{series.last_outcome or '-'} {relative(last, now) if last else ''}",
-        series.broken or describe(schedule),
+        series.broken or "; ".join(filter(None, [describe(schedule), schedule.agent, schedule.cwd])),
     ]
 
 
@@ -65,11 +69,17 @@ def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
     return [
         ("When", describe(schedule)),
         ("Does", delivery(schedule)),
+        ("Agent", schedule.agent),
+        ("Model", schedule.model),
+        ("In", workplaces.place(schedule)),
+        ("May", workplaces.permissions(schedule)),
         ("Next", upcoming or f"nothing: it is {series.status}"),
     ]
 
 
-def say_series(series: Series, now: datetime, forecast: str | None, balance: Balance | None) -> None:
+def say_series(
+    series: Series, now: datetime, forecast: str | None, balance: Balance | None, latest: Run | None
+) -> None:
     say(title(series))
     if series.broken:
         say_pairs([("Status", "broken"), ("Why", series.broken), ("Prompt", series.schedule.prompt)])
@@ -88,6 +98,7 @@ def say_series(series: Series, now: datetime, forecast: str | None, balance: Bal
             ("Waiting", series.waiting),
             *summary(series, now),
             ("Last run", last or "never"),
+            *([reason(latest)] if latest else []),
             ("Recent", " ".join(series.recent[-10:])),
             ("Runs", f"{series.iterations:,} started{left}"),
             ("Spent", f"{dollars_text(series.usd_today)} today, {dollars_text(series.usd_total)} in all"),
@@ -127,7 +138,15 @@ def cost(run: Run) -> str:
 
 
 def detail(run: Run) -> str:
+    """A run's notes come before its reply, which is more often cut short."""
+    if run.outcome is Outcome.OK and run.reason and run.reply:
+        return f"[{run.reason}] {run.reply}"
     return run.reason or run.reply or ""
+
+
+def reason(run: Run) -> tuple[str, str | None]:
+    """With its label. Of a run that went well, it is only what its agent noted."""
+    return "Notes" if run.outcome in (Outcome.OK, Outcome.SILENT) else "Reason", run.reason
 
 
 def unmetered(balance: Balance) -> str | None:

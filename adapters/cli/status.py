@@ -86,9 +86,16 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     )
     if health.nodes:
         say("\nNodes")
-        Table("NODE", "HOST", "PID", "STARTED", "RUNS").say(
-            [n.id, n.host, str(n.pid), relative(n.started_at, now), f"{n.running} of {n.max_concurrent_runs}"]
-            for n in health.nodes
+        Table("NODE", "HOST", "PID", "STARTED", "RUNS", "NAMED AGENTS").say(
+            [
+                node.id,
+                node.host,
+                str(node.pid),
+                relative(node.started_at, now),
+                f"{node.running} of {node.max_concurrent_runs}",
+                ", ".join(node.agents) or "-",
+            ]
+            for node in health.nodes
         )
     if held:
         say("\nHeld back")

@@ -47,7 +47,8 @@ def confirmation(verb: str, series: Series, cost: Forecast, now: datetime, tz: s
         shown = "; ".join(local(moment, tz) for moment in coming)
         lines += [
             f"Next: {shown} (first {relative(coming[0], now)}).",
-            _delivery(series.schedule),
+            _delivery(series.schedule)
+            + (f" Its agent is {_quoted(agent, 200)}." if (agent := series.schedule.agent) else ""),
             cost.line(),
         ]
     else:
@@ -73,10 +74,8 @@ def details(series: Series, runs: Sequence[Run], cost: Forecast, now: datetime, 
     lines = [f"It is now {local(now, tz)}.", _summary(series, tz), cost.line()]
     lines.append(f"Task: {_quoted(series.schedule.prompt, 4000)}")
     for run in runs:
-        said = run.reason or run.reply
-        lines.append(
-            f"- {local(run.started_at, tz)}: {run.outcome}" + (f", {_quoted(said, 300)}" if said else "")
-        )
+        said = [_quoted(text, 300) for text in (run.reason, run.reply) if text]
+        lines.append(", ".join([f"- {local(run.started_at, tz)}: {run.outcome}", *said]))
     return "\n".join(lines)
 
 
@@ -89,6 +88,8 @@ def _summary(series: Series, tz: str) -> str:
     if series.broken:
         return f"{title(series)}: broken, so it does not run until the host repairs it"
     parts = [describe(series.schedule)[:200], str(series.status)]
+    if series.schedule.agent:
+        parts.append(f"agent {_quoted(series.schedule.agent, 200)}")
     if series.next_run_at is not None:
         parts.append(f"next {local(series.next_run_at, tz)}")
     if series.remaining is not None:
