@@ -7,7 +7,7 @@ from attrs import evolve
 
 from ...kernel.model.snapshots import EntryKind, Health, Status
 from ...kernel.state.series import BROKEN
-from . import budgets, form, health, inbox, openapi, overview, schedules, stream
+from . import budgets, form, health, inbox, openapi, overview, runs, schedules, stream
 from .routing import Call, Operation, Param
 
 PAGING = (
@@ -29,6 +29,7 @@ PREVIEW = (
     Param("series", "text", "The series that the fields would edit."),
     Param("after", "time", "List the times after this one, which may be past."),
 )
+AFTER_LINE = Param("after", "text", "The `next` of the answer before, or a line's `cursor`.")
 CONTEXT = Param("context", "text", "Joins the prompt as quoted data, for this run only.")
 ROUTINES = (
     Param("text", "text", "The routines file, in TOML.", required=True),
@@ -92,6 +93,9 @@ OPERATIONS = (
     Operation("POST", "/api/missions/{mission}/cancel", schedules.cancel_mission),
     Operation("GET", "/api/runs", schedules.list_runs, PAGING),
     Operation("GET", "/api/runs/running", schedules.list_running),
+    Operation("GET", "/api/runs/{run}", runs.get_run, [OWNER]),
+    Operation("GET", "/api/runs/{run}/log", runs.get_run_log, [OWNER, AFTER_LINE]),
+    Operation("POST", "/api/runs/{run}/stop", runs.stop_run, [OWNER]),
     Operation("GET", "/api/budgets", budgets.list_budgets, PAGING),
     Operation("GET", "/api/budgets/{scope}", budgets.get_budget, [OWNER]),
     Operation("PATCH", "/api/budgets/{scope}", budgets.set_budget, [OWNER], body=CEILINGS),

@@ -21,8 +21,8 @@ from .site import Site
 class Dashboard(Starlette):
     """Made by `create_app`. It has no lifespan and no task of its own, so it can be mounted anywhere."""
 
-    def __init__(self, auth: Auth, hosts: Collection[str], tz: str) -> None:
-        self._site = Site(tz)
+    def __init__(self, auth: Auth, hosts: Collection[str], tz: str, agents: Collection[str] | None) -> None:
+        self._site = Site(tz, agents)
         guard = guard_of(auth, self._site.seconds)
         routes = [*routes_of(OPERATIONS, self._site), *page_routes()]
         if isinstance(guard, Token):
@@ -44,17 +44,23 @@ class Dashboard(Starlette):
 
 
 def create_app(
-    scheduler: Scheduler | None = None, *, auth: Auth, hosts: Collection[str] | None = None, tz: str = "UTC"
+    scheduler: Scheduler | None = None,
+    *,
+    auth: Auth,
+    hosts: Collection[str] | None = None,
+    tz: str = "UTC",
+    agents: Collection[str] | None = None,
 ) -> Dashboard:
     """The dashboard and API as an ASGI app. Without `scheduler`, `attach` one later.
 
     `auth` is a token, a function of the request that returns True to let it in, or `NO_AUTH`.
     `hosts` are the names to answer to besides `localhost` and addresses: by default any, and with
-    `NO_AUTH` none. `tz` is the zone of schedules that name none.
+    `NO_AUTH` none. `tz` is the zone of schedules that name none. `agents` are the named agents that
+    a client may choose: by default the scheduler's own.
     """
     if hosts is None:
         hosts = () if auth is NO_AUTH else ["*"]
-    app = Dashboard(auth, [hosts] if isinstance(hosts, str) else hosts, tz)
+    app = Dashboard(auth, [hosts] if isinstance(hosts, str) else hosts, tz, agents)
     if scheduler is not None:
         app.attach(scheduler)
     return app

@@ -23,6 +23,7 @@ class FormField:
     kind: str
     help: str
     choices: list[str]
+    host_only: bool  # it is shown, and never accepted
 
 
 @frozen
@@ -33,11 +34,15 @@ class Form:
 
 
 async def get_form(call: Call) -> Form:
-    """The fields of a schedule, with the monitors that the host registered as one field's choices."""
-    monitors = call.scheduler.monitors
+    """The fields of a schedule, with the monitors and agents that the host offers as their choices."""
+    offered = {"monitor": call.scheduler.monitors, "agent": call.site.agents}
     fields = [
         FormField(
-            field.name, field.kind, field.help, list(monitors if field.kind == "monitor" else field.choices)
+            field.name,
+            "choice" if field.name == "agent" else field.kind,
+            field.help,
+            list(offered.get(field.name, field.choices)),
+            OPTIONS[field.name].host_only,
         )
         for field in SCHEDULE_FIELDS
     ]

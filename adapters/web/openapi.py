@@ -11,6 +11,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 import attrs
 
 from ...kernel.model.budget import DIMENSIONS, Budget
+from ...kernel.model.options import HOST_ONLY
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from .form import SCHEDULE_FIELDS
@@ -31,6 +32,7 @@ _KINDS: dict[str, Schema] = {
     "time": {"type": "string", "examples": ["in 10m"]},
     "flag": {"type": "boolean"},
     "object": {"type": "object"},
+    "words": {"type": "array", "items": _TEXT},
     "budget": {"anyOf": [{"type": ["number", "string"]}, _BUDGET]},
 }
 _TYPES: dict[Any, Schema] = {
@@ -46,6 +48,7 @@ _TYPES: dict[Any, Schema] = {
 }
 _PATH_PARAMETERS = {
     "series": ("A series' id or name.", "nightly"),
+    "run": ("A run's key, or a series' id or name for its latest run.", "nightly"),
     "mission": ("A mission's name.", "launch"),
     "scope": ("store, owner:NAME, mission:NAME or series:ID.", "store"),
     "entry": ("An inbox entry's id.", None),
@@ -54,9 +57,10 @@ _EXAMPLE = {"name": "nightly", "cron": "0 2 * * *", "tz": "Europe/Berlin", "prom
 
 
 def document(operations: Iterable[Operation]) -> Schema:
+    accepted = [field for field in SCHEDULE_FIELDS if field.name not in HOST_ONLY]
     schemas: dict[str, Schema] = {
         "Error": _record({"error": _TEXT, "field": {"type": ["string", "null"]}}),
-        "ScheduleFields": _body(SCHEDULE_FIELDS) | {"examples": [_EXAMPLE]},
+        "ScheduleFields": _body(accepted) | {"examples": [_EXAMPLE]},
     }
     paths: dict[str, Schema] = {}
     for operation in operations:
@@ -147,7 +151,7 @@ def _shown(hint: Any, schemas: dict[str, Schema]) -> Schema:
     if origin is Page:
         items = {"type": "array", "items": _shown(arguments[0], schemas)}
         return _record({"items": items, "next": _shown(str | None, schemas)})
-    if hint is Schedule:  # the host's own series may have a command, which no request can give
+    if hint is Schedule:  # the host's own series may have a command or a workplace, which no request can give
         fields = {field.name: _given(field) for field in SCHEDULE_FIELDS}
         fields["monitor"] = {"type": ["string", "array"], "items": _TEXT}
         schemas["Schedule"] = {"type": "object", "properties": fields, "required": ["prompt", "tz"]}

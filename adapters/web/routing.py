@@ -166,7 +166,7 @@ def routes_of(operations: Iterable[Operation], site: Site) -> list[Route]:
             return await methods["GET" if request.method == "HEAD" else request.method].answer(site, request)
 
         return Route(
-            re.sub(r"\{(series|scope|mission)\}", r"{\1:path}", path), endpoint, methods=list(methods)
+            re.sub(r"\{(series|scope|mission|run)\}", r"{\1:path}", path), endpoint, methods=list(methods)
         )
 
     ordered = sorted(by_path, key=lambda path: (-path.count("/"), "{" in path))

@@ -9,7 +9,8 @@ import anyio.to_thread
 from attrs import evolve, frozen
 
 from ...kernel.errors import InvalidInput, NotFound, shown
-from ...kernel.model.parsing import parse_schedule
+from ...kernel.model.options import HOST_ONLY
+from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Run, Series
 from ...kernel.time.units import instant
@@ -50,6 +51,32 @@ def _parse(call: Call, base: Schedule | None = None) -> Schedule:
     return parse_schedule(call.fields, now=call.scheduler.clock.now(), tz=call.site.tz, base=base)
 
 
+def _checked(call: Call, base: Schedule | None) -> Schedule:
+    _check_agent(call, schedule := _parse(call, base), base)
+    return schedule
+
+
+def _check_agent(call: Call, schedule: Schedule, present: Schedule | None) -> None:
+    if (agent := schedule.agent) is None or agent in call.site.agents or (present and agent == present.agent):
+        return
+    fix = f"Choose one of {', '.join(call.site.agents)}, or leave" if call.site.agents else "Leave"
+    raise InvalidInput("agent", f"{shown(agent)} is not an agent that the host offers here. {fix} it out.")
+
+
+def _in_place_of(call: Call, holder: Series | None, new: Schedule) -> Schedule:
+    """A client cannot give the host's `cwd`, `allow` and `worktree`, so a series that it replaces keeps them."""
+    present = holder.schedule if holder else None
+    _check_agent(call, new, present)
+    if present is None or not (fields := fields_of(present)).keys() & HOST_ONLY:
+        return new
+    edits = dict.fromkeys(fields.keys() - HOST_ONLY) | fields_of(new)
+    return parse_schedule(edits, now=call.scheduler.clock.now(), base=present)
+
+
+async def _holder(call: Call, schedule: Schedule) -> Series | None:
+    return await call.scheduler.named(schedule.name, owner=schedule.owner) if schedule.name else None
+
+
 async def list_schedules(call: Call) -> Page[Series]:
     """Lists series, oldest first."""
     filters = {name: call[name] for name in ("status", "owner", "mission", "search")}
@@ -65,11 +92,10 @@ async def list_schedules(call: Call) -> Page[Series]:
 async def create_schedule(call: Call) -> Series:
     """Adds a series, or updates in place the one that has this name and owner."""
     schedule = _parse(call)
-    if schedule.name and call["if_exists"] == "refuse":
-        if await call.scheduler.named(schedule.name, owner=schedule.owner):
-            problem = f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
-            raise Refusal(409, problem, "name")
-    return await call.scheduler.add(schedule)
+    if (holder := await _holder(call, schedule)) and call["if_exists"] == "refuse":
+        problem = f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
+        raise Refusal(409, problem, "name")
+    return await call.scheduler.add(_in_place_of(call, holder, schedule))
 
 
 async def get_schedule(call: Call) -> Series:
@@ -79,15 +105,14 @@ async def get_schedule(call: Call) -> Series:
 
 async def edit_schedule(call: Call) -> Series:
     """Changes the fields that are given. Null puts one back to its default."""
-    return await call.scheduler.update(call["series"], partial(_parse, call), owner=call["owner"])
+    return await call.scheduler.update(call["series"], partial(_checked, call), owner=call["owner"])
 
 
 async def replace_schedule(call: Call) -> Series:
     """Gives a series a whole new schedule. This also repairs a broken one."""
-    owned = {"owner": call["owner"], **call.fields}
-    return await call.scheduler.update(
-        call["series"], _parse(evolve(call, fields=owned)), owner=call["owner"]
-    )
+    new = _parse(evolve(call, fields={"owner": call["owner"], **call.fields}))
+    series = await get_schedule(call)
+    return await call.scheduler.update(series, _in_place_of(call, series, new))
 
 
 async def destroy_schedule(call: Call) -> None:
@@ -123,7 +148,7 @@ async def _preview(call: Call, of: Series | Schedule, after: datetime) -> Previe
 
 
 async def forecast_schedule(call: Call) -> Preview:
-    """A series' next times and what it can cost."""
+    """A series' next times and its forecast."""
     return await _preview(
         call, await call.scheduler.get(call["series"], owner=call["owner"]), call.scheduler.clock.now()
     )
@@ -133,7 +158,7 @@ async def preview_schedule(call: Call) -> Preview:
     """The next times and cost of a schedule, or of edits to a series. Saves nothing."""
     now = call.scheduler.clock.now()
     series = await call.scheduler.get(call["series"], owner=call["owner"]) if call["series"] else None
-    schedule = _parse(call, series.schedule if series else None)
+    schedule = _checked(call, series.schedule if series else None)
     if call["after"]:
         return await _preview(call, schedule, instant(call["after"], "after", schedule.trigger.tz, now))
     if series is None:
@@ -146,11 +171,14 @@ async def preview_schedule(call: Call) -> Preview:
 
 
 async def apply_routines(call: Call) -> Applied:
-    """Declares every routine in a routines file. None may give a command."""
+    """Declares the routines in a file that have changed since they were applied. None may give a command or a path."""
     now, tz = call.scheduler.clock.now(), call["tz"] or call.site.tz
     parse = partial(parse_routines, call["text"].removeprefix("\ufeff"), now=now, tz=tz, trusted=False)
-    added = await call.scheduler.add_many(await anyio.to_thread.run_sync(parse))
-    return Applied({series.id: series.schedule.name or "" for series in added})
+    wanted = await anyio.to_thread.run_sync(parse)
+    applied = await call.scheduler.routines.apply(
+        [_in_place_of(call, await _holder(call, each), each) for each in wanted]
+    )
+    return Applied({each.series.id: each.name for each in applied if each.series})
 
 
 async def pause_mission(call: Call) -> Changed:

@@ -33,14 +33,16 @@ async def serve(
     on_ready: Callable[[str], object],
     hosts: Collection[str] = (),
     tz: str = "UTC",
+    agents: Collection[str] | None = None,
 ) -> None:
     """Serves until cancelled, on asyncio. Port 0 takes a free one, and without a token it makes one.
 
     `on_ready` gets the sign-in link. The token is in its fragment, which browsers send to no server.
-    `hosts` are the names to answer to besides `host`, `localhost` and addresses.
+    `hosts` are the names to answer to besides `host`, `localhost` and addresses. `tz` and `agents` are as
+    for `create_app`.
     """
     token = secrets.token_urlsafe(24) if token is None else token.strip()
-    app = create_app(scheduler, auth=token, hosts=[host, *hosts], tz=tz)
+    app = create_app(scheduler, auth=token, hosts=[host, *hosts], tz=tz, agents=agents)
     config = uvicorn.Config(
         app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
     )

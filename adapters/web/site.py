@@ -1,18 +1,20 @@
 """What the requests to one app share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import anyio
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
 from ...kernel.time.units import zone
+from ..tool.limits import offered
 from .metrics import Metrics
 from .replies import Refusal
 
 
 class Site:
-    def __init__(self, tz: str) -> None:
+    def __init__(self, tz: str, agents: Iterable[str] | None) -> None:
+        self._agents = None if agents is None else offered("agents", agents)
         self.tz = zone(tz).key
         self.metrics = Metrics()
         self.streams: set[anyio.CancelScope] = set()
@@ -29,6 +31,11 @@ class Site:
                 503, "No scheduler is attached yet. Call the app's attach(scheduler) once it is open."
             )
         return self._scheduler
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """The named agents that a client may choose."""
+        return self.scheduler.agents if self._agents is None else self._agents
 
     def attach(self, scheduler: Scheduler) -> None:
         self._stop_observing()

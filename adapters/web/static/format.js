@@ -57,5 +57,6 @@ export function fieldText(name, value) {
     const plain = (amount) => amount.toLocaleString("en-US", { useGrouping: false, maximumFractionDigits: 9 });
     return Object.entries(value).map(([unit, amount]) => `${unit}=${plain(amount)}`).join(", ") || "unlimited";
   }
+  if (name === "allow") return value.join(", ") || "read";
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }

@@ -3,17 +3,17 @@ import sys
 
 from tests.adapters.web.hosting import BEARER, in_thread
 from wakeful import Every, Schedule
-from wakeful.kernel.model.options import OPTIONS
+from wakeful.kernel.model.options import HOST_ONLY, OPTIONS
 
 
 async def test_the_document_and_the_form_have_every_field_of_a_schedule(api):
     document, form = (await api.get("/api/openapi.json")).json(), (await api.get("/api/form")).json()
     choices = {field["name"]: field["choices"] for field in form["fields"]}
-    assert (
-        list(document["components"]["schemas"]["ScheduleFields"]["properties"])
-        == list(choices)
-        == list(OPTIONS)
-    )
+    schemas = document["components"]["schemas"]
+    assert list(schemas["Schedule"]["properties"]) == list(choices) == list(OPTIONS)
+    assert list(schemas["ScheduleFields"]["properties"]) == [
+        name for name in OPTIONS if name not in HOST_ONLY
+    ]
     assert all(choices[name] for name, field in OPTIONS.items() if field.kind == "choice")
     assert choices["monitor"] == ["disk"]
 

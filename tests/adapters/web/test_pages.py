@@ -183,3 +183,19 @@ def test_the_overview_counts_what_waits_and_an_agents_series_opens_by_its_link(p
     expect(page.get_by_text("Waiting: 1 (ceiling)")).to_be_visible()
     page.get_by_role("link", name="held").click()
     expect(page.get_by_text("The next run is held")).to_be_visible()
+
+
+def test_the_hosts_workplace_is_shown_and_an_edit_keeps_it(page, site, tmp_path):
+    hosts = {"agent": "coder", "cwd": tmp_path, "allow": ["edit", "execute"], "worktree": True}
+    series = site.call(site.scheduler.add, Schedule(Every("1h"), "old", **hosts))
+    sign_in(page, site, f"schedules/{series.id}/edit")
+    expect(page.get_by_label("Agent", exact=True)).to_have_value("coder")
+    expect(page.get_by_label("Folder")).to_be_disabled()
+    page.get_by_label("Model").fill("small")
+    press(page, "Save changes")
+    definition = page.get_by_role("region", name="Definition")
+    for text in ("coder", "small", str(tmp_path), "edit, execute"):
+        expect(definition).to_contain_text(text)
+    assert site.call(site.scheduler.get, series).schedule == Schedule(
+        Every("1h"), "old", model="small", **hosts
+    )

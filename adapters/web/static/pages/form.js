@@ -9,7 +9,7 @@ import { card, heading, outlook, title, toast } from "../widgets.js";
 const WHAT = ["prompt", "name", "session"];
 const LIMITS = ["run_budget", "daily_budget", "total_budget", "timeout"];
 const COMPANIONS = { start: "interval", slowest: "heartbeat" };
-const LABELS = { tz: "Time zone", at: "Once at" };
+const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };
 const HELP = { name: "A name to use in place of the id." }; // the form never updates a series by its name
 const EXAMPLES = { cron: "0 9 * * 1-5", interval: "15m", at: "in 10m", heartbeat: "30m", timeout: "30m" };
 
@@ -28,7 +28,8 @@ export function formPage(page) {
 function build(table, series) {
   const editing = series && !series.broken;
   const stored = editing ? series.schedule : { tz: table.tz, name: series?.name ?? undefined, owner: series?.schedule.owner };
-  const fields = new Map(table.fields.map((field) => [field.name, fieldOf(field, stored[field.name], editing)]));
+  const relevant = table.fields.filter((field) => !field.host_only || field.name in stored);
+  const fields = new Map(relevant.map((field) => [field.name, fieldOf(field, stored[field.name], editing)]));
   let trigger = table.triggers.find((name) => name in stored) ?? table.triggers[0];
   let typing, asked;
 
@@ -117,16 +118,16 @@ function build(table, series) {
   return [heading(series ? `Edit ${title(series)}` : "New schedule"), form];
 }
 
-function fieldOf({ name, kind, help, choices }, stored, editing) {
+function fieldOf({ name, kind, help, choices, host_only: hostOnly }, stored, editing) {
   const id = `field-${name}`;
   const text = fieldText(name, stored);
-  const fixed = (kind === "monitor" && Array.isArray(stored)) || (name === "owner" && editing);
+  const fixed = hostOnly || (kind === "monitor" && Array.isArray(stored)) || (name === "owner" && editing);
   const attributes = { id, disabled: fixed, "aria-describedby": `${id}-error ${id}-help` };
-  const options = kind === "flag" ? ["true"] : choices;
+  const options = kind === "flag" ? ["true"] : [...new Set([...choices, text])].filter(Boolean); // its agent may not be on offer
   let control, suggestions;
   if (kind === "choice" || kind === "flag") {
     control = h("select", attributes, h("option", { value: "" }, kind === "flag" ? "No" : "Default"),
-      options.map((value) => h("option", { value }, kind === "flag" ? "Yes" : words(value))));
+      options.map((value) => h("option", { value }, kind === "flag" ? "Yes" : name === "agent" ? value : words(value))));
   } else if (name === "prompt" || kind === "object") {
     control = h("textarea", { ...attributes, rows: name === "prompt" ? 4 : 2 });
   } else {
@@ -140,7 +141,7 @@ function fieldOf({ name, kind, help, choices }, stored, editing) {
   return {
     control,
     element: h(control.matches("textarea") ? ".field.wide" : ".field",
-      h("label", { for: id }, LABELS[name] ?? words(name)), control, suggestions, error, h("small", { id: `${id}-help` }, HELP[name] ?? help)),
+      h("label", { for: id }, LABELS[name] ?? words(name)), control, suggestions, error, h("small", { id: `${id}-help` }, HELP[name] ?? help, hostOnly && " Only the host can set it.")),
     value: () => (control.value.trim() ? control.value : null),
     changed: () => control.value !== initial,
     setError(message) {

@@ -5,6 +5,8 @@ import { h } from "../dom.js";
 import { absolute, count, dollars, fieldText, plural, relative, words } from "../format.js";
 import { ago, ask, badge, card, cost, empty, facts, gist, meter, outlook, pager, repeats, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
 
+const LABELS = { tz: "Zone", cwd: "Folder" };
+
 export function seriesPage(page) {
   const path = seriesPath(page.id);
   return {
@@ -79,7 +81,7 @@ function shown(name, value) {
 
 function definition(series) {
   const { prompt, name, ...fields } = series.schedule;
-  const pairs = Object.entries(fields).map(([key, value]) => [key === "tz" ? "Zone" : words(key), shown(key, value)]);
+  const pairs = Object.entries(fields).map(([key, value]) => [LABELS[key] ?? words(key), shown(key, value)]);
   return [
     prompt && h("p.text.prompt", prompt),
     facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
@@ -98,7 +100,7 @@ function history(series, runs) {
       h("span.figure", run.outcome !== "skipped" && cost(run))),
     run.reply && h("p.text.prompt", run.reply),
     facts([
-      ["Reason", run.reason],
+      [["ok", "silent"].includes(run.outcome) ? "Notes" : "Reason", run.reason && h("span.text", run.reason)],
       ["Due", run.manual ? "asked for by hand" : when(run.due_at)],
       ["Stands for", run.count > 1 && `${count(run.count)} occurrences, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
       ["Started", when(run.started_at)],
