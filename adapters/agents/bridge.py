@@ -46,6 +46,16 @@ async def on_host(call: Callable[[], Awaitable[T]], *, finishing: bool = False) 
     return await asyncio.wrap_future(answer)
 
 
+def tell_host(call: Callable[[], object]) -> None:
+    """Has `call` made on the host's loop, in turn with `on_host`, and does not wait. Any thread of the work may ask."""
+
+    async def job() -> None:
+        call()
+
+    if (crossing := _crossing.get()) is not None and not crossing.ended:
+        crossing.post(crossing.accept, (job, False, Future()))
+
+
 def interrupted() -> bool:
     """Whether the bridged work that asks has been told to stop."""
     crossing = _crossing.get()
@@ -107,12 +117,12 @@ class _Crossing:
         self._jobs: deque[_Job] = deque()
         self._bell = Bell()
         self._outcome: Future[Any] = Future()
-        self._ended = False
+        self.ended = False
         self._on_hosts_loop = on_hosts_loop
 
     def outlived(self) -> bool:
         """Whether the caller is a task that the work left behind on the host's loop, and so is now the host's."""
-        return self._ended and self._on_hosts_loop and asyncio.get_running_loop() is self.loop
+        return self.ended and self._on_hosts_loop and asyncio.get_running_loop() is self.loop
 
     def start(self, work: Callable[[], Awaitable[Any]]) -> None:
         async def guarded() -> None:
@@ -130,14 +140,14 @@ class _Crossing:
         self._task.cancel()
 
     def accept(self, job: _Job) -> None:
-        if self._ended:
+        if self.ended:
             job[2].set_exception(RunEnded("The turn that started this work has ended."))
         else:
             self._jobs.append(job)
             self._bell.ring()
 
     def _end(self) -> None:
-        self._ended = True
+        self.ended = True
         self._bell.ring()
 
     async def attend(self) -> Any:
@@ -145,7 +155,7 @@ class _Crossing:
             await self._serve()
         finally:
             with anyio.CancelScope(shield=True):
-                while self._jobs or not self._ended:
+                while self._jobs or not self.ended:
                     self._interrupt()
                     with anyio.move_on_after(CANCEL_AGAIN):
                         await self._serve()
@@ -160,7 +170,7 @@ class _Crossing:
 
     async def _serve(self) -> None:
         """Returns when the work has ended, or is to be cancelled."""
-        while self._jobs or not self._ended:
+        while self._jobs or not self.ended:
             if not self._jobs:
                 await self._bell.wait()
                 self._bell.answer()

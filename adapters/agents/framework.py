@@ -19,10 +19,11 @@ from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, RunEnded, sh
 from ...kernel.model.schedule import Target
 from ...kernel.model.wake import MAX_REPLY, Wake
 from ..tool import ScheduleTool
-from .bridge import Bridge, interrupted, on_host
+from .bridge import Bridge, interrupted, on_host, tell_host
 from .outages import retry_for, was_refused
 from .pricing import Prices, Pricing, Usage
 from .session_files import SessionFiles
+from .steps import log_output, log_step, log_tool
 
 M = TypeVar("M")  # a framework's own type of message
 
@@ -81,12 +82,21 @@ class Exchange:
         self.started = True
         self.tools_called.append(storable(f"{tool}({arguments})", 200))
         del self.tools_called[:-MAX_TOOLS_NOTED]
+        if self.wake is not None:
+            tell_host(partial(log_tool, self.wake, tool, arguments))
+
+    def returned(self, output: object) -> None:
+        """What a tool returned, or the error that it raised."""
+        if self.wake is not None:
+            tell_host(
+                partial(log_output, self.wake, repr(output) if isinstance(output, BaseException) else output)
+            )
 
     async def spend(self, usage: Usage, *, final: bool) -> None:
         """Books a model call. If it reaches a ceiling, only a `final` answer is allowed to come out."""
         self.started = True
         if self.wake is not None:
-            spend = partial(self.wake.spend, usd=self.pricing.usd(usage), tokens=usage.tokens)
+            spend = partial(_book, self.wake, usage, self.pricing.usd(usage))
             with suppress(OverBudget):  # it was booked, and the interrupt is on its way
                 await on_host(spend, finishing=final)
 
@@ -97,6 +107,11 @@ class Exchange:
         if self.tools_called:
             note += f" Its last tool calls, which may have taken effect: {'; '.join(self.tools_called)}"
         return f"[{note}]"
+
+
+async def _book(wake: Wake, usage: Usage, usd: float | None) -> None:
+    log_step(wake, usage, usd)
+    await wake.spend(usd=usd, tokens=usage.tokens)
 
 
 class FrameworkAgent(ABC, Generic[M]):

@@ -4,15 +4,19 @@ from typing import Any
 
 from ...kernel.checks import label
 from ...kernel.errors import AgentFailed, InvalidInput
+from ...kernel.model.budget import NANOS
 from ...kernel.model.wake import Result, RetryLater, Wake
 from ..display.views import view
 from ..http.signing import DEFAULT_RETRY, MAX_RESPONSE, Endpoint, Response
 from .answers import book, cost_of, count_of, json_value, result_of, text_of
 from .outages import REFUSALS
+from .pricing import Usage
+from .steps import log_step
 
 _SENT = (
     *("key", "series_id", "name", "due_at", "tz", "attempt", "prompt", "text"),
     *("session", "target", "parent_session", "owner", "mission", "metadata"),
+    *("agent", "model", "cwd", "allow"),
 )
 _ANSWERED = {"reply", "outcome", "usd", "tokens", "session"}
 
@@ -32,12 +36,15 @@ class HttpAgent:
 
     async def __call__(self, wake: Wake) -> str | Result | None:
         endpoint = self._endpoint
+        wake.log(f"POST to {endpoint.name}")
         response = await endpoint.post(wake.key, {name: view(getattr(wake, name)) for name in _SENT})
+        wake.log(f"It answered with status {response.status}")
         fields = _fields(response)
         cost, tokens = cost_of(fields.get("usd"), "usd"), count_of(fields.get("tokens"), "tokens")
         if response.busy and not (cost or tokens):
             raise RetryLater(response.retry_after(DEFAULT_RETRY), endpoint.refusal(response))
         if cost is not None or tokens is not None:
+            log_step(wake, Usage(None, tokens or 0), None if cost is None else cost / NANOS)
             await book(wake, cost, tokens)  # the last await, so a reply that reaches a ceiling is kept
         if not response.ok:
             raise AgentFailed(

@@ -257,6 +257,12 @@ class _Meter(BaseCallbackHandler):
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
         self.exchange.calling(serialized.get("name", "tool"), input_str)
 
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        self.exchange.returned(output.content if isinstance(output, ToolMessage) else output)
+
+    def on_tool_error(self, error: BaseException, **_: Any) -> None:
+        self.exchange.returned(error)
+
     async def wait_for_threads(self) -> None:
         """A model call in a thread cannot be cancelled, and has to be paid for."""
         while self.in_threads:

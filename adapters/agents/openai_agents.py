@@ -110,6 +110,11 @@ class _Meter(RunHooks[Any]):
     async def on_tool_start(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool) -> None:
         self.exchange.calling(tool.name, getattr(context, "tool_arguments", ""))
 
+    async def on_tool_end(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], tool: Tool, result: object
+    ) -> None:
+        self.exchange.returned(result)
+
     async def book_the_rest(self, *, final: bool) -> None:
         """The SDK does not say which model an agent used as a tool has, so it is priced as its caller's."""
         if self.context is not None:

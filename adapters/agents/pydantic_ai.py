@@ -127,6 +127,14 @@ class _Meter(AbstractCapability[Any]):
         self.exchange.calling(call.tool_name, call.args)
         return args
 
+    async def after_tool_execute(self, ctx: RunContext[Any], *, result: Any, **_: Any) -> Any:
+        self.exchange.returned(result)
+        return result
+
+    async def on_tool_execute_error(self, ctx: RunContext[Any], *, error: Exception, **_: Any) -> Any:
+        self.exchange.returned(error)
+        raise error
+
     async def book_the_rest(self, *, final: bool) -> None:
         """Books what delegate agents have used since the last model call."""
         used, booked = self.used, self.booked

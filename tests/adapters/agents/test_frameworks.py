@@ -262,3 +262,10 @@ async def test_a_hosts_own_history_gets_whole_turns(make, script, clock):
 def test_a_wrong_setting_is_refused_at_once(make, settings, message):
     with pytest.raises(InvalidInput, match=message):
         make(**settings)
+
+
+async def test_tool_calls_their_output_and_each_steps_cost_are_logged_in_order(make, clock):
+    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
+        lines = [line.text for line in await scheduler.logs(await wake(scheduler, "work"))]
+    step = "step: $0.0035, 1,000 tokens in, 100 out, gpt-4o"
+    assert [line.removesuffix(" {}") for line in lines] == [step, "tool: work", "output: worked", step]

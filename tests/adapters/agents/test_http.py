@@ -187,3 +187,12 @@ async def test_only_a_refused_request_is_spared_its_reservation(status, usd):
     with serving(answer(status, "no")) as server:
         run = await run_once(HttpAgent(server.url, secret=SECRET), run_budget=Budget(usd=1))
     assert (run.outcome, run.usd) == ("failed", usd)
+
+
+async def test_the_workplace_is_sent_and_the_cost_is_logged(tmp_path):
+    workplace = {"model": "small", "cwd": str(tmp_path), "allow": ["edit"]}
+    with serving(answer(body={"reply": "Hi", "usd": 0.25, "tokens": 900})) as server:
+        run = await run_once(HttpAgent(server.url, secret=SECRET), store=tmp_path / "s.db", **workplace)
+    assert server.requests[0].verified().items() >= (workplace | {"agent": None}).items()
+    async with open_scheduler(tmp_path / "s.db") as scheduler:
+        assert (await scheduler.logs(run))[-1].text == "step: $0.25, 900 tokens"
