@@ -1,12 +1,10 @@
 """Wakes a coding agent that speaks the Agent Client Protocol, in a process of its own for each run."""
 
-import math
 import os
-import sys
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from importlib.util import find_spec
-from typing import Any, get_args
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -14,38 +12,51 @@ from attrs import Factory, asdict, define
 
 from ...actors.context import current_run
 from ...actors.host import log
-from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
-from ...kernel.model.schedule import Shape, Target
-from ...kernel.model.wake import MAX_REPLY, RetryLater, Wake
+from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ...kernel.model.schedule import Target
+from ...kernel.model.wake import RetryLater, Wake
+from ...kernel.model.workplace import allowed, kinds_in
 from ..hosting.extras import missing_extra
-from ..process.children import argument_list, open_child
-from ..process.fence import StrPath, is_database, writable_paths
+from ..process.children import argument_list, open_child, working_folder
+from ..process.fence import StrPath, writable_paths
+from .coding.mounting import check_mountable, mcp_server, store_location
+from .coding.recognising import instead_of_acp
 from .outages import DEFAULT_WAIT, REFUSALS
+from .pricing import Prices, Pricing
 from .session_files import SessionFiles
 
 try:
     from acp import PROTOCOL_VERSION, RequestError, schema
 
-    from .acp_client import Client
+    from .acp_client import Client, NewSession, OpenedSession, PromptAnswer
+    from .acp_updates import Listener, ToolUpdate, digest_of
+    from .acp_usage import Meter, Total
 except ImportError as error:
     raise missing_extra("AcpAgent", "acp") from error
 
-TOOL_KINDS: tuple[str, ...] = get_args(schema.ToolKind)
-
-START_TIMEOUT = 120.0  # seconds, as are the next three
+START_TIMEOUT = 120.0  # seconds, as are the next four
 REPLY_GRACE = 0.25  # for an agent that has spoken to end its turn, before it is told to cancel
 CANCEL_GRACE = 1.5  # from an interrupt to the end of the process group
 EXIT_GRACE = 2.0  # for an agent to save its session and leave
+REPLAY_QUIET = 1.0  # of silence, after which a replay of history is taken to be over
 FULL = 0.95  # of the context window: the agent does not compact, and the next turn would not fit
 
-_SIGN_IN = -32000
 _BUSY = (-32003, -32004, 429, 503, 529)  # ACP's quota and overload, and HTTP statuses that agents pass on
-_REFUSED = (_SIGN_IN, -32600, -32601, -32602, *REFUSALS)  # also a bad request, method or parameter
-_MCP = ("-P", "-c", "from wakeful.adapters.cli import main; main()", "mcp")
+_REFUSED = (-32600, -32601, -32602, *REFUSALS)  # a bad request, method or parameter
+
+# ACP's code for "sign in". Some agents give it for every error, so its words decide.
+_AMBIGUOUS = -32000
+_SAYS_SIGN_IN = re.compile(
+    r"authenticat|unauthori[sz]ed|\b(sign|log)(ged|ed)?.?in\b|api.?key|credential", re.I
+)
+_SAYS_BUSY = re.compile(r"rate.?limit|overloaded|too many requests", re.I)
 
 
 class AcpAgent:
-    """An agent for `open_scheduler`. docs/agents.md describes the keywords."""
+    """An agent for `open_scheduler`. docs/agents.md describes the keywords.
+
+    A program that has an adapter of its own is run by that, since the protocol tells of cost late or never.
+    """
 
     fences = True
 
@@ -54,37 +65,49 @@ class AcpAgent:
         command: Sequence[str],
         *,
         state: StrPath,
-        allow: Sequence[str] = (),
+        allow: Iterable[str] | str | None = None,
         cwd: StrPath = ".",
         env: Mapping[str, str] | None = None,
         writable: Sequence[StrPath] = (),
+        readable: Sequence[StrPath] = (),
+        keep_env: Sequence[str] = (),
         store: StrPath | None = None,
         tool: bool | None = None,
+        prices: Prices | None = None,
     ) -> None:
         self.command = argument_list(command)
-        kinds = [allow] if isinstance(allow, str) else list(allow)
-        for kind in set(kinds) - {"all", *TOOL_KINDS}:
-            raise InvalidInput(
-                "allow", f"{shown(kind)} is not a kind of tool. Use all, {', '.join(TOOL_KINDS)}."
-            )
-        self.allow = frozenset(TOOL_KINDS if "all" in kinds else kinds)
+        self.allow = allowed(allow) or ()
         self.cwd = os.path.abspath(os.path.expanduser(cwd))
         if not os.path.isdir(self.cwd):
             raise InvalidInput("cwd", f"{self.cwd} is not a folder. Name the one that the agent works in.")
         self.env = dict(env or {})
-        self.store = None if store is None else os.fspath(store)
-        if self.store and self.store != ":memory:" and not is_database(self.store):
-            self.store = os.path.abspath(os.path.expanduser(self.store))
+        self.store = store_location(store)
         self.writable = writable_paths(writable, [self.store] if self.store else [])
-        can_mount = self.store not in (None, ":memory:") and find_spec("mcp") is not None
-        if tool and not can_mount:
-            raise InvalidInput(
-                "tool", 'it needs store= (a file or a database) and the mcp extra: pip install ".[mcp]"'
-            )
-        self.tool = can_mount and tool is not False
+        self.readable, self.keep_env = readable, keep_env
+        self._coding_agent = instead_of_acp(
+            self.command,
+            allow=allow,
+            cwd=self.cwd,
+            env=env,
+            writable=writable,
+            readable=readable,
+            keep_env=keep_env,
+            store=store,
+            state=state,
+            tool=tool,
+            prices=prices,
+        )
+        if tool and self.store is None:
+            raise InvalidInput("tool", "it needs store=, a file or a database.")
+        if tool:
+            check_mountable()
+        self.tool = self.store is not None and tool is not False
+        self.pricing = Pricing(prices)
         self._files = SessionFiles(state, "acp")
 
     async def __call__(self, wake: Wake) -> str | None:
+        if self._coding_agent is not None:
+            return await self._coding_agent(wake)
         run = _Run(self, wake, self._files)
         # The conversation is shielded, so that an interrupt is first a request and only then a signal.
         with anyio.CancelScope() as outer:
@@ -106,59 +129,32 @@ class AcpAgent:
 
     async def forget(self, session: str) -> None:
         """Makes the next wake to `session` start a new conversation."""
-        await self._files.forget(session)
-
-
-@define
-class _Total:
-    """A figure that the agent reports as a running total, and how much of it has been booked.
-
-    It should run on for the life of a session, but some agents count from zero in each process. That shows
-    as a figure that falls, or a turn that adds nothing, and is remembered.
-    """
-
-    booked: float = 0
-    restarts: bool = False
-    grew: bool = False
-    seen: bool = False
-
-    def resumed(self) -> "_Total":
-        return _Total(0 if self.restarts else self.booked, self.restarts)
-
-    def increase(self, figure: float) -> float:
-        if not 0 < figure < math.inf:  # agents that do not know a price say zero
-            return 0
-        if figure < self.booked:
-            self.booked, self.restarts = 0, self.restarts or not self.grew
-        increase, self.booked, self.seen = figure - self.booked, figure, True
-        self.grew |= increase > 0
-        return increase
-
-    def unbooked(self) -> float:
-        """After a whole turn."""
-        if self.grew or not self.seen:
-            return 0
-        self.restarts = self.grew = True
-        return self.booked
+        await (self._coding_agent or self._files).forget(session)
 
 
 @define
 class _Session:
     id: str | None = None  # the agent's
-    usd: _Total = Factory(_Total)
-    tokens: _Total = Factory(_Total)
+    usd: Total = Factory(Total)
+    tokens: Total = Factory(Total)
     full: bool = False
+    last_reply: str | None = None  # a digest, by which the end of a replay is known
 
 
 class _Run:
     def __init__(self, agent: AcpAgent, wake: Wake, files: SessionFiles) -> None:
         self.agent, self.wake, self.files = agent, wake, files
         self.name = os.path.basename(agent.command[0])
-        self.session = _Session()
         self.client: Client | None = None  # once the prompt is sent
         self.patience = anyio.CancelScope()
-        self.reply = self.message_id = ""
-        self.started = self.interrupted = self.ended = self.step_booked = False
+        self.usage: object = None  # as the answer to the prompt gave it
+        self.interrupted = self.ended = False
+        self._take_up(_Session())
+
+    def _take_up(self, session: _Session) -> None:
+        self.session = session
+        self.heard = Listener(self.wake, session.last_reply)
+        self.meter = Meter(self.wake, self.agent.pricing, session.usd, session.tokens)
 
     async def pass_on_interrupt(self) -> None:
         try:
@@ -170,7 +166,7 @@ class _Run:
             else:
                 self.patience.deadline = anyio.current_time() + CANCEL_GRACE
                 with anyio.move_on_after(CANCEL_GRACE, shield=True):
-                    await anyio.sleep(REPLY_GRACE if self.reply else 0)
+                    await anyio.sleep(REPLY_GRACE if self.heard.reply else 0)
                     await self.client.notify("session/cancel", sessionId=self.session.id)
 
     def _stopping(self) -> bool:
@@ -180,13 +176,20 @@ class _Run:
     async def converse(self) -> str | None:
         agent, stop = self.agent, "cancelled"
         async with open_child(
-            agent.command, self.wake, env=agent.env, writable=agent.writable, store=agent.store, cwd=agent.cwd
+            agent.command,
+            self.wake,
+            env=agent.env,
+            writable=agent.writable,
+            readable=agent.readable,
+            keep_env=agent.keep_env,
+            store=agent.store,
+            cwd=agent.cwd,
         ) as child:
             client = Client(child)
             try:
                 with self.patience:
                     offers = await self._initialize(client)
-                    await self._open_session(client, offers)
+                    await self._choose_model(client, await self._open_session(client, offers))
                     stop = await self._prompt(client)
                     with anyio.move_on_after(EXIT_GRACE):
                         await self._leave(client, offers)
@@ -195,12 +198,12 @@ class _Run:
             finally:
                 if self.client is not None:
                     await self._end_of_turn(whole=stop == "end_turn")
-        if client.denied:
-            log.warning("Run %s was denied tools of these kinds: %s", self.wake.key, ", ".join(client.denied))
-        if stop == "end_turn" and (self.reply.strip() or not (client.denied or self._stopping())):
-            return self.reply.strip() or None
-        denied = f", after it was denied permission to: {', '.join(client.denied)}" if client.denied else ""
-        raise AgentFailed(f"{self.name} gave no full reply (stop reason: {stop}){denied}")
+                if denied := ", ".join(client.denied):
+                    self.wake.note(f"{self.name} was denied permission for tools of these kinds: {denied}.")
+        reply = self.heard.reply.strip()
+        if stop == "end_turn" and (reply or not (client.denied or self._stopping())):
+            return reply or None
+        raise AgentFailed(f"{self.name} gave no full reply (stop reason: {stop})")
 
     async def _initialize(self, client: Client) -> schema.AgentCapabilities:
         with anyio.move_on_after(START_TIMEOUT):
@@ -215,48 +218,76 @@ class _Run:
             return hello.agent_capabilities or schema.AgentCapabilities()
         raise AgentFailed(f"{self.name} did not answer in ACP. Does it need a flag, such as --acp?")
 
-    async def _open_session(self, client: Client, offers: schema.AgentCapabilities) -> None:
-        """Updates are not listened to yet, so the history that `session/load` replays is passed over."""
-        where = {"cwd": self.agent.cwd, "mcpServers": self._mcp_servers()}
+    async def _open_session(self, client: Client, offers: schema.AgentCapabilities) -> OpenedSession:
+        where = {"cwd": working_folder(self.wake, self.agent.cwd), "mcpServers": self._mcp_servers()}
         saved = {} if self.wake.target is Target.SPAWN else await self.files.read(self.wake.session)
-        resumes = offers.session_capabilities is not None and offers.session_capabilities.resume is not None
-        if saved and not saved["full"] and (resumes or offers.load_session):
-            try:
-                method = "session/resume" if resumes else "session/load"
-                await client.ask(method, schema.LoadSessionResponse, sessionId=saved["id"], **where)
-            except RequestError as error:
-                if error.code in (_SIGN_IN, *_BUSY):
-                    raise
-                log.warning(
-                    "Session %r starts afresh: %s cannot resume it: %s", self.wake.session, self.name, error
-                )
-            else:
-                usd, tokens = _Total(**saved["usd"]), _Total(**saved["tokens"])
-                self.session = _Session(saved["id"], usd.resumed(), tokens.resumed())
-                return
-        self.session.id = (await client.ask("session/new", schema.NewSessionResponse, **where)).session_id
+        if saved and (resumed := await self._resume(client, offers, saved, where)):
+            return resumed
+        opened = await client.ask("session/new", NewSession, **where)
+        self.session.id = opened.session_id
         await self._save()
+        return opened
+
+    async def _resume(
+        self, client: Client, offers: schema.AgentCapabilities, saved: dict[str, Any], where: dict[str, Any]
+    ) -> OpenedSession | None:
+        """None if the session has to start afresh. The history that `session/load` replays is passed over."""
+        resumes = offers.session_capabilities is not None and offers.session_capabilities.resume is not None
+        afresh = f"Session {self.wake.session} starts afresh"
+        if saved["full"] or not (resumes or offers.load_session):
+            why = "its context was full" if saved["full"] else f"{self.name} cannot continue a conversation"
+            self.wake.note(f"{afresh}: {why}.")
+            return None
+        usd, tokens = Total(**saved["usd"]).resumed(), Total(**saved["tokens"]).resumed()
+        self._take_up(
+            _Session(saved["id"], usd, tokens, last_reply=None if resumes else saved.get("last_reply"))
+        )
+        client.on_update = self.heard.on_history
+        try:
+            method = "session/resume" if resumes else "session/load"
+            opened = await client.ask(method, OpenedSession, sessionId=saved["id"], **where)
+        except RequestError as error:
+            if _needs_sign_in(error) or _is_busy(error):
+                raise
+            self.wake.note(f"{afresh}: {self.name} cannot resume it: {error}")
+            self._take_up(_Session())
+            return None
+        if not (resumes or self.heard.history_ended):  # some answer first, and replay afterwards
+            with anyio.move_on_after(START_TIMEOUT):
+                await client.pass_over_updates(quiet=REPLAY_QUIET)
+        return opened
 
     def _mcp_servers(self) -> list[dict[str, Any]]:
-        if not self.agent.tool or self.wake.shape is Shape.SCOUT:  # a scout cannot write the store
+        if not self.agent.tool or (server := mcp_server(self.wake, self.agent.store)) is None:
             return []
-        env = {"WAKEFUL_KEY": self.wake.key, "WAKEFUL_STORE": self.agent.store}
-        return [
-            {
-                "name": "wakeful",
-                "command": sys.executable,
-                "args": [*_MCP, f"--session={self.wake.session}", f"--tz={self.wake.tz}"],
-                "env": [{"name": name, "value": value} for name, value in env.items()],
-            }
-        ]
+        env = [{"name": name, "value": value} for name, value in server.env.items()]
+        return [{"name": server.name, "command": server.command, "args": server.args, "env": env}]
+
+    async def _choose_model(self, client: Client, opened: OpenedSession) -> None:
+        wanted, self.meter.model = self.wake.model, opened.model
+        if wanted in (None, opened.model):
+            return
+        if opened.model is None:
+            self.wake.note(f"{self.name} offers no choice of model, so it used its own and not {wanted}.")
+            return
+        if option := opened.model_option:
+            method, choice = "session/set_config_option", {"configId": option.id, "value": wanted}
+        else:
+            method, choice = "session/set_model", {"modelId": wanted}
+        try:
+            await client.ask(method, OpenedSession, sessionId=self.session.id, **choice)
+        except RequestError as error:
+            raise AgentFailed(
+                f"{self.name} refused the model {shown(wanted)}: {error}. Name one that it offers."
+            ) from error
+        self.meter.model = wanted
 
     async def _prompt(self, client: Client) -> str:
-        client.allowed, client.stopping, client.on_update = self.agent.allow, self._stopping, self._on_update
+        client.allowed = kinds_in(self.agent.allow if self.wake.allow is None else self.wake.allow)
+        client.stopping, client.on_update = self._stopping, self._on_update
         self.client, prompt = client, [{"type": "text", "text": self.wake.prompt}]
-        done = await client.ask(
-            "session/prompt", schema.PromptResponse, sessionId=self.session.id, prompt=prompt
-        )
-        self.ended, client.allowed = True, ()
+        done = await client.ask("session/prompt", PromptAnswer, sessionId=self.session.id, prompt=prompt)
+        self.ended, self.usage, client.allowed = True, done.usage, ()
         return done.stop_reason
 
     async def _leave(self, client: Client, offers: schema.AgentCapabilities) -> None:
@@ -267,37 +298,19 @@ class _Run:
             await client.hang_up()
 
     async def _on_update(self, update: object) -> None:
-        if isinstance(update, schema.AgentMessageChunk) and isinstance(
-            update.content, schema.TextContentBlock
-        ):
-            if update.message_id and update.message_id != self.message_id:
-                self.reply, self.message_id = "", update.message_id
-            if len(self.reply) <= MAX_REPLY:
-                self.reply += update.content.text
-        elif isinstance(update, schema.ToolCallStart):
-            self.started, self.reply = True, ""  # what it said on the way is not its reply
-            if not self.step_booked:  # so that steps bound an agent that reports no cost
-                await self._spend(None, 0)
-            self.step_booked = False
+        if isinstance(update, schema.UserMessageChunk):
+            self.heard.on_user_message(update)
+        elif isinstance(update, schema.AgentMessageChunk):
+            self.heard.on_message(update)
+        elif isinstance(update, ToolUpdate) and self.heard.on_tool(update):
+            await self.meter.on_tool_call()
         elif isinstance(update, schema.UsageUpdate):
-            session, cost, counted = self.session, update.cost, update.cumulative_usage
-            session.full = 0 < update.size * FULL <= update.used
-            total = cost.amount if cost and cost.currency.upper() == "USD" else 0
-            usd = session.usd.increase(total)
-            tokens = session.tokens.increase(counted.total_tokens) if counted else 0
-            if usd or tokens:
-                self.started = self.step_booked = True
-                await self._spend(usd if 0 < total < math.inf else None, tokens)
-
-    async def _spend(self, usd: float | None, tokens: float) -> None:
-        """Dollars come from a running total, so they cover all the tokens so far."""
-        with anyio.CancelScope(shield=True), suppress(OverBudget):  # booked, and the interrupt is under way
-            await self.wake.spend(usd=usd, tokens=int(tokens) or None, covers_earlier=True)
+            self.session.full = 0 < update.size * FULL <= update.used
+            await self.meter.on_totals(update)
 
     async def _end_of_turn(self, *, whole: bool) -> None:
-        usd, tokens = (self.session.usd.unbooked(), self.session.tokens.unbooked()) if whole else (0, 0)
-        if usd or tokens:
-            await self._spend(usd if self.session.usd.seen else None, tokens)
+        await self.meter.close(self.usage, whole=whole)
+        self.session.last_reply = digest_of(self.heard.reply)
         try:
             await self._save()
         except OSError:  # the reply was paid for, and is still returned
@@ -309,10 +322,20 @@ class _Run:
 
     def _failure(self, error: RequestError) -> Exception:
         said = f"{self.name} answered: {error}" + (f" ({error.data})" if error.data else "")
-        idle = not (self.started or self.reply)
-        if error.code in _BUSY and idle:
+        idle, sign_in = not (self.meter.has_spent or self.heard.reply), _needs_sign_in(error)
+        if _is_busy(error) and idle:
             return RetryLater(DEFAULT_WAIT, said)
         hint = ". Run it once by hand and sign in, or put its key in the environment."
-        return AgentFailed(
-            said + (hint if error.code == _SIGN_IN else ""), spent_nothing=idle and error.code in _REFUSED
-        )
+        return AgentFailed(said + hint * sign_in, spent_nothing=idle and (sign_in or error.code in _REFUSED))
+
+
+def _needs_sign_in(error: RequestError) -> bool:
+    return _says(error, _SAYS_SIGN_IN) and not _is_busy(error)
+
+
+def _is_busy(error: RequestError) -> bool:
+    return error.code in _BUSY or _says(error, _SAYS_BUSY)
+
+
+def _says(error: RequestError, words: re.Pattern[str]) -> bool:
+    return error.code == _AMBIGUOUS and words.search(f"{error} {error.data}") is not None

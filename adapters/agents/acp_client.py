@@ -12,7 +12,7 @@ import anyio
 import anyio.lowlevel
 from acp import WIRE_VALIDATION_CONTEXT, RequestError, schema
 from anyio.streams.buffered import BufferedByteReceiveStream
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from ...actors.host import log
 from ...kernel.codec import dumps, loads
@@ -23,6 +23,37 @@ Answer = TypeVar("Answer", bound=BaseModel)
 
 MAX_MESSAGE = 64 << 20
 MAX_OPEN_CALLS = 1000
+
+
+class _Models(BaseModel):
+    current: str | None = Field(None, alias="currentModelId")
+
+
+class OpenedSession(schema.LoadSessionResponse):
+    """Agents offer their models as an option of the session, or in the older `models`."""
+
+    models: _Models | None = None
+
+    @property
+    def model_option(self) -> schema.SessionConfigOptionSelect | None:
+        selects = (
+            each for each in self.config_options or () if isinstance(each, schema.SessionConfigOptionSelect)
+        )
+        return next((each for each in selects if each.category == "model"), None)
+
+    @property
+    def model(self) -> str | None:
+        if option := self.model_option:
+            return option.current_value
+        return self.models.current if self.models else None
+
+
+class NewSession(OpenedSession):
+    session_id: str = Field(alias="sessionId")
+
+
+class PromptAnswer(schema.PromptResponse):
+    usage: Any = None  # agents send it, though the SDK has no field for it
 
 
 class Client:
@@ -59,6 +90,15 @@ class Client:
     async def notify(self, method: str, **params: Any) -> None:
         await self._send(method=method, params=params)
 
+    async def pass_over_updates(self, *, quiet: float) -> None:
+        """Reads on until the agent has sent nothing for `quiet` seconds."""
+        while True:
+            with anyio.move_on_after(quiet) as silence:
+                message = await self._receive()
+            if silence.cancelled_caught or message is None:
+                return
+            await self._handle(message)
+
     async def hang_up(self) -> None:
         """Closes the agent's input, and reads on until it has gone."""
         self._child.stdin.finish()
@@ -71,6 +111,12 @@ class Client:
                 await self._child.stdin.send(dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
 
     async def _next_answer(self) -> dict[str, Any] | None:
+        while (message := await self._receive()) is not None and "method" in message:
+            await self._handle(message)
+        return message
+
+    async def _receive(self) -> dict[str, Any] | None:
+        """None once the agent has closed its output."""
         while True:
             await anyio.lowlevel.checkpoint()
             try:
@@ -81,15 +127,16 @@ class Client:
                 raise AgentFailed(f"{self._child.name} sent a line of over {MAX_MESSAGE >> 20} MB") from None
             except ValueError:  # a banner, or a log line
                 continue
-            if not isinstance(message, dict):
-                continue
-            if "method" not in message:
+            if isinstance(message, dict):
                 return message
-            if "id" in message:
-                await self._send(id=message["id"], **self._answer(message["method"], message.get("params")))
-            elif message["method"] == "session/update" and self.on_update is not None:
-                if (update := self._update(message.get("params"))) is not None:
-                    await self.on_update(update)
+
+    async def _handle(self, message: dict[str, Any]) -> None:
+        method, params = message.get("method"), message.get("params")
+        if method is not None and "id" in message:
+            await self._send(id=message["id"], **self._answer(method, params))
+        elif method == "session/update" and self.on_update is not None:
+            if (update := self._update(params)) is not None:
+                await self.on_update(update)
 
     def _update(self, params: object) -> Any:
         try:

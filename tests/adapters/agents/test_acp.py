@@ -69,7 +69,7 @@ async def test_a_session_that_is_lost_or_full_starts_afresh(serve, tmp_path, any
         for path in tmp_path.glob("*.session"):
             path.unlink()
         run = await wake(scheduler, "three")
-    assert (run.reply, run.usd) == ("Heard: three", 0.25)
+    assert (run.reply, run.usd) == ("Heard: three", 0.25) and "starts afresh" in run.reason
 
 
 @one_loop
@@ -84,7 +84,9 @@ async def test_a_spawned_run_leaves_no_session_and_euros_are_not_dollars(serve, 
 @pytest.mark.parametrize(("allow", "answers"), [((), "no no no"), (["read", "edit"], "yes no yes")])
 async def test_permission_is_denied_unless_the_host_allows_that_kind(serve, allow, answers, anyio_backend):
     async with serve(allow=allow) as scheduler:
-        assert (await wake(scheduler, "ask")).reply == answers
+        run = await wake(scheduler, "ask")
+        assert run.reply == answers and "denied permission" in run.reason and "execute" in run.reason
+        assert (await wake(scheduler, "ask", allow=["execute"], target="spawn")).reply == "no yes no"
 
 
 async def test_a_ceiling_stops_a_runaway_loop_and_a_paid_reply_is_kept(serve, events):
