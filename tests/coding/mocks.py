@@ -61,7 +61,7 @@ def list_tools(body):
         offered += item.get("tools") or [] if isinstance(item, dict) else []
     for tool in offered:
         for inner in tool.get("functionDeclarations") or tool.get("tools") or [tool.get("function") or tool]:
-            yield tool.get("name") if "tools" in tool else None, inner.get("name") or inner.get("type")
+            yield tool.get("name") if "tools" in tool else None, inner.get("name") or inner.get("type", "")
 
 
 def choose_call(directive, results, tools):
