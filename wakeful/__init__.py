@@ -41,11 +41,13 @@ from .kernel.model.snapshots import (
 )
 from .kernel.model.wake import Agent, Result, RetryLater, Wake
 from .kernel.ports import SessionState, SessionStore, Store
+from .kernel.rules.routines import AppliedRoutine
 from .kernel.time.triggers import Cron, Every, Heartbeat, Once
 
 __all__ = [
     "Agent",
     "AgentFailed",
+    "AppliedRoutine",
     "Balance",
     "Budget",
     "Clock",

@@ -252,14 +252,12 @@ class Scheduler:
         return await single_runs.read_log(self._root, reference(self._writer, run, owner), after)
 
     def follow(self, run: RunRef, *, owner: str | None = None) -> AsyncIterator[LogLine]:
-        """A run's log, line by line as it is written, until the run ends."""
+        """A run's log, line by line as it is written, until the run ends. It waits as `run(wait=True)` does."""
         return single_runs.Following(self._root, reference(self._writer, run, owner))
 
-    async def run(self, run: RunRef, *, owner: str | None = None) -> Run:
-        """The record of one run. A series means its latest."""
-        return await self._writer.read(
-            partial(queries.find_run, reference=reference(self._writer, run, owner))
-        )
+    async def run(self, run: RunRef, *, owner: str | None = None, wait: bool = False) -> Run:
+        """The record of one run. A series means its latest. With `wait`, one that was asked for is waited for."""
+        return await single_runs.find(self._root, reference(self._writer, run, owner), wait=wait)
 
     async def running(self) -> builtins.list[Run]:
         """The runs in progress, on every node."""

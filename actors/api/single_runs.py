@@ -34,13 +34,9 @@ async def stop(root: Root, reference: Reference) -> Run | None:
 async def _look_again(root: Root, reference: Reference) -> Run:
     """A run that was in progress, after a pause. Raises if nothing is left that could end it."""
 
-    store = root.host.store
-
     def look(work: UnitOfWork) -> Run:
         run = queries.find_run(work, reference)
-        if run.outcome is Outcome.RUNNING and not queries.live_nodes(
-            work, shared=store.shared, led=root.led()
-        ):
+        if run.outcome is Outcome.RUNNING and not _is_firing(work, root):
             raise Conflict(
                 f"No scheduler is running, so the process of run {run.key} has died. "
                 "The next that starts will record it as crashed."
@@ -49,6 +45,20 @@ async def _look_again(root: Root, reference: Reference) -> Run:
 
     await anyio.sleep(BETWEEN_LOOKS)
     return await root.writer.read(look)
+
+
+def _is_firing(work: UnitOfWork, root: Root) -> bool:
+    return bool(queries.live_nodes(work, shared=root.host.store.shared, led=root.led()))
+
+
+async def find(root: Root, reference: Reference, *, wait: bool) -> Run:
+    def about_to_start(work: UnitOfWork) -> str | None:
+        return queries.asked_for(work, reference) if _is_firing(work, root) else None
+
+    while wait and (key := await root.writer.read(about_to_start)):
+        reference = reference._replace(text=key)
+        await anyio.sleep(BETWEEN_LOOKS)
+    return await root.writer.read(partial(queries.find_run, reference=reference))
 
 
 async def read_log(root: Root, reference: Reference, after: LogLine | str | None) -> list[LogLine]:
@@ -79,13 +89,15 @@ class Following:
 
     async def __anext__(self) -> LogLine:
         while not self._lines:
-            if self._run is not None:
-                if self._run.outcome is not Outcome.RUNNING:
-                    raise StopAsyncIteration
+            if self._run is None:
+                run = await find(self._root, self._reference, wait=True)
+                self._reference = self._reference._replace(text=run.key)
+            elif self._run.outcome is Outcome.RUNNING:
                 await _look_again(self._root, self._reference)
+            else:
+                raise StopAsyncIteration
             read = partial(logs.read, reference=self._reference, after=self._after)
             self._run, lines = await self._root.writer.read(read)
-            self._reference = self._reference._replace(text=self._run.key)
             self._lines += lines
         self._after = _position(self._lines[0])
         return self._lines.popleft()

@@ -103,6 +103,14 @@ def find_run(work: UnitOfWork, reference: Reference) -> Run:
     raise NotFound(f"Run {row.id}:{seq} is not on record. It has not started, or it has expired.")
 
 
+def asked_for(work: UnitOfWork, reference: Reference) -> str | None:
+    """The key of the run that is meant, if it was asked for and has not started. A series means the next such."""
+    row, seq = look_up_run(work, reference)
+    if (series := work.adopt(row)) is None or (seq is None and (series.lease or series.retry)):
+        return None
+    return next((series.key(run) for run in series.queued or () if seq in (None, run.seq)), None)
+
+
 def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
     if (row := parent_of(work, author)) is None:
         return None

@@ -18,7 +18,9 @@ from ...kernel.model.wake import RetryLater, Wake
 from ...kernel.model.workplace import allowed, kinds_in
 from ..hosting.extras import missing_extra
 from ..process.children import argument_list, open_child, working_folder
-from ..process.fence import StrPath, writable_paths
+from ..process.environment import name_patterns
+from ..process.fence import StrPath, named_paths, writable_paths
+from .answers import variables
 from .coding.mounting import check_mountable, mcp_server, store_location
 from .coding.recognising import instead_of_acp
 from .outages import DEFAULT_WAIT, REFUSALS
@@ -80,10 +82,10 @@ class AcpAgent:
         self.cwd = os.path.abspath(os.path.expanduser(cwd))
         if not os.path.isdir(self.cwd):
             raise InvalidInput("cwd", f"{self.cwd} is not a folder. Name the one that the agent works in.")
-        self.env = dict(env or {})
+        self.env = variables(env)
         self.store = store_location(store)
         self.writable = writable_paths(writable, [self.store] if self.store else [])
-        self.readable, self.keep_env = readable, keep_env
+        self.readable, self.keep_env = named_paths("readable", readable), name_patterns(keep_env)
         self._coding_agent = instead_of_acp(
             self.command,
             allow=allow,

@@ -68,11 +68,12 @@ class CommandAgent:
             raise InvalidInput(
                 "output", f"fields are named, but {output!r} does not read them. Set output to 'jsonl'."
             )
+        self.readable, self.keep_env = named_paths("readable", readable), name_patterns(keep_env)
         self._child_options: dict[str, Any] = {
             "env": variables(env),
             "writable": writable_paths(writable, [] if store is None else [os.fspath(store)]),
-            "readable": named_paths("readable", readable),
-            "keep_env": name_patterns(keep_env),
+            "readable": self.readable,
+            "keep_env": self.keep_env,
             "store": store,
             "cwd": cwd,
         }

@@ -36,7 +36,7 @@ def logs(invocation: Invocation, run: str, owner: str | None, follow: bool, as_j
 
     async def work(caller: Caller) -> None:
         scheduler = caller.scheduler
-        found = await scheduler.run(run, owner=caller.whose(owner))
+        found = await scheduler.run(run, owner=caller.whose(owner), wait=follow)
         if as_json and follow:
             async for line in scheduler.follow(found):
                 click.echo(json_bytes(line))

@@ -107,7 +107,7 @@ DETAILS = {
     "cwd": _Detail(path_in, PROCESSES),
     "env": _Detail(_variables, PROCESSES),
     "args": _Detail(lambda folder, value, name: _words(value, name), ("program",)),
-    "prices": _Detail(_prices, ("program",)),
+    "prices": _Detail(_prices, ("program", "acp")),
     "tool": _Detail(_flag, ("program", "acp")),
     "writable": _Detail(_paths, PROCESSES),
     "readable": _Detail(_paths, PROCESSES),

@@ -85,7 +85,7 @@ async def open_scheduler(
         fencing=_claiming(hosted, "fences"),
         sessions=sessions,
         monitors=dict(monitors or {}),
-        run_command=_run_command,
+        run_command=partial(_run_command, hosted),
         notify=notify,
         board=board,
         listeners=[listen] if (listen := getattr(opened, "listen", None)) and clock.real else [],
@@ -136,7 +136,9 @@ def _limit(value: int | None, name: str) -> int | None:
     return None if value is None else whole(value, name, least=1)
 
 
-async def _run_command(command: Sequence[str], wake: Wake) -> str:
+async def _run_command(agents: Mapping[str | None, Agent], command: Sequence[str], wake: Wake) -> str:
+    """A scout's monitor sees what the host has named for its agent."""
     from ..process.children import run_monitor
 
-    return await run_monitor(command, wake)
+    named = {name: getattr(agents.get(wake.agent), name, ()) for name in ("readable", "keep_env")}
+    return await run_monitor(command, wake, **named)

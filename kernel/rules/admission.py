@@ -103,9 +103,11 @@ def unknown_here(series: SeriesState, settings: Settings) -> Wait | None:
     missing = (
         f"has no agent named {shown(spec.agent)}" if spec.agent else "has no default agent, and it names none"
     )
+    fix = "Install or declare it, and restart the scheduler" if spec.agent else "Give it an agent"
     choices = f" (it has {', '.join(hosted)})" if hosted else ""
     return Wait(
-        f"{waits.NODE}agent {spec.agent or ''}", f"it cannot run on this node, which {missing}{choices}"
+        f"{waits.NODE}agent {spec.agent or ''}",
+        f"it cannot run on this node, which {missing}{choices}. {fix}",
     )
 
 

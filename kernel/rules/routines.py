@@ -27,7 +27,7 @@ class Change(StrEnum):
 
 @frozen
 class AppliedRoutine:
-    """What `Scheduler.apply` did with one routine."""
+    """What `Scheduler.routines.apply` did with one routine."""
 
     name: str
     owner: str | None

@@ -179,3 +179,15 @@ async def test_nobody_waits_for_the_run_of_a_scheduler_that_has_died(file_store,
     async with open_scheduler(file_store, clock=clock) as manager:
         with pytest.raises(Conflict, match="No scheduler is running"):
             await manager.stop("check")
+
+
+async def test_following_a_series_waits_for_the_run_that_was_just_asked_for(tmp_path):
+    async def agent(wake):
+        wake.log(wake.key)
+
+    path = tmp_path / "s.db"
+    async with open_scheduler(path, agent), open_scheduler(path) as other:
+        await other.add(HOURLY)
+        for _ in range(2):
+            key = await other.run_now("check")
+            assert [line.text async for line in other.follow("check")] == [key]

@@ -140,6 +140,13 @@ async def test_a_scouts_monitor_is_fenced_too(bwrap, tmp_path):
     assert run.outcome == "failed" and "Read-only" in run.reason and not os.listdir(tmp_path)
 
 
+async def test_a_scouts_monitor_sees_what_the_host_named_for_its_agent(bwrap, monkeypatch):
+    monkeypatch.setenv("GH_TOKEN", "named")
+    monkeypatch.setenv("DEPLOY_KEY", "unnamed")
+    run = await run_once(CommandAgent(["cat"], keep_env=["GH_*"]), monitor=["env"], shape="scout")
+    assert "GH_TOKEN=named" in run.reply and "unnamed" not in run.reply
+
+
 async def test_a_scouts_missing_program_is_named(bwrap):
     with pytest.raises(AgentFailed, match="'no-such-program' could not be started: it was not found"):
         await CommandAgent(["no-such-program"])(a_wake(shape=Shape.SCOUT))
