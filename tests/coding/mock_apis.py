@@ -11,9 +11,7 @@ def new_id(prefix):
 
 def error(api, kind):
     """Status, headers and body, shaped after each provider's documentation."""
-    status = {"quota": 400 if api == "anthropic" else 429, "limit": 429, "reset": 429, "key": 400}.get(
-        kind
-    ) or int(kind)
+    status = {"quota": 400 if api == "anthropic" else 429, "limit": 429}.get(kind) or int(kind)
     reset = int(time.time()) + 3 * 3600
     if api == "anthropic":
         name, text = {
@@ -43,12 +41,6 @@ def error(api, kind):
         said = {"code": status, "status": name, "message": text.get(status, "The model is overloaded.")}
         if kind == "quota":
             said["message"] = "Your project has exceeded its monthly spending cap."
-        elif kind == "key":
-            said = {"code": 400, "status": "INVALID_ARGUMENT", "message": "API key not valid."}
-        elif kind == "reset":
-            said["message"] = (
-                "You have exhausted your capacity on this model. Your quota will reset after 2h30m5s."
-            )
         elif kind == "limit":
             said["message"] = "You exceeded your current quota, please check your plan and billing details."
             said["details"] = [

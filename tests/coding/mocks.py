@@ -3,7 +3,6 @@
 tag=NAME      the reply is "MOCK-REPLY NAME", and its requests have that tag
 say=TEXT      another reply
 http=KIND     fail with 429, 529, 503, 401, quota or limit (a subscription's usage limit), until `Mock.healed`
-              gemini also has key (a wrong one) and reset (a limit that states its reset)
 after=N       ... but only after N tool calls
 loop=N        ask for N shell calls before replying
 sh=COMMAND    the shell command (by default a different `echo` each time); implies loop=1
