@@ -10,7 +10,8 @@ Another program needs one file with a `Turn` and a `CodingAgent`, and a place in
 
 from .agent import CodingAgent
 from .claude import ClaudeCode
+from .gemini import Gemini
 
-CODING_AGENTS: dict[str, type[CodingAgent]] = {agent.program: agent for agent in (ClaudeCode,)}
+CODING_AGENTS: dict[str, type[CodingAgent]] = {agent.program: agent for agent in (ClaudeCode, Gemini)}
 
-__all__ = ["CODING_AGENTS", "ClaudeCode", "CodingAgent"]
+__all__ = ["CODING_AGENTS", "ClaudeCode", "CodingAgent", "Gemini"]
