@@ -31,6 +31,7 @@ SHELLS = ("Bash", "bash", "exec_command", "shell_command", "shell", "run_shell_c
 SUB_AGENTS = {
     "invoke_agent": lambda prompt: {"agent_name": "generalist", "prompt": prompt},
     "Agent": lambda prompt: {"description": "a part", "subagent_type": "general-purpose", "prompt": prompt},
+    "spawn_agent": lambda prompt: {"task_name": "part", "message": prompt},
     "task": lambda prompt: {"description": "a part", "subagent_type": "general", "prompt": prompt},
 }
 
@@ -43,11 +44,11 @@ def read_conversation(api, body):
         parts = [{"text": parts}] if isinstance(parts, str) else parts
         if item.get("role") == "tool" or str(item.get("type")).endswith("_call_output"):
             results += 1
-        elif item.get("role") == "user":
+        elif item.get("role") == "user" or item.get("type") == "agent_message":
             for part in parts:
                 if part.get("type") == "tool_result" or "functionResponse" in part:
                     results += 1
-                elif found := DIRECTIVE.findall(part.get("text") or ""):
+                elif found := DIRECTIVE.findall(part.get("text") or part.get("encrypted_content") or ""):
                     directive = dict(pair.split("=", 1) for pair in found[-1].split(";") if "=" in pair)
                     results = 0
     return directive, results
@@ -100,17 +101,24 @@ def choose_call(directive, results, tools):
         return *tool, arguments.get(tool[1], {"command": command, "description": "a step"})
     if tool := find("complete_task".__eq__):  # how a sub-agent of Gemini's replies
         return *tool, {"result": {"response": "done"}}
-    if tool := find("exec".__eq__):  # Codex's default model calls tools from JavaScript
-        if "mcp" in directive and not results:
-            return *tool, (
-                "const t = ALL_TOOLS.find(t => t.name.endsWith('schedule')); text(t); text(await "
-                "tools[t.name]({action: 'create', task: 'Made by the tool.', wake_in_minutes: 60}))"
-            )
-        if results < int(directive.get("loop", "sh" in directive)):
-            return (
-                *tool,
-                f"text(await tools.exec_command({json.dumps({'cmd': directive.get('sh', 'echo step')})}))",
-            )
+    if "sub" in directive and results == 1 and (tool := find("wait_agent".__eq__)):
+        return *tool, {"timeout_ms": 60_000}
+    if (tool := find("exec".__eq__)) and (script := codex_script(directive, results)):
+        return *tool, f"text(await {script})"
+    return None
+
+
+def codex_script(directive, results):
+    """Codex's default model calls tools from JavaScript."""
+    if "mcp" in directive and not results:
+        return (
+            "tools.mcp__wakeful__schedule({action: 'create', task: 'Made by the tool.', wake_in_minutes: 60})"
+        )
+    if "write" in directive and not results:
+        patch = f"*** Begin Patch\n*** Add File: {directive['write']}\n+x\n*** End Patch"
+        return f"tools.apply_patch({json.dumps(patch)})"
+    if results < int(directive.get("loop", "sh" in directive)):
+        return f"tools.exec_command({json.dumps({'cmd': directive.get('sh', f'echo step-{results}')})})"
     return None
 
 

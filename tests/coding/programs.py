@@ -81,7 +81,13 @@ PROGRAMS = {
         "claude-agent-acp",
         permissive={".claude/settings.json": '{"permissions": {"allow": ["Bash", "Edit", "Write"]}}'},
     ),
-    "codex": Program(".codex/sessions/**/*.jsonl", "codex exec --json -", None, lag=1),
+    "codex": Program(
+        ".codex/sessions/**/*.jsonl",
+        "codex exec --json -",
+        None,
+        lag=1,
+        permissive={".codex/rules/default.rules": 'prefix_rule(pattern=["git"], decision="allow")\n'},
+    ),
     "gemini": Program(
         ".gemini/tmp/*/chats/*.json*",
         "gemini -o stream-json",

@@ -10,8 +10,12 @@ Another program needs one file with a `Turn` and a `CodingAgent`, and a place in
 
 from .agent import CodingAgent
 from .claude import ClaudeCode
+from .codex import Codex
 from .gemini import Gemini
+from .opencode import OpenCode
 
-CODING_AGENTS: dict[str, type[CodingAgent]] = {agent.program: agent for agent in (ClaudeCode, Gemini)}
+CODING_AGENTS: dict[str, type[CodingAgent]] = {
+    agent.program: agent for agent in (ClaudeCode, Codex, Gemini, OpenCode)
+}
 
-__all__ = ["CODING_AGENTS", "ClaudeCode", "CodingAgent", "Gemini"]
+__all__ = ["CODING_AGENTS", "ClaudeCode", "Codex", "CodingAgent", "Gemini", "OpenCode"]
