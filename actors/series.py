@@ -31,7 +31,7 @@ from .transactions import settle
 from .transactions.messages import Claim
 
 MAX_REASON = 2000
-MAX_NOTES = 10
+MAX_REMARKS = 10
 MAX_MONITOR_OUTPUT = 32 * 1024
 SESSION_TIMEOUT = 10.0
 
@@ -71,8 +71,8 @@ class SeriesActor:
         "deadline",
         "ended",
         "in_session",
-        "notes",
         "pool",
+        "remarks",
         "run_log",
         "scope",
         "stop",
@@ -90,7 +90,7 @@ class SeriesActor:
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
         self.run_log: RunLog | None = None
-        self.notes: tuple[str, ...] = ()
+        self.remarks: tuple[str, ...] = ()
         self.called = self.in_session = self.ended = self.unmetered = False
 
     # The rest of `context.RunContext`.
@@ -122,11 +122,11 @@ class SeriesActor:
             self.run_log = self.run_log or RunLog(self.claim)
             self.pool.logs.add(self.run_log, text)
 
-    def note(self, text: str, *, unmetered: bool) -> None:
+    def remark(self, text: str, *, unmetered: bool) -> None:
         self.unmetered |= unmetered
-        if (text := storable(text, MAX_REASON)) not in self.notes:
+        if (text := storable(text, MAX_REASON)) not in self.remarks:
             self.log(text)
-            self.notes = (*self.notes[: MAX_NOTES - 1], text)
+            self.remarks = (*self.remarks[: MAX_REMARKS - 1], text)
 
     async def budget_left(self) -> Budget:
         left = await self.pool.outbox.request(settle.left, self.claim, None)
@@ -156,8 +156,8 @@ class SeriesActor:
             ending = Ending(FAILED, "it was cancelled by its own code")
         ending.called = self.called and ending.retry_after is None
         ending.baseline = self.baseline
-        if self.notes:
-            ending.notes, ending.unmetered = "\n".join(self.notes), self.unmetered
+        if self.remarks:
+            ending.remarks, ending.unmetered = "\n".join(self.remarks), self.unmetered
         if self.in_session:
             await self._leave_session(ending)
         self.ended = True

@@ -201,7 +201,7 @@ class _Run:
                 if self.client is not None:
                     await self._end_of_turn(whole=stop == "end_turn")
                 if denied := ", ".join(client.denied):
-                    self.wake.note(f"{self.name} was denied permission for tools of these kinds: {denied}.")
+                    self.wake.remark(f"{self.name} was denied permission for tools of these kinds: {denied}.")
         reply = self.heard.reply.strip()
         if stop == "end_turn" and (reply or not (client.denied or self._stopping())):
             return reply or None
@@ -238,7 +238,7 @@ class _Run:
         afresh = f"Session {self.wake.session} starts afresh"
         if saved["full"] or not (resumes or offers.load_session):
             why = "its context was full" if saved["full"] else f"{self.name} cannot continue a conversation"
-            self.wake.note(f"{afresh}: {why}.")
+            self.wake.remark(f"{afresh}: {why}.")
             return None
         usd, tokens = Total(**saved["usd"]).resumed(), Total(**saved["tokens"]).resumed()
         self._take_up(
@@ -251,7 +251,7 @@ class _Run:
         except RequestError as error:
             if _needs_sign_in(error) or _is_busy(error):
                 raise
-            self.wake.note(f"{afresh}: {self.name} cannot resume it: {error}")
+            self.wake.remark(f"{afresh}: {self.name} cannot resume it: {error}")
             self._take_up(_Session())
             return None
         if not (resumes or self.heard.history_ended):  # some answer first, and replay afterwards
@@ -270,7 +270,7 @@ class _Run:
         if wanted in (None, opened.model):
             return
         if opened.model is None:
-            self.wake.note(f"{self.name} offers no choice of model, so it used its own and not {wanted}.")
+            self.wake.remark(f"{self.name} offers no choice of model, so it used its own and not {wanted}.")
             return
         if option := opened.model_option:
             method, choice = "session/set_config_option", {"configId": option.id, "value": wanted}

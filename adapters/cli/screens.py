@@ -138,7 +138,7 @@ def cost(run: Run) -> str:
 
 
 def detail(run: Run) -> str:
-    """A run's notes come before its reply, which is more often cut short."""
+    """A run's remarks come before its reply, which is more often cut short."""
     if run.outcome is Outcome.OK and run.reason and run.reply:
         return f"[{run.reason}] {run.reply}"
     return run.reason or run.reply or ""

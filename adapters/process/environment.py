@@ -69,7 +69,7 @@ async def of_run(wake: Wake) -> dict[str, str]:
     told = {}
     for name, value in _run_variables(wake, await wake.budget_left()).items():
         if value is not None and len(os.fsencode(value)) > MAX_VARIABLE:
-            wake.note(f"{name} was not set, since it takes over {MAX_VARIABLE:,} bytes. Make it smaller.")
+            wake.remark(f"{name} was not set, since it takes over {MAX_VARIABLE:,} bytes. Make it smaller.")
         elif value is not None:
             told[name] = value
     return told

@@ -92,7 +92,7 @@ class Fence:
         except InvalidInput as error:
             raise _refused(str(error)) from None
         if not sees_cwd:
-            tell = wake.note if self.cwd else wake.log
+            tell = wake.remark if self.cwd else wake.log
             tell(f"A scout sees {cwd} as empty, though it works there. Give it a narrower folder as cwd.")
         arguments = [os.path.abspath(bwrap), "--unshare-all", "--share-net", "--cap-drop", "ALL", *mounts]
         arguments.append("--")

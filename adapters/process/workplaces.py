@@ -92,7 +92,9 @@ class Workplace:
             await anyio.lowlevel.checkpoint()
         if os.path.lexists(self.path):
             aside = self.path.rename(self._root / f"{self.path.name}-{os.urandom(4).hex()}")
-            self._wake.note(f"A folder of unknown origin was in its worktree's place. It is kept at {aside}.")
+            self._wake.remark(
+                f"A folder of unknown origin was in its worktree's place. It is kept at {aside}."
+            )
 
     async def fill(self) -> Worktree:
         """With the worktree of this run's last attempt, or else a new one."""
@@ -123,7 +125,7 @@ class Workplace:
                 patience = PATIENCE_IF_INTERRUPTED if interrupted else PATIENCE
                 await self._put_away(worktree, wake.key, "Its worktree", patience, for_retry=for_retry)
             except OSError as error:
-                wake.note(
+                wake.remark(
                     f"Its worktree at {self.path} could not be put away: {error}. The next run tries again."
                 )
 
@@ -139,7 +141,7 @@ class Workplace:
         with anyio.CancelScope(deadline=deadline):
             state = await _state_of(worktree)
         if state:
-            self._wake.note(f"{subject} {state}, and is kept at {worktree.path}")
+            self._wake.remark(f"{subject} {state}, and is kept at {worktree.path}")
             self._record.unlink(missing_ok=True)
         elif not for_retry:
             with anyio.CancelScope(deadline=deadline):

@@ -39,7 +39,7 @@ class Running(Protocol):
 
     def log(self, text: str) -> None: ...
 
-    def note(self, text: str, *, unmetered: bool) -> None: ...
+    def remark(self, text: str, *, unmetered: bool) -> None: ...
 
     async def budget_left(self) -> Budget: ...
 
@@ -127,14 +127,14 @@ class Wake:
         if self.running is not None:
             self.running.log(str(text))
 
-    def note(self, text: str, *, unmetered: bool = False) -> None:
+    def remark(self, text: str, *, unmetered: bool = False) -> None:
         """Says something about the run that its reader should know, such as that a tool was denied.
 
         It is logged, shown as the run's reason, and added to its report. `unmetered` is for a run that may have
         cost more than it has reported. It is then charged what it reserved, and counts as a call of unknown cost.
         """
         if self.running is not None:
-            self.running.note(str(text), unmetered=unmetered)
+            self.running.remark(str(text), unmetered=unmetered)
 
     async def budget_left(self) -> Budget:
         """How much more this run may spend before the nearest ceiling stops it, its own or a shared one."""

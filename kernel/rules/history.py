@@ -137,19 +137,19 @@ def _set_pace(series: SeriesState, run: RunState, now: int) -> None:
         timing.set_due(series, timing.following(series, max(run.started, now - new)))
 
 
-def report(series: SeriesState, run: RunState, notes: str | None, *, asked: bool, out: Settlement) -> None:
-    """Posts a reply, unless it was said in a session where its reader will find it. Its notes were not."""
+def report(series: SeriesState, run: RunState, remarks: str | None, *, asked: bool, out: Settlement) -> None:
+    """Posts a reply, unless it was said in a session where its reader will find it. Its remarks were not."""
     if run.reply and run.outcome == OK:
         series.last_reply = run.reply if series.spec.carry_reply else None
-        if asked or notes or series.spec.at_boot or not run.resumed:
-            _post_report(series, run, f"{run.reply}\n\n{notes}" if notes else run.reply, out)
+        if asked or remarks or series.spec.at_boot or not run.resumed:
+            _post_report(series, run, f"{run.reply}\n\n{remarks}" if remarks else run.reply, out)
 
 
-def report_notes(series: SeriesState, run: RunState, notes: str | None, out: Settlement) -> None:
-    """The notes of a run that has no reply to report are a report of their own, unless the last run had the same."""
-    before, series.told_notes = series.told_notes, f"{zlib.crc32(notes.encode()):x}" if notes else ""
-    if notes and series.told_notes != before and not (run.reply and run.outcome == OK):
-        _post_report(series, run, notes, out)
+def report_remarks(series: SeriesState, run: RunState, remarks: str | None, out: Settlement) -> None:
+    """The remarks of a run that has no reply to report are a report of their own, unless the last run had the same."""
+    before, series.told_remarks = series.told_remarks, f"{zlib.crc32(remarks.encode()):x}" if remarks else ""
+    if remarks and series.told_remarks != before and not (run.reply and run.outcome == OK):
+        _post_report(series, run, remarks, out)
 
 
 def _post_report(series: SeriesState, run: RunState, text: str, out: Settlement) -> None:

@@ -18,7 +18,7 @@ class Ending:
     called: bool = False  # the agent was reached, so money may have been spent
     spent_nothing: bool = False  # and yet it is known that none was
     unmetered: bool = False  # or it is known that more may have been spent than was reported
-    notes: str | None = None  # from `Wake.note`
+    remarks: str | None = None  # from `Wake.remark`
     reported: bool = False
     completes: bool = False
     child: str | None = None  # a session in which the work goes on

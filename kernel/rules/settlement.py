@@ -27,8 +27,8 @@ def settle(
         return out
     run.ended = now if now > run.started else run.started
     run.outcome, run.reason, run.reply = ending.outcome, ending.reason, ending.reply
-    if ending.notes:
-        run.reason = f"{ending.reason}\n{ending.notes}" if ending.reason else ending.notes
+    if ending.remarks:
+        run.reason = f"{ending.reason}\n{ending.remarks}" if ending.reason else ending.remarks
     spending.close(series, run, ending, accounts, settings, out)
 
     delay = None if ending.outcome == OK else retry_delay(series, run, ending, settings)
@@ -81,8 +81,8 @@ def _finish(series: SeriesState, run: RunState, ending: Ending, now: int, out: S
         return
     if run.outcome in SUCCESSES:
         _keep_results(series, run, ending, now, out)
-    if ending.notes or series.told_notes:
-        history.report_notes(series, run, ending.notes, out)
+    if ending.remarks or series.told_remarks:
+        history.report_remarks(series, run, ending.remarks, out)
     if _did_nothing(series, run, ending):
         run.session = None
         history.conclude_folded(series, run, now, out)
@@ -94,7 +94,7 @@ def _keep_results(series: SeriesState, run: RunState, ending: Ending, now: int, 
     if ending.baseline is not None:
         series.baseline = ending.baseline
     if run.reply:
-        history.report(series, run, ending.notes, asked=ending.reported, out=out)
+        history.report(series, run, ending.remarks, asked=ending.reported, out=out)
     if ending.completes:
         history.account_for_due(series, "the run before it finished the series", now, out)
         series.due = series.fire_at = None
@@ -102,7 +102,7 @@ def _keep_results(series: SeriesState, run: RunState, ending: Ending, now: int, 
 
 def _did_nothing(series: SeriesState, run: RunState, ending: Ending) -> bool:
     """A check that found no news, cost nothing, and is still the last in history, so that it may be folded."""
-    unnoticed = ending.outcome == SILENT and not ending.called and not run.steps and not ending.notes
+    unnoticed = ending.outcome == SILENT and not ending.called and not run.steps and not ending.remarks
     return unnoticed and run.attempt == 1 and run.ordinal == series.ordinal
 
 

@@ -203,7 +203,7 @@ def _not_understood(
     _count_unmetered(accounts)
     run.usd, run.estimated = run.usd or None, bool(run.usd)
     if ledger.first_today(accounts[0], "unknown cost"):
-        out.alert(series, "unmetered", f"{series.label()} has a run of unknown cost. {ending.notes}", run)
+        out.alert(series, "unmetered", f"{series.label()} has a run of unknown cost. {ending.remarks}", run)
 
 
 def _count_unmetered(accounts: Sequence[Account]) -> None:

@@ -106,7 +106,9 @@ class SeriesState:
     favoured: bool = False  # it has been passed over for long, and has the top rank until it is dealt with
     in_time_until: int = 0  # it has been found not to be late before this
     has_logged: bool = False
-    told_notes: str = ""  # a digest of the notes that its last run had, which a silent run does not repeat
+    told_remarks: str = (
+        ""  # a digest of the remarks that its last run had, which a silent run does not repeat
+    )
     paused_by_file: bool = False  # its routine was taken out, and nobody has paused or resumed it since
 
     # Not stored.

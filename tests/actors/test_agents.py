@@ -1,4 +1,4 @@
-"""Named agents, and what a run can tell of itself: notes, corrections, and how much it has left."""
+"""Named agents, and what a run can tell of itself: remarks, corrections, and how much it has left."""
 
 import pytest
 
@@ -75,10 +75,10 @@ async def test_what_is_not_a_named_agent_is_refused(agents):
             pass
 
 
-async def test_a_note_shows_on_the_run_and_in_its_report_even_in_a_session(clock):
+async def test_a_remark_shows_on_the_run_and_in_its_report_even_in_a_session(clock):
     async def agent(wake):
         for _ in range(2):
-            wake.note("A tool was denied.")
+            wake.remark("A tool was denied.")
         return "Done."
 
     async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
@@ -89,12 +89,12 @@ async def test_a_note_shows_on_the_run_and_in_its_report_even_in_a_session(clock
         assert await reports(scheduler) == ["Done.\n\nA tool was denied."]
 
 
-async def test_the_notes_of_silent_runs_are_reported_when_they_change(clock):
-    notes = iter(["one", "one", None, "one", "two"])
+async def test_the_remarks_of_silent_runs_are_reported_when_they_change(clock):
+    remarks = iter(["one", "one", None, "one", "two"])
 
     async def agent(wake):
-        if note := next(notes):
-            wake.note(note)
+        if remark := next(remarks):
+            wake.remark(remark)
         return "[SILENT]"
 
     async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
@@ -106,7 +106,7 @@ async def test_the_notes_of_silent_runs_are_reported_when_they_change(clock):
 async def test_a_run_of_partly_unknown_cost_is_charged_its_budget_and_counted(clock):
     async def agent(wake):
         await wake.spend(usd=0.1)
-        wake.note("The rest was not understood.", unmetered=True)
+        wake.remark("The rest was not understood.", unmetered=True)
 
     async with open_scheduler(":memory:", agent, clock=clock, max_unmetered_calls=2) as scheduler:
         await scheduler.add(hourly(run_budget=Budget(usd=0.5)))

@@ -26,7 +26,7 @@ class Logging:
     def __init__(self, lines):
         self.log = lines.append
 
-    def note(self, text, *, unmetered):
+    def remark(self, text, *, unmetered):
         self.log(text)
 
     async def budget_left(self):

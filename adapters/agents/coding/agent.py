@@ -115,7 +115,7 @@ class CodingAgent:
             if running.conversation and running.worked():
                 await conversation.save(running.conversation, unfinished=running.answer() is None)
                 if afresh:
-                    wake.note(f"Session {wake.session} started afresh, because {afresh}.")
+                    wake.remark(f"Session {wake.session} started afresh, because {afresh}.")
             await self._account_for(wake, running)
         if (answer := running.answer()) is not None:  # it is paid for, so an interrupt does not lose it
             return answer.strip() or None
@@ -176,9 +176,9 @@ class CodingAgent:
         for denied in running.denied:
             what = f"{denied.tool} {' '.join(denied.detail.split())[:200]}".strip()
             fix = f" To permit it, allow {denied.kind}." if denied.kind else ""
-            wake.note(f"Permission denied: {what}.{fix}")
+            wake.remark(f"Permission denied: {what}.{fix}")
         if doubt := running.doubt():
-            wake.note(
+            wake.remark(
                 f"The output of {self.title} was not understood, so the cost of this run is unknown: {doubt}. "
                 f"Upgrade wakeful, or install the version that it is tested with: {self.package}@{self.version}.",
                 unmetered=True,

@@ -64,7 +64,7 @@ class Conversation:
                 await self._files.forget(_name(self._wake))
         except OSError as error:  # the work is paid for, and goes on
             log.exception("The conversation of session %r could not be saved", self._wake.session)
-            self._wake.note(f"Its conversation could not be saved, so the next run starts afresh: {error}")
+            self._wake.remark(f"Its conversation could not be saved, so the next run starts afresh: {error}")
 
 
 def _name(wake: Wake) -> str:

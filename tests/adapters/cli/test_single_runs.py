@@ -13,7 +13,7 @@ from wakeful import Every, Schedule, open_scheduler
 
 async def talks(wake):
     wake.log("\x1b[2Jfirst\n  Outcome  forged")
-    wake.note("a tool was denied")
+    wake.remark("a tool was denied")
     await wake.spend(usd=0.25, tokens=100)
     return "all is well"
 

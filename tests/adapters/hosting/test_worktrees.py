@@ -16,7 +16,7 @@ class Project:
     """A repository, and runs in worktrees of it."""
 
     def __init__(self, folder):
-        self.path, self.data, self.notes = folder / "app", folder / "data", []
+        self.path, self.data, self.remarks = folder / "app", folder / "data", []
         (self.path / "src").mkdir(parents=True)
         (self.path / "src/main.py").write_text("one")
         (self.path / ".gitignore").write_text("cache")
@@ -31,7 +31,7 @@ class Project:
                 await done
             return wake.cwd
 
-        fields |= {"cwd": str(self.path / cwd), "worktree": True, "running": Logging(self.notes)}
+        fields |= {"cwd": str(self.path / cwd), "worktree": True, "running": Logging(self.remarks)}
         return await in_worktrees(agent)(Wake("recur_1", f"recur_1:{number}", "Fix", session, **fields))
 
     def worktrees(self):
@@ -41,7 +41,7 @@ class Project:
     def kept(self):
         """The one worktree that is left, which the last note names."""
         [worktree] = self.worktrees()
-        assert self.notes[-1].endswith(f"is kept at {worktree}")
+        assert self.remarks[-1].endswith(f"is kept at {worktree}")
         return worktree
 
 
@@ -74,7 +74,7 @@ async def test_a_run_works_on_head_and_leaves_nothing_if_it_changed_nothing(proj
 
     folder = Path(await project.run(work, cwd="src"))
     assert folder.name == "src" and folder.is_relative_to(project.data)
-    assert (project.notes, project.worktrees()) == ([], [])
+    assert (project.remarks, project.worktrees()) == ([], [])
     assert not [path for path in project.data.rglob("*") if path.is_file()]
     assert len(git(project.path, "branch").splitlines()) == 1
 
@@ -91,7 +91,7 @@ async def test_a_changed_worktree_is_kept_and_named_and_the_next_run_has_the_sam
     git(project.path, "config", "status.showUntrackedFiles", "no")
     first = await project.run(work)
     assert await project.run(look, 2) == first != str(project.kept())
-    assert told in project.notes[0] and git(project.kept(), "log", "--format=%s") == "First"
+    assert told in project.remarks[0] and git(project.kept(), "log", "--format=%s") == "First"
     look(project.path)
 
 
@@ -161,7 +161,7 @@ async def test_the_next_run_keeps_and_names_what_a_killed_one_left(project, monk
     monkeypatch.setattr(reaper, "TERM_GRACE", 0)
     assert subprocess.run([sys.executable, "-c", KILLED, project.path]).returncode == -signal.SIGKILL
     await project.run(look, 2)
-    assert "that run recur_1:1 left" in project.notes[0] and (project.kept() / "new").exists()
+    assert "that run recur_1:1 left" in project.remarks[0] and (project.kept() / "new").exists()
 
 
 async def test_no_hook_filter_or_monitor_of_the_repository_is_run(project, tmp_path):
@@ -173,7 +173,7 @@ async def test_no_hook_filter_or_monitor_of_the_repository_is_run(project, tmp_p
     for key in ("core.fsmonitor", "filter.a=b.smudge", "filter.a=b.clean"):
         git(project.path, "config", key, planted)
     await project.run(edit)
-    assert "1 changed file" in project.notes[0] and not (tmp_path / "ran").exists()
+    assert "1 changed file" in project.remarks[0] and not (tmp_path / "ran").exists()
 
 
 async def test_files_in_a_submodule_count_though_git_does_not_show_them(project):
