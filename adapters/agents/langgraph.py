@@ -1,15 +1,14 @@
 """Wakes a LangGraph graph whose state has `messages`."""
 
 import asyncio
-import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Unpack
 from uuid import UUID
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
-from ...kernel.model.wake import RetryLater
 from ..hosting.extras import missing_extra
 from ..tool import ScheduleTool
 from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
@@ -17,15 +16,7 @@ from .pricing import Usage
 
 try:
     from langchain_core.callbacks import BaseCallbackHandler
-    from langchain_core.messages import (
-        AIMessage,
-        BaseMessage,
-        HumanMessage,
-        ToolMessage,
-        convert_to_messages,
-        messages_from_dict,
-        messages_to_dict,
-    )
+    from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
     from langchain_core.outputs import LLMResult
     from langchain_core.runnables import RunnableConfig
     from langchain_core.runnables.config import merge_configs
@@ -33,14 +24,13 @@ try:
     from langgraph.checkpoint.base import BaseCheckpointSaver
     from langgraph.constants import START
     from langgraph.pregel import Pregel
-    from langgraph.types import Overwrite
-    from pydantic_core import to_jsonable_python
+
+    from .history.langgraph import LangChainCodec
+    from .history.threads import Thread, prompt_message
 except ImportError as error:
     raise missing_extra("LangGraphAgent", "langgraph") from error
 
 Graph = Pregel[Any, Any, Any, Any]
-
-WAKE_ID = "wakeful-wake-"  # begins the id of a wake's prompt
 
 
 def schedule_tool(tool: ScheduleTool) -> BaseTool:
@@ -61,7 +51,7 @@ class LangGraphAgent(FrameworkAgent[BaseMessage]):
     `ainvoke`, such as `context` and `config`, and `input` for more keys of the state.
     """
 
-    kind = "langgraph"
+    codec = LangChainCodec()
     reserved = ("output_keys", "stream_mode", "version")
 
     def __init__(
@@ -85,7 +75,7 @@ class LangGraphAgent(FrameworkAgent[BaseMessage]):
     async def messages(self, session: str) -> list[BaseMessage]:
         if not self._threads:
             return await super().messages(session)
-        thread = _Thread(self._build([]), {"configurable": {"thread_id": session}})
+        thread = Thread(self._build([]), {"configurable": {"thread_id": session}})
         return await self._bridge.run(thread.messages)
 
     def _without_state(self) -> None:
@@ -102,61 +92,22 @@ class LangGraphAgent(FrameworkAgent[BaseMessage]):
     ) -> tuple[str | None, Sequence[BaseMessage]]:
         graph = self._build([] if exchange.tool is None else [schedule_tool(exchange.tool)])
         config = merge_configs(
-            exchange.options.pop("config", None), {"configurable": {"thread_id": exchange.session}}
+            exchange.options.get("config"), {"configurable": {"thread_id": exchange.session}}
         )
-        if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-            return await _invoke(graph, config, exchange, history)
-        if exchange.spawned:
-            try:
-                return await _invoke(graph, config, exchange, [])
-            finally:
-                await graph.checkpointer.adelete_thread(exchange.session)
-        thread = _Thread(graph, config)
-        if exchange.wake is not None and (await graph.aget_state(config)).interrupts:
-            raise RetryLater("5m", "its thread is waiting for a person's answer")
-        found = await thread.messages()
-        before = self._with_recent_wakes(_closed(found, "[This turn was interrupted.]"))  # by a crash, say
-        if before != found:
-            await thread.replace(before)
-        try:
-            return await _invoke(graph, config, exchange, [])
-        except BaseException as error:
-            kept = _closed(await thread.messages(), exchange.apology(error)) if exchange.started else before
-            await thread.replace(kept)
-            raise
-
-    def _with_recent_wakes(self, messages: list[BaseMessage]) -> list[BaseMessage]:
-        """Drops the turns of old wakes from a thread. What the user said is not ours to drop."""
-        in_wakes, inside = [], False
-        for index, message in enumerate(messages):
-            if isinstance(message, HumanMessage):
-                inside = (message.id or "").startswith(WAKE_ID)
-            if inside:
-                in_wakes.append(index)
-        kept = len(self._recent(self._encode([messages[index] for index in in_wakes])))
-        dropped = set(in_wakes[: len(in_wakes) - kept])
-        return [message for index, message in enumerate(messages) if index not in dropped]
-
-    def _plain(self, prompt: str, reply: str) -> Sequence[BaseMessage]:
-        return [HumanMessage(prompt), AIMessage(reply)]
-
-    def _encode(self, messages: Sequence[BaseMessage]) -> list[Any]:
-        return list(to_jsonable_python(messages_to_dict(messages), fallback=str))
-
-    def _decode(self, encoded: list[Any]) -> list[BaseMessage]:
-        return messages_from_dict(encoded)
-
-    def _opens_turn(self, encoded: Any) -> bool:
-        return bool(encoded["type"] == "human")
+        invoke = partial(_invoke, graph, config, exchange)
+        if isinstance(graph.checkpointer, BaseCheckpointSaver):
+            return await Thread(graph, config).take_turn(exchange, invoke, self._conversations.limits)
+        return await invoke(history)
 
 
 async def _invoke(
     graph: Graph, config: RunnableConfig, exchange: Exchange, history: list[BaseMessage]
 ) -> tuple[str | None, Sequence[BaseMessage]]:
-    prompt = HumanMessage(exchange.prompt, id=(WAKE_ID if exchange.wake else "") + os.urandom(12).hex())
-    given, meter = {**exchange.options.pop("input", {}), "messages": [*history, prompt]}, _Meter(exchange)
+    prompt = prompt_message(exchange)
+    options = {name: value for name, value in exchange.options.items() if name != "config"}
+    given, meter = {**options.pop("input", {}), "messages": [*history, prompt]}, _Meter(exchange)
     try:
-        state = await graph.ainvoke(given, merge_configs(config, {"callbacks": [meter]}), **exchange.options)
+        state = await graph.ainvoke(given, merge_configs(config, {"callbacks": [meter]}), **options)
     finally:
         await meter.wait_for_threads()
     if state.get("__interrupt__"):
@@ -167,38 +118,7 @@ async def _invoke(
     if getattr(turn[-1], "tool_calls", None):
         raise AgentFailed("the graph stopped before it had answered a tool call")
     reply = reply_text(state.get("structured_response")) or (str(turn[-1].text) if len(turn) > 1 else None)
-    return reply, () if start is None else _closed(turn, reply or "[No reply.]")
-
-
-def _closed(messages: list[BaseMessage], note: str) -> list[BaseMessage]:
-    """`messages` with an answer to each of the last tool calls, and the assistant speaking last."""
-    answered = set()
-    for message in reversed(messages):
-        if not isinstance(message, ToolMessage):
-            break
-        answered.add(message.tool_call_id)
-    else:
-        return messages
-    calls = message.tool_calls if isinstance(message, AIMessage) else []
-    if not answered and not calls and not isinstance(message, HumanMessage):
-        return messages
-    answers = [
-        ToolMessage("Interrupted. It may have taken effect.", tool_call_id=call["id"], status="error")
-        for call in calls
-        if call["id"] not in answered
-    ]
-    return [*messages, *answers, AIMessage(note)]
-
-
-class _Thread:
-    def __init__(self, graph: Graph, config: RunnableConfig) -> None:
-        self.graph, self.config = graph, config
-
-    async def messages(self) -> list[BaseMessage]:
-        return convert_to_messages((await self.graph.aget_state(self.config)).values.get("messages", []))
-
-    async def replace(self, messages: list[BaseMessage]) -> None:
-        await self.graph.aupdate_state(self.config, {"messages": Overwrite(messages)}, as_node=START)
+    return reply, () if start is None else turn
 
 
 class _Meter(BaseCallbackHandler):

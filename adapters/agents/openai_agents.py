@@ -13,7 +13,8 @@ try:
     from agents import Agent, FunctionTool, RunContextWrapper, RunHooks, Runner, Tool
     from agents.items import ModelResponse, TResponseInputItem
     from agents.models import get_default_model
-    from pydantic_core import to_jsonable_python
+
+    from .history.openai_agents import OpenAICodec
 except ImportError as error:
     raise missing_extra("OpenAIAgent", "openai-agents") from error
 
@@ -39,7 +40,7 @@ def schedule_tool(tool: ScheduleTool) -> FunctionTool:
 class OpenAIAgent(FrameworkAgent[TResponseInputItem]):
     """`options` are keywords for `Runner.run`, such as `context`."""
 
-    kind = "openai-agents"
+    codec = OpenAICodec()
     reserved = ("conversation_id", "hooks", "previous_response_id", "session")
 
     def __init__(self, agent: Agent[Any], **settings: Unpack[Settings]) -> None:
@@ -51,7 +52,7 @@ class OpenAIAgent(FrameworkAgent[TResponseInputItem]):
     async def _run(
         self, exchange: Exchange, history: list[TResponseInputItem]
     ) -> tuple[str | None, Sequence[TResponseInputItem]]:
-        agent, options, meter = self.agent, exchange.options, _Meter(exchange)
+        agent, options, meter = self.agent, dict(exchange.options), _Meter(exchange)
         if exchange.tool is not None:
             agent = agent.clone(tools=[*agent.tools, schedule_tool(exchange.tool)])
         if exchange.wake is not None:  # the scheduler counts the steps
@@ -64,18 +65,6 @@ class OpenAIAgent(FrameworkAgent[TResponseInputItem]):
         if result.interruptions:
             raise AgentFailed("a tool call needs approval, and no one is there to give it")
         return reply_text(result.final_output), [prompt, *(item.to_input_item() for item in result.new_items)]
-
-    def _plain(self, prompt: str, reply: str) -> Sequence[TResponseInputItem]:
-        return [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}]
-
-    def _encode(self, messages: Sequence[TResponseInputItem]) -> list[Any]:
-        return list(to_jsonable_python(messages))
-
-    def _decode(self, encoded: list[Any]) -> list[TResponseInputItem]:
-        return encoded
-
-    def _opens_turn(self, encoded: Any) -> bool:
-        return bool(encoded.get("role") == "user")
 
 
 class _Meter(RunHooks[Any]):

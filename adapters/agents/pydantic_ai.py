@@ -13,17 +13,11 @@ try:
     from pydantic_ai import DeferredToolRequests, FunctionToolset, RunContext, Tool
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import AbstractCapability, ReinjectSystemPrompt
-    from pydantic_ai.messages import (
-        ModelMessage,
-        ModelMessagesTypeAdapter,
-        ModelRequest,
-        ModelResponse,
-        TextPart,
-        ToolCallPart,
-        UserPromptPart,
-    )
+    from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.usage import RunUsage, UsageLimits
+
+    from .history.pydantic_ai import PydanticCodec
 except ImportError as error:
     raise missing_extra("PydanticAgent", "pydantic-ai") from error
 
@@ -40,7 +34,7 @@ def schedule_tool(tool: ScheduleTool) -> Tool[Any]:
 class PydanticAgent(FrameworkAgent[ModelMessage]):
     """`options` are keywords for `Agent.run`, such as `deps`."""
 
-    kind = "pydantic-ai"
+    codec = PydanticCodec()
     reserved = ("conversation", "message_history", "usage")
 
     def __init__(self, agent: AbstractAgent[Any, Any], **settings: Unpack[Settings]) -> None:
@@ -52,7 +46,7 @@ class PydanticAgent(FrameworkAgent[ModelMessage]):
     async def _run(
         self, exchange: Exchange, history: list[ModelMessage]
     ) -> tuple[str | None, Sequence[ModelMessage]]:
-        options, meter = exchange.options, _Meter(exchange)
+        options, meter = dict(exchange.options), _Meter(exchange)
         # A system prompt lives in a history's first message, which is dropped in time.
         options["capabilities"] = [*options.get("capabilities", ()), ReinjectSystemPrompt(), meter]
         if exchange.tool is not None:
@@ -71,23 +65,6 @@ class PydanticAgent(FrameworkAgent[ModelMessage]):
                 "a tool call needs approval or an outside result, and no one is there to give it"
             )
         return reply_text(result.output), result.new_messages()
-
-    def _plain(self, prompt: str, reply: str) -> Sequence[ModelMessage]:
-        return [ModelRequest([UserPromptPart(prompt)]), ModelResponse([TextPart(reply)])]
-
-    def _encode(self, messages: Sequence[ModelMessage]) -> list[Any]:
-        encoded = ModelMessagesTypeAdapter.dump_python(list(messages), mode="json")
-        # Each request has a copy of the instructions, which the agent gives anew.
-        return [{key: value for key, value in each.items() if key != "instructions"} for each in encoded]
-
-    def _decode(self, encoded: list[Any]) -> list[ModelMessage]:
-        return ModelMessagesTypeAdapter.validate_python(encoded)
-
-    def _opens_turn(self, encoded: Any) -> bool:
-        parts = encoded["parts"]
-        return any(p["part_kind"] == "user-prompt" for p in parts) and not any(
-            p.get("tool_name") for p in parts
-        )
 
 
 class _Meter(AbstractCapability[Any]):

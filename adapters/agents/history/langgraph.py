@@ -1,0 +1,50 @@
+"""The messages of LangChain, which LangGraph uses."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    ToolMessage,
+    messages_from_dict,
+    messages_to_dict,
+)
+from pydantic_core import to_jsonable_python
+
+
+class LangChainCodec:
+    kind = "langgraph"
+
+    def plain(self, prompt: str, reply: str) -> Sequence[BaseMessage]:
+        return [HumanMessage(prompt), AIMessage(reply)]
+
+    def encode(self, messages: Sequence[BaseMessage]) -> list[Any]:
+        return list(to_jsonable_python(messages_to_dict(closed(list(messages), "[No reply.]")), fallback=str))
+
+    def decode(self, encoded: list[Any]) -> list[BaseMessage]:
+        return messages_from_dict(encoded)
+
+    def opens_turn(self, encoded: Any) -> bool:
+        return bool(encoded["type"] == "human")
+
+
+def closed(messages: list[BaseMessage], note: str) -> list[BaseMessage]:
+    """`messages` with an answer to each of the last tool calls, and the assistant speaking last."""
+    answered = set()
+    for message in reversed(messages):
+        if not isinstance(message, ToolMessage):
+            break
+        answered.add(message.tool_call_id)
+    else:
+        return messages
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    if not answered and not calls and not isinstance(message, HumanMessage):
+        return messages
+    answers = [
+        ToolMessage("Interrupted. It may have taken effect.", tool_call_id=call["id"], status="error")
+        for call in calls
+        if call["id"] not in answered
+    ]
+    return [*messages, *answers, AIMessage(note)]
