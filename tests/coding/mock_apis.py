@@ -84,24 +84,28 @@ def anthropic(body, text, call, used_in, used_out):
         "stop_sequence": None,
         "usage": usage,
     }
-    if not body.get("stream"):
-        return message
-    delta = {"type": "input_json_delta", "partial_json": json.dumps(call[2])} if call else None
-    return [  # as in the documented stream, the true output count comes only in message_delta
-        {
-            "type": "message_start",
-            "message": message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}},
-        },
-        {
-            "type": "content_block_start",
-            "index": 0,
-            "content_block": block | ({"input": {}} if call else {"text": ""}),
-        },
-        {"type": "content_block_delta", "index": 0, "delta": delta or {"type": "text_delta", "text": text}},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop, "stop_sequence": None}, "usage": usage},
-        {"type": "message_stop"},
-    ]
+    return anthropic_stream(message) if body.get("stream") else message
+
+
+def anthropic_stream(message):
+    """As in the documented stream, the true output count comes only in message_delta."""
+    usage = message["usage"]
+    start = message | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
+    events = [{"type": "message_start", "message": start}]
+    for index, block in enumerate(message["content"]):
+        empty, deltas = {}, []
+        if "input" in block:
+            empty = {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
+        for field in ("text", "thinking", "signature"):
+            if field in block:
+                empty[field] = ""
+                deltas.append({"type": f"{field}_delta", field: block[field]})
+        events.append({"type": "content_block_start", "index": index, "content_block": block | empty})
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    stop = {"stop_reason": message["stop_reason"], "stop_sequence": None}
+    return [*events, {"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
 
 
 def responses(body, text, call, used_in, used_out):
@@ -143,15 +147,33 @@ def responses(body, text, call, used_in, used_out):
         "object": "response",
         "created_at": int(time.time()),
         "model": body.get("model"),
+        "status": "completed",
+        "output": [item],
+        "usage": usage,
     }
-    done = response | {"status": "completed", "output": [item], "usage": usage}
-    if not body.get("stream"):
-        return done
-    return [
-        {"type": "response.created", "response": response},
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": done},
-    ]
+    return responses_stream(response) if body.get("stream") else response
+
+
+def responses_stream(response):
+    start = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    events = [{"type": "response.created", "response": start}]
+    for index, item in enumerate(response["output"]):
+        place = {"output_index": index, "item_id": item["id"]}
+        empty, deltas = {}, []
+        if item["type"] == "function_call":
+            empty = {"arguments": ""}
+            deltas = [{"type": "response.function_call_arguments.delta", "delta": item["arguments"]}]
+        elif item["type"] == "message":
+            [part], empty = item["content"], {"content": []}
+            field, kind = "text" if "text" in part else "refusal", f"response.{part['type']}"
+            place |= {"content_index": 0, "logprobs": []}
+            deltas = [{"type": f"{kind}.delta", "delta": part[field]}]
+            deltas.append({"type": f"{kind}.done", field: part[field]})
+        events.append({"type": "response.output_item.added", "output_index": index, "item": item | empty})
+        events += [delta | place for delta in deltas]
+        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
+    events.append({"type": f"response.{response['status']}", "response": response})
+    return [event | {"sequence_number": number} for number, event in enumerate(events)]
 
 
 def chat(body, text, call, used_in, used_out):
@@ -165,23 +187,25 @@ def chat(body, text, call, used_in, used_out):
                 "function": {"name": call[1], "arguments": json.dumps(call[2])},
             }
         ]
-    choice = {
-        "index": 0,
-        "delta" if body.get("stream") else "message": message,
-        "finish_reason": "tool_calls" if call else "stop",
-    }
     answer = {
         "id": new_id("chatcmpl-"),
+        "object": "chat.completion",
         "created": int(time.time()),
         "model": body.get("model"),
-        "choices": [choice],
+        "choices": [{"index": 0, "message": message, "finish_reason": "tool_calls" if call else "stop"}],
         "usage": {
             "prompt_tokens": used_in,
             "completion_tokens": used_out,
             "total_tokens": used_in + used_out,
         },
     }
-    return [answer, "[DONE]"] if body.get("stream") else answer
+    return chat_stream(answer) if body.get("stream") else answer
+
+
+def chat_stream(answer):
+    [choice] = answer["choices"]
+    delta = {"index": 0, "delta": choice["message"], "finish_reason": choice["finish_reason"]}
+    return [answer | {"object": "chat.completion.chunk", "choices": [delta]}, "[DONE]"]
 
 
 def gemini(body, text, call, used_in, used_out):
@@ -207,13 +231,26 @@ def gemini(body, text, call, used_in, used_out):
         },
         "modelVersion": body["model"],
     }
-    if not body["stream"]:
-        return answer
-    if call:
+    return gemini_stream(answer) if body["stream"] else answer
+
+
+def gemini_stream(answer):
+    part = next(iter(answer["candidates"][0]["content"]["parts"]), {})
+    if "text" not in part:
         return [answer]
-    first = {"candidates": [{"content": {"role": "model", "parts": [{"text": text[:5]}]}, "index": 0}]}
-    part["text"] = text[5:]  # text comes in more than one chunk
+    first = {
+        "candidates": [
+            {"content": {"role": "model", "parts": [part | {"text": part["text"][:5]}]}, "index": 0}
+        ]
+    }
+    part["text"] = part["text"][5:]  # text comes in more than one chunk
     return [first, answer]
 
 
 APIS = {"/messages": anthropic, "/responses": responses, "/chat/completions": chat, "enerateContent": gemini}
+STREAMS = {
+    "anthropic": anthropic_stream,
+    "responses": responses_stream,
+    "chat": chat_stream,
+    "gemini": gemini_stream,
+}

@@ -1,0 +1,1 @@
+from tests.adapters.agents.clients import pair, provider  # noqa: F401
