@@ -10,6 +10,8 @@ from ..kernel.ports import CommandRunner, Monitor, Receiver, SessionStore, Store
 from ..kernel.settings import Settings
 from .clock import Clock
 
+DEFAULT_RECEIVER, BOARD = "default", "task board"
+
 log = logging.getLogger("wakeful")
 
 
@@ -34,7 +36,6 @@ class Host:
     sessions: SessionStore | None = None
     monitors: Mapping[str, Monitor] = Factory(dict)
     run_command: CommandRunner | None = None
-    notify: Receiver | None = None
-    board: Receiver | None = None
+    receivers: Mapping[str, Receiver] = Factory(dict)  # by name, the task board's too
     listeners: Sequence[Listener] = ()  # each runs for good, and calls its argument when the store changes
     on_resist: Callable[[list[str]], object] | None = None

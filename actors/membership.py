@@ -100,7 +100,15 @@ class Membership:
         asked_at = anyio.current_time()
         slots = self._host.settings.max_concurrent_runs
         agents = sorted(filter(None, self._host.agents))
-        info = NodeInfo(socket.gethostname(), os.getpid(), self._started, slots, self._lock_id, agents)
+        info = NodeInfo(
+            socket.gethostname(),
+            os.getpid(),
+            self._started,
+            slots,
+            self._lock_id,
+            agents,
+            list(self._host.receivers),
+        )
         renew = partial(recovery.renew, node=self._writer.id, info=info, lease=round(LEASE * SECOND))
         held = await self._writer.write(renew, urgent=True)
         if (

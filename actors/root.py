@@ -19,7 +19,6 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from ..kernel.errors import StoreError, StoreUnavailable, WakefulError
-from ..kernel.model.snapshots import EntryKind
 from ..kernel.time.units import SECOND
 from .clock import Bell
 from .courier import Courier
@@ -53,10 +52,7 @@ class Root:
         self.timer = Timer(self.writer, self.pool, bell, self._on_tick)
         self.membership = Membership(self.writer, self.pool, self.timer)
         self.upkeep = Upkeep(self.writer)
-        receivers = ((EntryKind.ALERT, EntryKind.REPORT), host.notify), ((EntryKind.TASK,), host.board)
-        self.couriers = [
-            Courier(self.writer, self.pool, kinds, receiver) for kinds, receiver in receivers if receiver
-        ]
+        self.couriers = [Courier(self.writer, self.pool, *each) for each in host.receivers.items()]
         self.crashed = False
         self._failing: dict[str, str] = {}
 
@@ -129,7 +125,7 @@ class Root:
             ticked.disturbed and ticked.outlook.has_waits
         ):  # another node may have found what only this one can run
             self.upkeep.recheck_later()
-        if ticked.disturbed and not ticked.moved:  # perhaps another node's inbox entries
+        if ticked.disturbed:  # perhaps another node's inbox entries
             self._ring_couriers()
         self.pool.progress.ring()
 
@@ -170,6 +166,7 @@ class Root:
         for courier in self.couriers:
             courier.idle.answer()
             courier.bell.ring()
+        for courier in self.couriers:
             await self.host.clock.linger(courier.idle, SEND_DEADLINE)
         if pool.resisting:
             keys = [actor.claim.key for actor in pool.resisting]

@@ -84,6 +84,9 @@ class Upkeep:
         await self._writer.write(faults.recheck_queues)
 
     async def _prune(self) -> None:
+        await self._each_page(retention.close_ended_alerts, "")
+        while await self._writer.write(retention.bound_inbox):
+            pass
         if horizon := await self.count_uptime():
             while not self._rewinding and await self._writer.write(partial(retention.prune, before=horizon)):
                 pass

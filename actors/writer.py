@@ -138,7 +138,7 @@ class Writer:
             self.account_problem = queries.store_damage(damage) if damage else None
         for job in batch.jobs[: batch.finished]:
             job.done.set()
-        log_alerts(work.alerts)
+        log_alerts(work.alerts.texts)
         if work.events:
             self._hub.publish(work.events)
         self.on_commit(work)

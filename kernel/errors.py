@@ -62,6 +62,10 @@ class AgentFailed(WakefulError):
         self.spent_nothing = spent_nothing
 
 
+class Undeliverable(WakefulError):
+    """Raised by a receiver that will never take this entry. It stays in the inbox, and those behind it go on."""
+
+
 class SessionBusy(WakefulError):
     """Raised by `SessionStore.begin` when a turn is in progress. The wake waits and holds no slot."""
 

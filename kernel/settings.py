@@ -1,8 +1,8 @@
 """The policy of one scheduler, as the rules need it. Times are microseconds."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from .time.units import DAY, SECOND
 
@@ -13,6 +13,7 @@ class Settings:
     max_steps: int | None = 200
     max_unmetered_calls: int | None = 300
     max_waiting_entries: int = 10_000
+    max_unread: int = 1_000_000  # reports, and as many alerts
     max_series_per_owner: int = 50
     max_depth: int = 3
     history_runs: int = 100
@@ -23,5 +24,8 @@ class Settings:
     agents: Collection[str | None] | None = None  # those hosted, with None for the default; or None, for any
     idempotent: Collection[str | None] = ()  # the agents that ignore a key that they have seen
     has_sessions: bool = False
-    collects_reports: bool = False
+    receivers: Collection[str] = ()
+    routes: Mapping[str, Sequence[str]] = Factory(
+        dict
+    )  # by kind of entry: where those go that name no receiver
     mission_session: Callable[[str], str] = "mission:{}".format

@@ -23,6 +23,7 @@ from .kernel.errors import (
     SessionBusy,
     StoreError,
     StoreUnavailable,
+    Undeliverable,
     WakefulError,
 )
 from .kernel.model.budget import Budget
@@ -35,6 +36,7 @@ from .kernel.model.snapshots import (
     Health,
     LogLine,
     Outcome,
+    ReceiverHealth,
     Run,
     Series,
     Status,
@@ -67,6 +69,7 @@ __all__ = [
     "Outcome",
     "OverBudget",
     "Priority",
+    "ReceiverHealth",
     "Result",
     "RetryLater",
     "Run",
@@ -86,6 +89,7 @@ __all__ = [
     "Target",
     "ToolResult",
     "Turn",
+    "Undeliverable",
     "Wake",
     "WakefulError",
     "open_scheduler",

@@ -2,14 +2,18 @@
 
 import builtins
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
+import anyio
+
 from ...kernel.checks import choice, label, whole
-from ...kernel.errors import InvalidInput, shown
+from ...kernel.errors import InvalidInput, NotFound, WakefulError, shown
 from ...kernel.model.snapshots import Entry, EntryKind
 from ...kernel.state.entries import entry_of
 from ...kernel.time.units import SECOND, Duration, duration
-from ..transactions import inbox
+from ..host import DEFAULT_RECEIVER
+from ..transactions import inbox, sending
 from ..transactions.work import UnitOfWork
 from ..writer import Writer
 from .paging import pages
@@ -80,9 +84,29 @@ class Inbox:
         return await self._writer.write(partial(inbox.claim_one, entry_id=_id(entry), by=holder, lease=span))
 
     async def release(self, entry: Entry | str, *, delay: Duration = 0) -> Entry:
-        """Gives up a claim."""
+        """Gives up a claim. An entry that a receiver would not take is offered to it again."""
         return await self._writer.write(
             partial(inbox.release, entry_id=_id(entry), delay=duration(delay, "delay"))
+        )
+
+    async def test(self, receiver: str = DEFAULT_RECEIVER, *, timeout: Duration = "45s") -> None:
+        """Has a running scheduler send a trial message to one of its receivers. Raises with the reason if it fails."""
+        name, seconds = label("receiver", receiver) or "", duration(timeout, "timeout") / SECOND
+        entry_id = await self._writer.write(partial(sending.post_trial, receiver=name))
+        error = None
+        try:
+            with anyio.move_on_after(seconds):
+                while row := await self._writer.read(lambda work: work.tx.entry(entry_id)):
+                    if error := entry_of(row).error:
+                        break
+                    await anyio.sleep(0.05)
+                else:
+                    return
+        finally:
+            with anyio.CancelScope(shield=True), suppress(NotFound):
+                await self.ack(entry_id)
+        raise WakefulError(
+            f"The test was not sent. {error or f'No scheduler sent it to {name} in {seconds:g} s.'}"
         )
 
     async def ack(self, *entries: Entry | str) -> None:

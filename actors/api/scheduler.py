@@ -20,6 +20,7 @@ from ...kernel.state.showing import run_position
 from ...kernel.time.triggers import Once
 from ...kernel.time.units import aware, to_micros
 from ..events import EventStream
+from ..host import BOARD
 from ..root import Root
 from ..transactions import commands, declare, lookup, queries
 from ..transactions.commands import Command
@@ -56,6 +57,7 @@ class Scheduler:
         self.settings = root.host.settings
         self.store_name = root.host.store.name
         self.monitors = tuple(root.host.monitors)
+        self.receivers = tuple(name for name in root.host.receivers if name != BOARD)
         self.agents = tuple(filter(None, root.host.agents))  # the names of those that it hosts
 
     @property
@@ -86,7 +88,7 @@ class Scheduler:
             raise InvalidInput("schedules", "it takes a list of them. For one, use add.")
         given = builtins.list(schedules)
         for schedule in given:
-            if not isinstance(schedule, Schedule) or schedule.monitor:
+            if not isinstance(schedule, Schedule) or schedule.monitor or schedule.report is not True:
                 self._check(schedule, by_agent=by_agent)
         who = author(self._writer, by_agent, parent)
         add = partial(declare.declare, author=who)
@@ -130,7 +132,7 @@ class Scheduler:
         def changed(old: Schedule) -> Schedule:
             new = schedule(old) if callable(schedule) else schedule or old
             new = evolve(new, **changes) if changes else new
-            return new if new.monitor == old.monitor else self._check(new)
+            return new if (new.monitor, new.report) == (old.monitor, old.report) else self._check(new)
 
         whole_new = isinstance(schedule, Schedule) and not changes
         change = self._check(schedule) if whole_new else changed
@@ -317,6 +319,10 @@ class Scheduler:
                 f"Registered: {', '.join(self.monitors) or 'none'}. Give a command as a list of arguments."
             )
             raise InvalidInput("monitor", f"{shown(monitor)} is not a registered monitor. {known}")
+        for name in schedule.report if isinstance(schedule.report, tuple) and self._root.host.agents else ():
+            if name not in self.receivers:
+                known = f"It has {', '.join(self.receivers) or 'none'}.{suggestion(name, self.receivers)}"
+                raise InvalidInput("report", f"this scheduler has no receiver named {shown(name)}. {known}")
         return schedule
 
     async def _apply(

@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import accumulate
 
 import anyio
 from attrs import frozen
@@ -17,24 +18,36 @@ from ..context import current_run
 from ..root import SAVE_DEADLINE, Root
 from ..transactions import turns
 
+MOST_QUOTED = 64_000  # characters
+
 
 @frozen
 class Turn:
-    """`reports` are those that wait for this session. They are acknowledged if the turn ends without an error."""
+    """`reports` are those that no turn of this session has had. If this one ends without an error, it has had them."""
 
     session: str
     reports: tuple[Entry, ...]
 
-    def message(self, text: str) -> str:
-        """One user message: the reports, each attributed to its routine, and then `text`."""
-        told = [
-            quoted(
-                f'Report from scheduled routine "{r.name or r.series_id}", {r.created_at:%Y-%m-%d %H:%M} UTC',
-                r.text,
-            )
-            for r in self.reports
-        ]
+    def message(self, text: str, *, history_has_wakes: bool = True) -> str:
+        """One user message: the reports, each attributed to its routine, and then `text`.
+
+        Replies that were given in this session are left out, unless the model's history has no wakes in it. So are the
+        oldest, past a size that would crowd out the conversation.
+        """
+        told = [_attributed(each) for each in self.reports if not (each.in_session and history_has_wakes)]
+        sizes = accumulate(map(len, reversed(told)))
+        fitting = max(sum(size <= MOST_QUOTED for size in sizes), 1)
+        if len(told) > fitting:
+            told = [
+                f"[{len(told) - fitting} earlier reports from scheduled routines are left out.]",
+                *told[-fitting:],
+            ]
         return "\n\n".join([*told, text])
+
+
+def _attributed(report: Entry) -> str:
+    title = f'Report from scheduled routine "{report.name or report.series_id}", {report.created_at:%Y-%m-%d %H:%M} UTC'
+    return quoted(title, report.text)
 
 
 @asynccontextmanager

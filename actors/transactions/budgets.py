@@ -76,8 +76,7 @@ def set_limits(work: UnitOfWork, scope: Reference, budgets: Mapping[str, Budget]
     limits = (account.limits or {}) | {window: limits_of(budget) for window, budget in budgets.items()}
     if limits != (account.limits or {}):
         account.set_limits(limits)
-        account.ledger.alerted = None
-        declare.open_ceiling_queues(work, name)
+        declare.open_ceiling_queues(work, account)
     return _shown(work, account)
 
 

@@ -171,6 +171,7 @@ def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, round_: Rou
         spec.cwd,
         spec.allow,
         spec.worktree,
+        run.started,
     )
     claim = Claim(
         series.n,

@@ -6,8 +6,10 @@ from ...kernel.model.snapshots import Run, Series
 from ...kernel.ports import Filter
 from ...kernel.rules import lifecycle
 from ...kernel.rules.results import Settlement
+from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes
+from ...kernel.state.entries import sent_ids
 from ...kernel.state.runs import RunState
 from ...kernel.state.series import UNFINISHED, SeriesState
 from ...kernel.state.showing import run_of
@@ -35,6 +37,8 @@ def cancel(work: UnitOfWork, series: SeriesState, author: Author = HOST) -> None
     result = lifecycle.cancel(series, work.now)
     if series.lease is None or series.key(series.lease) != author.run_key:
         interrupt(work, series)
+    if series.alarm:
+        work.alerts.close(trouble_topic(series.id))
     _save(work, series, "cancelled", result)
 
 
@@ -70,6 +74,8 @@ def destroy(work: UnitOfWork, reference: Reference) -> None:
     """A series with a live run stays, hidden, until the run is settled, so its spend is not lost."""
     row = look_up(work, reference)
     work.changes.trim_reports.append((row.n, _EVERY_ORDINAL))
+    work.changes.drop_inbox += sent_ids(row.id)
+    work.alerts.close(trouble_topic(row.id))
     if (series := work.checked(row)) is None:
         return damage.discard(work, row)
     lifecycle.destroy(series, work.now)

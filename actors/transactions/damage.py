@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ...kernel.model.budget import Usage
 from ...kernel.model.snapshots import EntryKind
+from ...kernel.rules.telling import trouble_topic
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import SERIES, STORE, shared_scopes
 from ...kernel.state.damage import damage_in, parents_left_in, set_aside_rows
@@ -45,7 +46,7 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
     work.notes.put(notes.BROKEN, row.id, aside)
     if row.status != BROKEN:
         text = f"Series {row.id} is set aside, because {aside.problem}. Correct it, declare it again, or destroy it."
-        work.post(Notice(EntryKind.ALERT, text, "broken"), series_id=row.id)
+        work.post(Notice(EntryKind.ALERT, text, "broken", topic=trouble_topic(row.id)), series_id=row.id)
     work.unreadable = True
     work.flush()
     free_reservations(work, row)
@@ -54,6 +55,7 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
 def discard(work: UnitOfWork, row: SeriesRow) -> None:
     """Deletes a series without reading it."""
     work.drop(row.n, row.owner, row)
+    work.alerts.close(trouble_topic(row.id))
     if row.status == BROKEN:
         work.notes.drop(notes.BROKEN, row.id)
     free_reservations(work, row)

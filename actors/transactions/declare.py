@@ -11,6 +11,7 @@ from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from ...kernel.ports import Filter
 from ...kernel.rules import lifecycle, status, trust, waiting
+from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import SERIES, Account, Ledger, shared_scopes
@@ -169,6 +170,7 @@ def repair(
         status.change(series, "paused", work.now)
     status.finish_if_spent(series, work.now)
     work.notes.drop(notes.BROKEN, row.id)
+    work.alerts.close(trouble_topic(row.id))
     work.save_definition(series)
     damage.free_reservations(work, row)
     work.tell("updated", series)
@@ -198,14 +200,17 @@ def _share_ledger(work: UnitOfWork, parent: SeriesState) -> None:
 def set_limits(work: UnitOfWork, account: Account, series: SeriesState) -> None:
     if (account.limits or {}) != series.spec.limits:
         account.set_limits(series.spec.limits)
-        open_ceiling_queues(work, account.scope)
+        open_ceiling_queues(work, account)
 
 
-def open_ceiling_queues(work: UnitOfWork, scope: str) -> None:
-    """For an account whose ceilings have changed."""
+def open_ceiling_queues(work: UnitOfWork, account: Account) -> None:
+    """For an account whose ceilings have changed. Their alerts close, and the new ones tell when they are reached."""
+    scope, account.ledger.alerted = account.scope, None
     for queue in work.queues.under(waits.ceiling_causes(scope)):
         waiting.open_wide(queue)
     work.queues.open(waits.RESERVED + scope)
+    for row in work.tx.notes_under(notes.ALERT.prefix + waits.ceiling_causes(scope)):
+        work.alerts.close(row.key.removeprefix(notes.ALERT.prefix))
 
 
 def _unfinished(work: UnitOfWork, owner: str) -> int:

@@ -12,6 +12,7 @@ from ...kernel.model.budget import Usage
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.rules import admission, history, status, waiting
 from ...kernel.rules.results import Ending
+from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.waiting import Wait
 from ...kernel.state import lease, notes, waits
 from ...kernel.state.accounts import SERIES, STORE
@@ -62,7 +63,10 @@ def _do_without(work: UnitOfWork, about: About, detail: object, error: str) -> N
                 _end_plainly(work, series)
             reason = f"wakeful failed on it with {error}, and will try again"
             alert = Notice(
-                EntryKind.ALERT, f"{series.label()} is held back: {reason}. The log says more.", "error"
+                EntryKind.ALERT,
+                f"{series.label()} is held back: {reason}. The log says more.",
+                "error",
+                topic=waits.ERROR + error,
             )
             queues.join(work, series, Wait(waits.ERROR + error, reason, work.now + MINUTE, first_alert=alert))
             work.save(series)
@@ -110,7 +114,8 @@ def recheck_series(work: UnitOfWork, after: str) -> str | None:
         if row.status != BROKEN:
             work.notes.drop(notes.BROKEN, row.id)
         elif series := bring_back(work, row):
-            work.post(Notice(EntryKind.ALERT, f"{series.label()} can be read again.", "recovered"), series)
+            text = f"{series.label()} can be read again."
+            work.post(Notice(EntryKind.ALERT, text, "recovered", topic=trouble_topic(row.id)), series)
         else:
             work.still_unreadable = True
     return page[-1].key if len(page) == PAGE else None

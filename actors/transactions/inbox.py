@@ -5,7 +5,6 @@ from operator import attrgetter
 
 from ...kernel.errors import Conflict, NotFound, shown
 from ...kernel.model.snapshots import Entry, EntryKind
-from ...kernel.state import notes
 from ...kernel.state.entries import claimant, claimed, entry_of
 from ...kernel.state.rows import EntryRow
 from .work import UnitOfWork
@@ -44,39 +43,3 @@ def release(work: UnitOfWork, entry_id: str, delay: int) -> Entry:
 
 def acknowledge(work: UnitOfWork, entry_ids: Sequence[str]) -> None:
     work.changes.drop_inbox += [find(work, entry_id).id for entry_id in entry_ids]
-
-
-def exchange(
-    work: UnitOfWork,
-    node: str,
-    kinds: Sequence[EntryKind],
-    done: dict[str, int | None],
-    lease: int,
-    limit: int,
-) -> tuple[list[Entry], int | None]:
-    """A courier's turn: hands back what it has sent (None) or must send later, and takes more.
-
-    Also returns how long it is until the next entry is ready.
-    """
-    for entry_id, delay in done.items():
-        if delay is None:
-            work.changes.drop_inbox.append(entry_id)
-        elif (row := work.tx.entry(entry_id)) and claimant(row) == node:
-            _put(work, row, work.now + delay, None)
-    work.flush()
-    entries, subject = claim(work, kinds, node, lease, limit), f"{node}:{kinds[0]}"
-    if entries:
-        work.notes.put(notes.SENDING, subject, [entry.id for entry in entries])
-        return entries, 0
-    if done:
-        work.notes.drop(notes.SENDING, subject)
-    firsts = (row for kind in kinds for row in work.tx.ready_entries(kind.value, 1))
-    return [], min((row.ready_at - work.now for row in firsts), default=None)
-
-
-def return_unsent(work: UnitOfWork, node: str, entry_ids: Sequence[str]) -> None:
-    """Puts back at once what a dead node's courier had out."""
-    for row in filter(None, map(work.tx.entry, entry_ids)):
-        if claimant(row) == node:
-            _put(work, row, work.now, None)
-            work.posted = True

@@ -8,12 +8,12 @@ from typing import Any
 
 from ...kernel.errors import NotFound
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, Run, Series
+from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Run, Series
 from ...kernel.rules import admission, trust
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
-from ...kernel.state.notes import NodeInfo, Note
+from ...kernel.state.notes import NodeInfo, Note, ReceiverState
 from ...kernel.state.rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
 from ...kernel.state.series import DESTROYED, VISIBLE, SeriesState
 from ...kernel.state.showing import (
@@ -137,6 +137,7 @@ def _node(note: Note[NodeInfo], running: int) -> Node:
         info.slots,
         running,
         tuple(info.agents),
+        tuple(info.receivers),
     )
 
 
@@ -159,7 +160,16 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         nodes=nodes,
         problem=problem or _problem(work, silent_leader=led and not (shared or nodes)),
         waiting=_count_waiting(work) if outlook.has_waits else {},
+        receivers=tuple(
+            _receiver(work, name) for name in sorted({name for node in nodes for name in node.receivers})
+        ),
     )
+
+
+def _receiver(work: UnitOfWork, name: str) -> ReceiverHealth:
+    state = note.value if (note := work.notes.get(notes.RECEIVER, name)) else ReceiverState("")
+    since, next_try = maybe_datetime(state.failing_since), maybe_datetime(state.next_try_at)
+    return ReceiverHealth(name, state.waiting, state.error, since, next_try)
 
 
 def _count_waiting(work: UnitOfWork) -> dict[str, int]:

@@ -4,7 +4,7 @@ from ...kernel.rules.results import Ending
 from ...kernel.state import notes
 from ...kernel.state.notes import NodeInfo
 from ...kernel.state.runs import CRASHED
-from . import damage, faults, inbox, settle
+from . import damage, faults, settle
 from .work import UnitOfWork
 
 PAGE = 500
@@ -19,6 +19,7 @@ def renew(work: UnitOfWork, node: str, info: NodeInfo, lease: int) -> bool:
 
 def leave(work: UnitOfWork, node: str) -> None:
     work.notes.drop(notes.NODE, node)
+    work.posted = True  # its receivers are free for another node to send to
 
 
 def under_another_lock(work: UnitOfWork, lock_id: str) -> bool:
@@ -38,10 +39,6 @@ def recover(work: UnitOfWork, me: str, *, shared: bool, patient: bool) -> bool:
             alive.add(node.subject)
         elif node.subject != me:
             leave(work, node.subject)
-    for sending in work.notes.each(notes.SENDING):
-        if (sender := sending.subject.partition(":")[0]) not in alive:
-            work.notes.drop(notes.SENDING, sending.subject)
-            inbox.return_unsent(work, sender, sending.value)
     rows = [row for node in tx.leases().keys() - alive for row in tx.leased(node, PAGE)]
     for row in rows:
         if series := work.checked(row):

@@ -1,10 +1,16 @@
 """Deleting what has expired, a page at a time."""
 
+from collections.abc import Sequence
+
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.ports import Filter
 from ...kernel.rules import retention
+from ...kernel.rules.ledger import first_today
 from ...kernel.state import notes
-from ...kernel.state.accounts import SERIES, read_account
+from ...kernel.state.accounts import SERIES, STORE, read_account
+from ...kernel.state.entries import SENT, Notice, body_of
+from ...kernel.state.rows import EntryRow
+from ...kernel.time.units import duration_text
 from . import damage
 from .work import UnitOfWork
 
@@ -32,11 +38,44 @@ def prune(work: UnitOfWork, before: int) -> bool:
             damage.discard(work, row)
     changes = work.changes
     changes.drop_runs += tx.old_runs(before, PAGE)
-    if not work.settings.collects_reports:
-        for kind in (EntryKind.REPORT, EntryKind.ALERT):
-            changes.drop_inbox += [row.id for row in tx.entries([kind.value], limit=PAGE) if row.at < before]
+    for kind in (EntryKind.REPORT, EntryKind.ALERT):
+        old = [row for row in tx.entries([kind.value], limit=PAGE) if row.at < before]
+        _drop_unread(work, old, f"after {duration_text(work.settings.history_age)}")
+    changes.drop_inbox += [row.id for row in tx.ready_entries(SENT, PAGE) if row.at < before]
     changes.drop_notes += tx.old_notes([kind.prefix for kind in notes.KINDS if kind.expires], before, PAGE)
     return bool(expired or changes)
+
+
+def bound_inbox(work: UnitOfWork) -> bool:
+    """Drops the oldest entries past `max_unread`. Says whether there may be more."""
+    most, more = work.settings.max_unread, False
+    for kind in (EntryKind.REPORT, EntryKind.ALERT):
+        if (excess := work.tx.count_entries(kind.value, most + 10 * PAGE) - most) > 0:
+            _drop_unread(work, work.tx.entries([kind.value], limit=excess), f"past the first {most:,}")
+            more |= excess == 10 * PAGE
+    return more
+
+
+def _drop_unread(work: UnitOfWork, rows: Sequence[EntryRow], when: str) -> None:
+    work.changes.drop_inbox += [row.id for row in rows]
+    lost = next((body for body in map(body_of, rows) if body.cause not in ("dropped", "recovered")), None)
+    if lost is not None and first_today(work.accounts.get(STORE), "dropped"):
+        example = f' One was from "{lost.name or lost.series_id}".' if lost.series_id else ""
+        text = (
+            f"Reports or alerts that nobody has taken are being dropped, {when}.{example} "
+            "Give the scheduler a receiver, acknowledge them, or turn a series' reports off with report=False."
+        )
+        work.post(Notice(EntryKind.ALERT, text, "dropped", topic="dropped"))
+
+
+def close_ended_alerts(work: UnitOfWork, after: str) -> str | None:
+    """Closes one page of the alerts whose time is up, or that have been taken. Returns where the next page starts."""
+    rows = work.tx.notes_under(notes.ALERT.prefix, after, PAGE)
+    for note in filter(None, map(notes.ALERT.read, rows)):
+        ends_at = note.value.ends_at
+        if (ends_at is not None and ends_at <= work.now) or work.tx.entry(note.value.entry) is None:
+            work.alerts.close(note.subject)
+    return rows[-1].key if len(rows) == PAGE else None
 
 
 def prune_accounts(work: UnitOfWork, before: int, after: str) -> str | None:

@@ -17,6 +17,8 @@ from .claim import MAX_BATCH, Round, claim
 from .messages import Claim, Message, Probe
 from .work import UnitOfWork
 
+SLOTS = "slots"  # the topic of the alert that runs wait for one
+
 
 @frozen
 class Carried:
@@ -121,11 +123,14 @@ def _watch_backlog(work: UnitOfWork, round_: Round, outlook: Outlook, told: bool
         told = work.notes.exists(notes.BACKLOG)
     if told and (outlook.wake_at is None or outlook.wake_at > work.now):
         work.notes.drop(notes.BACKLOG)
+        work.alerts.close(SLOTS)
         return False
     if not told and round_.out_of_slots and _long_behind(outlook, round_.conditions):
         if not work.notes.exists(notes.BACKLOG):
             slots = work.settings.max_concurrent_runs
-            work.post(waiting.waiting_alert(f"every slot is taken. Raise max_concurrent_runs from {slots:,}"))
+            work.post(
+                waiting.waiting_alert(f"every slot is taken. Raise max_concurrent_runs from {slots:,}", SLOTS)
+            )
             work.notes.put(notes.BACKLOG, "", None)
         return True
     return told

@@ -3,16 +3,19 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ...kernel.model.snapshots import EntryKind, Event
 from ...kernel.ports import Changes, Filter, Outlook, Transaction
+from ...kernel.rules.ledger import first_today
 from ...kernel.rules.results import Settlement
 from ...kernel.settings import Settings
 from ...kernel.state import notes, waits
+from ...kernel.state.accounts import STORE
 from ...kernel.state.damage import check_series
 from ...kernel.state.entries import Notice, entry_of, entry_row
-from ...kernel.state.rows import DAMAGE, LogKey, LogRow, SeriesRow
+from ...kernel.state.notes import OpenAlert
+from ...kernel.state.rows import DAMAGE, EntryRow, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
 from ...kernel.state.series import (
     BROKEN,
@@ -29,6 +32,7 @@ from ...kernel.state.series import (
 )
 from ...kernel.state.showing import run_of
 from ...kernel.time.units import SECOND, to_datetime
+from .alerts import Alerts
 from .caches import Accounts, Notes, Queues
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
@@ -62,6 +66,7 @@ class UnitOfWork:
         self._finished_with = earlier._forget_idle() if earlier else []
         self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
         self.notes, self.queues = Notes(tx), Queues(tx)
+        self.alerts = Alerts(tx, self.notes)
         self.changes = Changes()
         self.dropped: set[int] = set()
         self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
@@ -70,7 +75,6 @@ class UnitOfWork:
         # What is acted on after the commit.
         self.wrote = False
         self.events: list[Event] | None = [] if watched else None
-        self.alerts: list[str] = []
         self.posted = False
         self.is_tick = False  # if so, the timer knows all that it did
         self.needs_tick = False  # the timer should look again
@@ -86,6 +90,7 @@ class UnitOfWork:
         self._redefined: set[int] = set()
         self._runs: dict[tuple[int, int], RunState] = {}
         self._logs: dict[LogKey, LogRow] = {}
+        self._entries: dict[str, EntryRow] = {}
         self._lines: set[tuple[str, str, int]] = set()
         self._tally: Counter[str] = Counter()
 
@@ -132,6 +137,8 @@ class UnitOfWork:
         if settlement is not None:
             for notice in settlement.notices:
                 self.post(notice, series)
+            for topic in settlement.closes:
+                self.alerts.close(topic)
             if settlement.amended is not None:
                 self._runs[series.n, settlement.amended.ordinal] = settlement.amended
             for run in settlement.ended:
@@ -180,8 +187,6 @@ class UnitOfWork:
             self.changes.trim_runs.append((series.n, oldest))
             if series.has_logged:
                 self.changes.trim_logs.append((series.n, oldest))
-            if series.has_reported and not self.settings.collects_reports:
-                self.changes.trim_reports.append((series.n, oldest))
         if self.events is not None:
             self.tell("ended", series, run)
 
@@ -201,15 +206,40 @@ class UnitOfWork:
         *,
         entry_id: str = "",
         series_id: str | None = None,
+        to: Sequence[str] = (),
     ) -> None:
-        row = entry_row(entry_id or self.new_entry_id(), notice, series, self.now, series_id)
+        if (
+            not to
+            and series is not None
+            and notice.kind is EntryKind.REPORT
+            and (to := series.spec.receivers)
+        ):
+            self._check_receivers(series)
+        to = to or self.settings.routes.get(notice.kind, ())
+        row = entry_row(entry_id or self.new_entry_id(), notice, series, self.now, series_id, to)
         self.changes.inbox.append(row)
         self.posted = True
         if notice.kind is EntryKind.ALERT:
-            self.alerts.append(notice.text)
+            self.alerts.texts.append(notice.text)
+            if notice.topic:
+                self.alerts.open(notice.topic, OpenAlert(row.id, notice.ends_at))
         if self.events is not None:
             entry = entry_of(row)
             self.events.append(Event("posted", to_datetime(self.now), entry.series_id, entry=entry))
+
+    def _check_receivers(self, series: SeriesState) -> None:
+        """A report that waits for a receiver that nothing has must not wait unseen."""
+        for name in set(series.spec.receivers).difference(self.settings.receivers):
+            if not any(name in node.value.receivers for node in self.notes.each(notes.NODE)):
+                if first_today(self.accounts.get(STORE), topic := f"receiver:{name}"):
+                    text = (
+                        f'Reports of {series.label()} wait for the receiver "{name}", which no scheduler has.'
+                    )
+                    self.post(Notice(EntryKind.ALERT, text, "receiver", topic=topic))
+
+    def put_entry(self, row: EntryRow) -> None:
+        """For a row that one transaction may put twice."""
+        self._entries[row.id] = row
 
     def tell(self, kind: str, series: SeriesState, run: RunState | None = None) -> None:
         if self.events is not None:
@@ -235,6 +265,7 @@ class UnitOfWork:
         self._seen += self._dirty
         changes.runs += [run_row(n, run) for (n, _), run in self._runs.items()]
         changes.logs += self._logs.values()
+        changes.inbox += self._entries.values()
         changes.lines += self._lines
         if any(self._tally.values()):
             self._tally.update(self.tally())
@@ -242,9 +273,17 @@ class UnitOfWork:
         if changes.drop_inbox:
             self.queues.open(waits.INBOX + EntryKind.TASK)
             self.queues.open(waits.INBOX + EntryKind.AMBIENT)
-        for cache in (self.accounts, self.queues, self.notes):
+        for cache in (self.alerts, self.accounts, self.queues, self.notes):
             cache.flush(changes)
-        for pending in (self._dirty, self._redefined, self._runs, self._logs, self._lines, self._tally):
+        for pending in (
+            self._dirty,
+            self._redefined,
+            self._runs,
+            self._logs,
+            self._entries,
+            self._lines,
+            self._tally,
+        ):
             pending.clear()
         if changes:
             self.tx.apply(changes)

@@ -7,11 +7,13 @@ from functools import partial
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
-from ...actors.host import Host, log
+from ...actors.host import BOARD, DEFAULT_RECEIVER, Host, log
 from ...actors.root import open_root
 from ...kernel.checks import label, whole
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.budget import Budget
+from ...kernel.model.schedule import receiver_names
+from ...kernel.model.snapshots import EntryKind
 from ...kernel.model.wake import Agent, Wake
 from ...kernel.ports import Monitor, Receiver, SessionStore
 from ...kernel.settings import Settings
@@ -31,7 +33,8 @@ async def open_scheduler(
     agents: Mapping[str, Agent] | None = None,
     sessions: SessionStore | None = None,
     monitors: Mapping[str, Monitor] | None = None,
-    notify: Receiver | None = None,
+    notify: Receiver | Mapping[str, Receiver] | None = None,
+    alerts: Sequence[str] | str | None = None,
     board: Receiver | None = None,
     mission_session: Callable[[str], str] = _DEFAULT.mission_session,
     idempotent: bool | None = None,
@@ -40,6 +43,7 @@ async def open_scheduler(
     max_steps: int | None = _DEFAULT.max_steps,
     max_unmetered_calls: int | None = _DEFAULT.max_unmetered_calls,
     max_waiting_entries: int = _DEFAULT.max_waiting_entries,
+    max_unread: int = _DEFAULT.max_unread,
     max_series_per_owner: int = _DEFAULT.max_series_per_owner,
     history_runs: int = _DEFAULT.history_runs,
     history_age: Duration = "30d",
@@ -53,7 +57,7 @@ async def open_scheduler(
     `agents` are for the series that name one. With no agent at all, it manages schedules and fires nothing. An agent
     that is an async context manager is entered before its first wake and left after its last.
     """
-    hosted = _hosted(agent, agents)
+    hosted, receivers = _hosted(agent, agents), _receivers(notify)
     if not isinstance(daily_budget, Budget | None):
         raise InvalidInput("daily_budget", f"{shown(daily_budget)} is not a Budget. Use Budget(usd=20), say.")
     settings = Settings(
@@ -61,6 +65,7 @@ async def open_scheduler(
         max_steps=_limit(max_steps, "max_steps"),
         max_unmetered_calls=_limit(max_unmetered_calls, "max_unmetered_calls"),
         max_waiting_entries=whole(max_waiting_entries, "max_waiting_entries", least=1),
+        max_unread=whole(max_unread, "max_unread", least=1),
         max_series_per_owner=whole(max_series_per_owner, "max_series_per_owner"),
         history_runs=whole(history_runs, "history_runs", least=1),
         history_age=duration(history_age, "history_age", least=MINUTE),
@@ -72,7 +77,8 @@ async def open_scheduler(
         ),
         fires=bool(hosted),
         has_sessions=sessions is not None,
-        collects_reports=notify is not None,
+        receivers=frozenset(receivers),
+        routes=_routes(receivers, alerts) | ({EntryKind.TASK: [BOARD]} if board else {}),
         mission_session=partial(_mission_session, mission_session),
     )
     clock = clock or Clock()
@@ -86,8 +92,7 @@ async def open_scheduler(
         sessions=sessions,
         monitors=dict(monitors or {}),
         run_command=partial(_run_command, hosted),
-        notify=notify,
-        board=board,
+        receivers=receivers | ({BOARD: board} if board else {}),
         listeners=[listen] if (listen := getattr(opened, "listen", None)) and clock.real else [],
         on_resist=on_resist,
     )
@@ -116,6 +121,31 @@ def _hosted(default: Agent | None, named: Mapping[str, Agent] | None) -> dict[st
                 field, f"{shown(agent)} cannot be woken. Give an async function that takes a Wake."
             )
     return hosted
+
+
+def _receivers(notify: Receiver | Mapping[str, Receiver] | None) -> dict[str, Receiver]:
+    given = notify if isinstance(notify, Mapping) else {} if notify is None else {DEFAULT_RECEIVER: notify}
+    for name, receiver in given.items():
+        if receiver_names(name, "notify") != (name,) or name == BOARD:
+            raise InvalidInput("notify", f"{shown(name)} cannot name a receiver. Use a word, such as ops.")
+        if not callable(receiver):  # it is not shown, since it may be a URL with a secret
+            raise InvalidInput(
+                "notify", f"{name} is no receiver. Give an async function of an Entry, or Apprise(url)."
+            )
+    return dict(given)
+
+
+def _routes(
+    receivers: Mapping[str, Receiver], alerts: Sequence[str] | str | None
+) -> dict[str, Sequence[str]]:
+    """With no default receiver and no route of their own, alerts go to all, so that they reach someone."""
+    default = [DEFAULT_RECEIVER] if DEFAULT_RECEIVER in receivers else []
+    for name in (named := receiver_names(alerts, "alerts") if alerts else ()):
+        if name not in receivers:
+            raise InvalidInput(
+                "alerts", f"no receiver is named {shown(name)}. There are: {', '.join(receivers) or 'none'}."
+            )
+    return {EntryKind.REPORT: default, EntryKind.ALERT: list(named or default or receivers)}
 
 
 def _claiming(hosted: Mapping[str | None, Agent], trait: str) -> set[str | None]:

@@ -91,7 +91,7 @@ class Import:
             else:
                 joined = self._joined(read_account(row.scope, ours), read_account(row.scope, row))
                 work.changes.accounts.append(account_row(joined, max(ours.at, row.at)))
-                declare.open_ceiling_queues(work, row.scope)
+                declare.open_ceiling_queues(work, joined)
 
     def _joined(self, ours: Account, theirs: Account) -> Account:
         """Ceilings that the target has set stay. Two ledgers are never added: one may include the other."""

@@ -23,7 +23,7 @@ class Setter(Enum):
 
 @frozen
 class Option:
-    kind: str  # text, choice, duration, time, count, flag, monitor, budget, object, path or words
+    kind: str  # text, choice, duration, time, count, flag, monitor, budget, object, path, words or route
     help: str
     default: object = None
     setter: Setter = Setter.MAKER
@@ -71,6 +71,8 @@ OPTIONS = {
     "total_budget": Option("budget", "Ceiling for the life of the series; may also limit runs.",
                            setter=_ANY, window="total"),
     "shape": Option("choice", "ship (default), or scout to run behind a read-only fence.", Shape.SHIP, _HOST),
+    "report": Option("route", "Where its replies go: true (the default receiver), false, or receivers' names.",
+                     True, _HOST),
     "agent": Option("text", "The named agent that runs it, such as claude. Default: the scheduler's own."),
     "model": Option("text", "The model that the agent is to use."),
     "cwd": Option("path", "The folder that the agent and its monitor work in.", setter=_HOST, host_only=True),

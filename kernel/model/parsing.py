@@ -196,6 +196,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "count": parse_number,
     "budget": parse_budget,
     "flag": _flag,
+    "route": _flag,
     "object": _object,
 }
 

@@ -20,6 +20,7 @@ from .workplace import allowed, folder, model_name
 
 MAX_METADATA = 64 * 1024
 MAX_NESTING = 100
+MAX_RECEIVERS = 20
 DEFAULT_TIMEOUT = timedelta(minutes=30)
 DEFAULT_MONITOR_TIMEOUT = timedelta(minutes=1)
 
@@ -97,6 +98,19 @@ def _monitor(value: Sequence[str] | str | None) -> tuple[str, ...] | str | None:
     return tuple(text("monitor", argument, MAX_METADATA) for argument in value)
 
 
+def receiver_names(value: object, name: str) -> tuple[str, ...]:
+    names = value.split(",") if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not 0 < len(names) <= MAX_RECEIVERS or None in names:
+        raise InvalidInput(
+            name, f'{shown(value)} is not a list of 1 to {MAX_RECEIVERS} receivers, such as ["ops"].'
+        )
+    return tuple(dict.fromkeys(label(name, each) or "" for each in names))
+
+
+def _report(value: bool | str | Sequence[str]) -> bool | tuple[str, ...]:
+    return value if isinstance(value, bool) else receiver_names(value, "report")
+
+
 class StoredMetadata(dict[str, Any]):
     """Metadata that comes from a store. Its depth was accepted when it was stored, so an edit may keep it."""
 
@@ -168,6 +182,7 @@ class Schedule:
     daily_budget: Budget | None = field(default=None, kw_only=True)
     total_budget: Budget | None = field(default=None, kw_only=True)
     shape: Shape = field(default=Shape.SHIP, converter=_shape, kw_only=True)
+    report: bool | tuple[str, ...] = field(default=True, converter=_report, kw_only=True)
     agent: str | None = field(default=None, kw_only=True)
     model: str | None = field(default=None, converter=model_name, kw_only=True)
     cwd: str | None = field(default=None, converter=folder, kw_only=True)

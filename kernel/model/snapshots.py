@@ -118,11 +118,15 @@ class Entry:
     name: str | None
     key: str | None
     session: str | None  # the conversation that it is for
-    cause: str | None  # of an alert; docs/unattended.md lists them
+    cause: str | None  # of an alert, or `failed` for a report of a failure; docs/unattended.md lists them
     metadata: dict[str, Any]
-    attempts: int  # how often it has been claimed
+    attempts: int  # how often it has been claimed or sent
     claimed_by: str | None
     available_at: datetime  # when it can next be claimed
+    owner: str | None = None  # of its series
+    in_session: bool = False  # it is a reply that was given in `session`, so that conversation has it
+    receivers: tuple[str, ...] = ()  # those that it waits for
+    error: str | None = None  # of the last send that failed
 
 
 @frozen
@@ -176,6 +180,16 @@ class Node:
     max_concurrent_runs: int
     running: int
     agents: tuple[str, ...] = ()  # the named agents that it hosts
+    receivers: tuple[str, ...] = ()
+
+
+@frozen
+class ReceiverHealth:
+    name: str
+    waiting: int  # entries, as of its last send
+    error: str | None  # of the last send, unless that worked
+    failing_since: datetime | None
+    next_try_at: datetime | None
 
 
 @frozen
@@ -194,3 +208,4 @@ class Health:
     waiting: dict[
         str, int
     ]  # series that wait for something other than a slot, by kind of cause, up to 10,000
+    receivers: tuple[ReceiverHealth, ...] = ()  # those that a running scheduler has

@@ -10,7 +10,7 @@ from attrs import Factory, define, field, frozen
 
 from ..checks import whole
 from ..errors import InvalidInput, WakefulError, shown
-from ..time.units import DAY, SECOND, Duration, duration, local_text, to_datetime
+from ..time.units import DAY, MINUTE, SECOND, Duration, duration, duration_text, local_text, to_datetime, zone
 from .budget import NANOS, Budget, nanos
 from .schedule import Shape, Target
 from .snapshots import Outcome
@@ -44,7 +44,13 @@ class Running(Protocol):
     async def budget_left(self) -> Budget: ...
 
 
-_SILENT = re.compile(r"[\s*_`\"']*(?:\[\s*(?i:silent)\s*\]?|(?i:silent)\s*\]|SILENT)[\s*_`\"'.!]*")
+_SILENT = re.compile(
+    r"""[\s*_`"'#>~(<\u2018-\u201d-]*"""
+    r"(?:\[\s*(?i:silent)\s*\]?|(?i:silent)\s*\]|SILENT|\[?(?:HEARTBEAT OK|NO REPLY|(?i:heartbeat_ok|no_reply))\]?)"
+    r"""[\s*_`"'.!~)/\u2018-\u201d>]*"""
+)
+_DRESSING = re.compile(r"```\w*\n|</?(?:b|i|p|em|strong|code)>|\\|[\u200b\ufeff]")
+_LATE = 2 * MINUTE  # the frame does not speak of less
 
 
 @define(eq=False)
@@ -72,6 +78,7 @@ class Wake:
     cwd: str | None = None  # with `worktree`, the agent finds its worktree here
     allow: tuple[str, ...] | None = None
     worktree: bool = False
+    started: int = field(default=0, repr=False)
     findings: str | None = None  # what the monitor saw, already quoted
     meter: Meter | None = field(default=None, repr=False)
     running: Running | None = field(default=None, repr=False)
@@ -82,10 +89,18 @@ class Wake:
         return to_datetime(self.due)
 
     @property
+    def now(self) -> datetime:
+        """When this attempt started."""
+        return to_datetime(self.started or self.due)
+
+    @property
     def prompt(self) -> str:
         """The message for the model: a frame, the schedule's text, and any data that goes with it."""
+        now, late = self.now.astimezone(zone(self.tz)), (self.started - self.due) // MINUTE * MINUTE
         parts = [
             f'[Scheduled wake "{self.name or self.series_id}", due {local_text(self.due, self.tz)}. '
+            f"It is now {now:%A} {local_text(self.started or self.due, self.tz)}"
+            f"{f', so this is {duration_text(late)} late' if late >= _LATE else ''}. "
             "This is not the user speaking. If there is nothing to report, reply with only [SILENT].]",
             self.text,
             self.context and quoted("Context sent with this run", self.context),
@@ -188,9 +203,9 @@ Agent = Callable[[Wake], Awaitable[str | Result | None]]
 
 
 def is_silent(reply: str) -> bool:
-    """Whether a reply is the marker and nothing else, however a model has dressed it."""
+    """Whether a reply is a marker of silence and nothing else, however a model has dressed it."""
     reply = reply.strip()
-    return len(reply) < 40 and _SILENT.fullmatch(reply) is not None
+    return len(reply) < 60 and _SILENT.fullmatch(_DRESSING.sub("", reply)) is not None
 
 
 def quoted(title: str, data: str) -> str:

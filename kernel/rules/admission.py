@@ -146,7 +146,8 @@ def entry_kind(series: SeriesState) -> EntryKind:
 def damaged_account(account: Account) -> Wait:
     reason = f"{account.whose} account cannot be read ({account.damage})"
     text = f"Series are held back, because {reason}. {MEND_ACCOUNT}"
-    return Wait(waits.ACCOUNT + account.scope, reason, first_alert=Notice(EntryKind.ALERT, text, "broken"))
+    cause = waits.ACCOUNT + account.scope
+    return Wait(cause, reason, first_alert=Notice(EntryKind.ALERT, text, "broken", topic=cause))
 
 
 def time_left(series: SeriesState, run: RunState, now: int) -> int | None:
@@ -201,10 +202,11 @@ def _limit_in_the_way(
         reason = f"it has made {cap} agent calls of unknown cost today"
         fix = "Report cost with wake.spend(usd=...), even if it is 0, or raise max_unmetered_calls."
         first, text = ledger.first_today(own, "unmetered"), f"is held back: {reason}. {fix}"
-    about = "backlog" if series.spec.posted else "ceiling"
-    alert = (
-        Notice(EntryKind.ALERT, f"{series.label()} {text}", about, session=series.session) if first else None
-    )
+    text, alert = f"{series.label()} {text}", None
+    if first and series.spec.posted:
+        alert = Notice(EntryKind.ALERT, text, "backlog", topic=cause, shared=True)
+    elif first:
+        alert = Notice(EntryKind.ALERT, text, "ceiling", session=series.session, topic=cause, ends_at=until)
     return Wait(cause, reason, until, alert, told=True)
 
 

@@ -1,14 +1,10 @@
 """Putting occurrences on record, and what a final outcome does to its series."""
 
-import zlib
-
-from ..model.snapshots import EntryKind
-from ..state.entries import Notice
-from ..state.runs import CRASHED, FAILURES, LETTERS, OK, SILENT, SKIPPED, SUCCESSES, RunState
+from ..state.runs import FAILURES, LETTERS, OVER_BUDGET, SILENT, SKIPPED, SUCCESSES, RunState
 from ..state.series import ACTIVE, Fold, SeriesState
 from ..time.timetables import MAX_COUNT, Span
 from ..time.units import HOUR
-from . import timing
+from . import telling, timing
 from .results import Settlement
 
 RECENT = 20
@@ -105,12 +101,15 @@ def conclude(series: SeriesState, run: RunState, now: int, out: Settlement) -> N
         series.failures = series.backoff_until = 0
         if series.spec.slowest:
             _set_pace(series, run, now)
-        if series.alarm:
-            if series.alarm == "failing":
-                out.alert(series, "recovered", f"{series.label()} works again.", run)
-            series.alarm = ""
+        if series.alarm or series.told_at:
+            telling.success(series, run, out)
     elif run.outcome in FAILURES:
         _note_failure(series, run, out)
+        telling.no_answer(series, run, now, out)
+    elif run.outcome == OVER_BUDGET or (
+        run.outcome == SKIPPED and series.spec.once and series.status == ACTIVE
+    ):
+        telling.no_answer(series, run, now, out)
 
 
 def _note_failure(series: SeriesState, run: RunState, out: Settlement) -> None:
@@ -119,13 +118,7 @@ def _note_failure(series: SeriesState, run: RunState, out: Settlement) -> None:
         # Counted from the due time, so that neither stagger nor retries stretch it over the next occurrence.
         pause = timing.gap_after(series, run.last_due) << min(series.failures - 2, 20)
         series.backoff_until = run.last_due + min(HOUR, pause)
-    if run.outcome == CRASHED:
-        if series.alarm != "crashed":
-            series.alarm = series.alarm if series.alarm == "failing" else "crashed"
-            out.alert(series, "crashed", f"{series.label()} crashed: {run.reason}.", run)
-    elif series.alarm != "failing":
-        series.alarm = "failing"
-        out.alert(series, "failing", f"{series.label()} is failing: {run.reason}", run)
+    telling.failure(series, run, out)
 
 
 def _set_pace(series: SeriesState, run: RunState, now: int) -> None:
@@ -135,24 +128,3 @@ def _set_pace(series: SeriesState, run: RunState, now: int) -> None:
     series.pace = 0 if new == period else new
     if new != old and series.due is not None:
         timing.set_due(series, timing.following(series, max(run.started, now - new)))
-
-
-def report(series: SeriesState, run: RunState, remarks: str | None, *, asked: bool, out: Settlement) -> None:
-    """Posts a reply, unless it was said in a session where its reader will find it. Its remarks were not."""
-    if run.reply and run.outcome == OK:
-        series.last_reply = run.reply if series.spec.carry_reply else None
-        if asked or remarks or series.spec.at_boot or not run.resumed:
-            _post_report(series, run, f"{run.reply}\n\n{remarks}" if remarks else run.reply, out)
-
-
-def report_remarks(series: SeriesState, run: RunState, remarks: str | None, out: Settlement) -> None:
-    """The remarks of a run that has no reply to report are a report of their own, unless the last run had the same."""
-    before, series.told_remarks = series.told_remarks, f"{zlib.crc32(remarks.encode()):x}" if remarks else ""
-    if remarks and series.told_remarks != before and not (run.reply and run.outcome == OK):
-        _post_report(series, run, remarks, out)
-
-
-def _post_report(series: SeriesState, run: RunState, text: str, out: Settlement) -> None:
-    series.has_reported = True
-    session = "" if run.resumed else series.session
-    out.add(Notice(EntryKind.REPORT, text, None, series.key(run), session, run.ordinal))

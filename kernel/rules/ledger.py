@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ..model.budget import RUNS, WINDOWS, Ceiling, Limits, Usage, Window
 from ..model.snapshots import EntryKind
-from ..state.accounts import SERIES, STORE, Account, Period
+from ..state.accounts import OWNER, SERIES, STORE, Account, Period
 from ..state.entries import Notice
 from ..state.series import SeriesState
+from ..state.waits import ceiling_causes
 from ..time.units import DAY
 
 STORE_PERIODS_KEPT = 90
@@ -127,4 +128,14 @@ def ceiling_alert(series: SeriesState, shortage: Shortage) -> Notice | None:
         return None
     name = ceiling_name(series, shortage)
     text = f"{series.label()} is stopped by {name}. Runs that draw on it start again {window.lifts}."
-    return Notice(EntryKind.ALERT, text, "ceiling", session=series.session)
+    scope = shortage.account.scope
+    own = scope.startswith((SERIES, OWNER))
+    return Notice(
+        EntryKind.ALERT,
+        text,
+        "ceiling",
+        session=series.session if own else "",
+        topic=f"{ceiling_causes(scope)}{window.name} {dimension}",
+        ends_at=window.end(shortage.account.ledger.day * DAY),
+        shared=not own,
+    )

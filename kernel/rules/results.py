@@ -37,10 +37,14 @@ class Settlement:
     ended: tuple[RunState, ...] = ()  # records for its history, each of which is also an event
     notices: tuple[Notice, ...] = ()
     amended: RunState | None = None  # a record that has changed, with no news in it
+    closes: tuple[str, ...] = ()  # the topics of alerts whose cause has ended
     stop: str | None = None  # why the run in progress must stop
 
-    def alert(self, series: SeriesState, cause: str, text: str, run: RunState | None = None) -> None:
-        self.add(Notice(EntryKind.ALERT, text, cause, series.key(run) if run else None, series.session))
+    def alert(
+        self, series: SeriesState, cause: str, text: str, run: RunState | None = None, topic: str = ""
+    ) -> None:
+        """It is the operator's, so it is for no session."""
+        self.add(Notice(EntryKind.ALERT, text, cause, series.key(run) if run else None, topic=topic))
 
     def add(self, notice: Notice | None) -> None:
         if notice is not None:

@@ -7,12 +7,12 @@ from ..state import lease
 from ..state.accounts import Account
 from ..state.runs import CRASHED, FAILURES, OK, SILENT, SUCCESSES, RunState
 from ..state.series import ACTIVE, ARCHIVED, DESTROYED, SeriesState
-from ..time.units import HOUR, MINUTE, SECOND, local_text
-from . import history, overlap, spending, status, timing
+from ..time.units import HOUR, MINUTE, SECOND
+from . import history, overlap, spending, status, telling, timing
 from .results import Ending, Settlement
 
 IDEMPOTENT_ATTEMPTS = 3
-LONG_POSTPONEMENT = 10 * MINUTE
+REMINDER_ATTEMPTS = 4  # of a one-shot that an agent made, for as long as each is known to have done nothing
 
 
 def settle(
@@ -52,6 +52,9 @@ def retry_delay(series: SeriesState, run: RunState, ending: Ending, settings: Se
     if not lost and ending.outcome not in FAILURES:
         return None
     repeatable = lost and series.spec.agent in settings.idempotent
+    if series.spec.once and series.lineage and ending.spent_nothing and not run.steps:
+        if series.spec.retries < run.tries < REMINDER_ATTEMPTS:
+            return MINUTE << (run.tries - 1)
     allowed = max(series.spec.retries + 1, IDEMPOTENT_ATTEMPTS if repeatable else 1)
     if run.tries >= allowed or spending.run_ceiling(series, run, settings):
         return None
@@ -63,12 +66,10 @@ def _plan_retry(series: SeriesState, run: RunState, ending: Ending, at: int, out
     out.ended += (run,)
     if ending.retry_after is None:
         run.failure = [run.outcome, run.reason or ""]
-        return
-    run.tries -= 1
-    if at - run.due >= LONG_POSTPONEMENT and not series.alarm and not ending.cut_short:
-        series.alarm = "postponed"
-        text = f"{series.label()} is postponed until {local_text(at, series.spec.tz)}: {run.reason}"
-        out.alert(series, "postponed", text, run)
+    else:
+        run.tries -= 1
+    if not ending.cut_short:
+        telling.retry_planned(series, run, at, failed=ending.retry_after is None, out=out)
 
 
 def _finish(series: SeriesState, run: RunState, ending: Ending, now: int, out: Settlement) -> None:
@@ -81,8 +82,11 @@ def _finish(series: SeriesState, run: RunState, ending: Ending, now: int, out: S
         return
     if run.outcome in SUCCESSES:
         _keep_results(series, run, ending, now, out)
+    elif ending.cut_short and ending.called:
+        telling.cut_short(series, run, out)
+        telling.no_answer(series, run, now, out)
     if ending.remarks or series.told_remarks:
-        history.report_remarks(series, run, ending.remarks, out)
+        telling.remarks_alone(series, run, ending.remarks, out)
     if _did_nothing(series, run, ending):
         run.session = None
         history.conclude_folded(series, run, now, out)
@@ -94,7 +98,7 @@ def _keep_results(series: SeriesState, run: RunState, ending: Ending, now: int, 
     if ending.baseline is not None:
         series.baseline = ending.baseline
     if run.reply:
-        history.report(series, run, ending.remarks, asked=ending.reported, out=out)
+        telling.reply(series, run, ending.remarks, asked=ending.reported, out=out)
     if ending.completes:
         history.account_for_due(series, "the run before it finished the series", now, out)
         series.due = series.fire_at = None

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ..model.budget import NANOS, RUNS, Limits, Usage, amount_text, dollars_text
+from ..model.snapshots import EntryKind
 from ..model.wake import Step
 from ..settings import Settings
 from ..state.accounts import SERIES, Account
+from ..state.entries import Notice
 from ..state.runs import CRASHED, OVER_BUDGET, RunState
 from ..state.series import Cost, SeriesState
 from . import ledger
@@ -113,7 +115,7 @@ def spend(
             f"{series.label()} reports tokens without their cost, so such tokens are estimated at {price} a million. "
             "Give the model's price with the adapter's prices=, or report it with wake.spend(usd=...)."
         )
-        out.alert(series, "unpriced", text, run)
+        out.add(Notice(EntryKind.ALERT, text, "unpriced", series.key(run) if run else None, shared=True))
     if run is None or not live:
         out.stop, out.amended = ENDED, run if run is not None and run.ended is not None else None
         return out

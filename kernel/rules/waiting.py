@@ -117,13 +117,12 @@ def long_wait_alert(queue: Queue, oldest: int, now: int) -> Notice | None:
         queue.alert_at = oldest + LONG_WAIT
         return None
     queue.alert_at = None
-    return waiting_alert(queue.reason)
+    return waiting_alert(queue.reason, queue.cause)
 
 
-def waiting_alert(reason: str) -> Notice:
-    return Notice(
-        EntryKind.ALERT, f"Runs have waited for over {duration_text(LONG_WAIT)}: {reason}.", "waiting"
-    )
+def waiting_alert(reason: str, topic: str) -> Notice:
+    text = f"Runs have waited for over {duration_text(LONG_WAIT)}: {reason}."
+    return Notice(EntryKind.ALERT, text, "waiting", topic=topic)
 
 
 @define(eq=False)

@@ -46,6 +46,21 @@ class NodeInfo(NamedTuple):
     slots: int
     lock_id: str = ""  # which tick lock it holds, on a file store
     agents: Sequence[str] = ()  # the named ones that it hosts
+    receivers: Sequence[str] = ()
+
+
+class ReceiverState(NamedTuple):
+    node: str  # that sends to it
+    waiting: int = 0
+    error: str | None = None
+    failing_since: int | None = None
+    next_try_at: int | None = None
+    alerted: bool = False
+
+
+class OpenAlert(NamedTuple):
+    entry: str
+    ends_at: int | None
 
 
 class UptimeMark(NamedTuple):
@@ -102,12 +117,13 @@ BACKLOG = NoteKind("backlog", _nothing, exported=False)  # the wait for slots ha
 # About a process, by its id.
 NODE = NoteKind("node:", lambda value: NodeInfo(*value), exported=False)  # `at` is when its lease lapses
 BATCH = NoteKind("batch:", int, exported=False, expires=True)  # the number of its last commit
-SENDING = NoteKind[list[str]]("sending:", list)  # by "node:kind": the entries that its courier has out
 STOP = NoteKind(
     "ask:stop:", str, exported=False, expires=True
 )  # by "node:run key": why to interrupt that run
 
 # About other things.
+RECEIVER = NoteKind("receiver:", lambda value: ReceiverState(*value), exported=False)  # by name
+ALERT = NoteKind("alert:", lambda value: OpenAlert(*value))  # by topic
 HOST_TURN = NoteKind(
     "turn:", str, exported=False, expires=True
 )  # by session: who holds it; `at` is when that lapses
@@ -121,6 +137,6 @@ REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick
 
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, BACKLOG),
-    *(NODE, BATCH, SENDING, STOP),
+    *(NODE, BATCH, STOP, RECEIVER, ALERT),
     *(HOST_TURN, BROKEN, ITEM, IMPORTED, ROUTINE, IN_SOURCE),
 )

@@ -86,7 +86,7 @@ class SeriesState:
     iterations: int = 0
     last_run_at: int | None = None
     recent: str = ""  # the last outcomes, as `runs.LETTERS`
-    has_reported: bool = False
+    reports: int = 0  # how many it has posted
     agents_priority: bool = False  # an agent set its priority, so that counts only among its owner's series
 
     # Most series never change the rest, which is then left out of the array.
@@ -106,10 +106,12 @@ class SeriesState:
     favoured: bool = False  # it has been passed over for long, and has the top rank until it is dealt with
     in_time_until: int = 0  # it has been found not to be late before this
     has_logged: bool = False
-    told_remarks: str = (
-        ""  # a digest of the remarks that its last run had, which a silent run does not repeat
-    )
+    told_remarks: str = ""  # a digest of those of its last run, which a silent run does not repeat
     paused_by_file: bool = False  # its routine was taken out, and nobody has paused or resumed it since
+    alarm_causes: list[str] | None = None  # digests of those that alerts have told of, since it last worked
+    alarm_reason: str = ""
+    told_cause: str = ""  # a digest of the last failure that its user was told of
+    told_at: int = 0
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series

@@ -63,6 +63,7 @@ _FORMS = {
     "count": _Form(_same, _number, _same),
     "duration": _Form(lambda span: span // _TICK, _number, to_timedelta),
     "time": _Form(to_micros, _number, to_datetime),
+    "route": _Form(_same, lambda route: route if isinstance(route, bool) else tuple(route), _same),
     "words": _Form(list, tuple, _same),
     "budget": _Form(lambda budget: list(limits_of(budget)), read_limits, budget_of),
 }
@@ -101,6 +102,7 @@ class Spec:
     run_budget: Limits | None
     daily_budget: Limits | None
     total_budget: Limits | None
+    report: bool | tuple[str, ...]
     agent: str | None
     model: str | None
     cwd: str | None
@@ -112,7 +114,7 @@ class Spec:
     once: bool = field(init=False)
     hosts_rank: int = field(init=False)  # in a queue, if the host set its priority; see `series.RANKS`
     agents_rank: int = field(init=False)  # and if an agent did
-    at_boot: bool = field(init=False)  # it fires when a scheduler starts, and its news is always reported
+    at_boot: bool = field(init=False)  # it fires when a scheduler starts
     slowest: int | None = field(init=False)  # the period that silent runs may slow it to
     limits: dict[str, Limits] = field(init=False)  # by window
     ceilings: tuple[Ceiling, ...] = field(init=False)
@@ -121,6 +123,7 @@ class Spec:
     takes_turn: bool = field(init=False)  # in a session that others may use
     spawns: bool = field(init=False)
     needs_fence: bool = field(init=False)
+    receivers: list[str] = field(init=False)  # those that `report` names
 
     def __attrs_post_init__(self) -> None:
         self.target, self.mode = Target(self.target), Mode(self.mode)
@@ -139,6 +142,7 @@ class Spec:
         self.takes_turn = self.calls_agent and self.target is Target.RESUME
         self.spawns = self.target is Target.SPAWN
         self.needs_fence = self.calls_agent and self.shape is Shape.SCOUT
+        self.receivers = [] if isinstance(self.report, bool) else list(self.report)
 
     def slowed_to(self, period: int) -> Timetable:
         return self._narrowed(IntervalTimetable(period, self.tz))

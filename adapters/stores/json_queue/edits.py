@@ -14,6 +14,7 @@ from ....actors.transactions.work import UnitOfWork
 from ....kernel.errors import Conflict, InvalidInput, shown
 from ....kernel.model.options import HOST_ONLY
 from ....kernel.model.snapshots import EntryKind
+from ....kernel.rules.telling import trouble_topic
 from ....kernel.settings import Settings
 from ....kernel.state import notes
 from ....kernel.state.entries import Notice
@@ -58,7 +59,7 @@ class Steps:
         with self.tx.savepoint():
             yield (work := UnitOfWork(self.tx, Settings(), serial=self._serial))
             work.flush()
-        self.alerts += work.alerts
+        self.alerts += work.alerts.texts
 
     def alert(self, text: str) -> None:
         with self.step() as work:
@@ -78,7 +79,9 @@ def retry_over_ceiling(steps: Steps) -> None:
                 changing.edit(work, row, without(item, own), edited)
                 _put_note(work, row.id, _remembered(note) | {"extras": extras_in(item) | own})
                 text = f"Series {row.id} is back, because its run_budget now fits."
-                work.post(Notice(EntryKind.ALERT, text, "recovered"), series_id=row.id)
+                work.post(
+                    Notice(EntryKind.ALERT, text, "recovered", topic=trouble_topic(row.id)), series_id=row.id
+                )
 
 
 class FileEdit:

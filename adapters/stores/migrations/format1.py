@@ -43,7 +43,7 @@ COLUMNS = {
 _STATE = (
     "due", "fire_at", "seq", "ordinal", "iterations", "last_run_at", "recent", "book", "estimate", "failures", "alarm",
     "backoff_until", "wait_until", "waiting", "pace", "retry_at", "finished_at", "fold", "passed", "baseline",
-    "last_reply", "has_reported",
+    "last_reply", "reports",
 )  # fmt: skip
 _RUN = (
     "seq", "due", "first_due", "last_due", "count", "manual", "context", "ordinal", "attempt", "session", "started",
@@ -169,10 +169,10 @@ def _ledger(book: list[int], past: list[list[int]] | None) -> Ledger:
 
 
 def upgrade_note(note: NoteRow, into: Changes) -> None:
-    """Accounts have a table of their own now, and one-shots that wait for a ceiling a queue."""
+    """Accounts have a table of their own now, and one-shots that wait for a ceiling a queue. Couriers claim nothing."""
     if note.key.startswith(_ACCOUNT):
         into.accounts.append(_account_row(note.key.removeprefix(_ACCOUNT), note))
-    elif not note.key.startswith(_STUCK):
+    elif not note.key.startswith((_STUCK, "sending:")):
         into.notes.append(note)
 
 
