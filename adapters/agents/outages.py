@@ -1,75 +1,160 @@
-"""Tells a provider's rate limit or outage from an error that waiting will not mend, and which of those are free."""
+"""What a provider's error means: whether waiting mends it, and whether the call may have been billed.
+
+The frameworks wrap the errors of the providers' SDKs, each in its own way, so the whole chain of causes is read.
+Classes are known by name, so that no provider's package has to be imported.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from enum import Enum, auto
+
+from attrs import frozen
 
 from ...kernel.model.wake import RetryLater
 from ...kernel.time.units import DAY, SECOND
 from ..http.retry_after import seconds_asked
 
 DEFAULT_WAIT = 60.0
-REFUSALS = (
-    400,
-    401,
-    402,
-    403,
-    404,
-    405,
-    413,
-    415,
-    422,
-)  # HTTP statuses of a request on which no work was done
+REFUSALS = (400, 401, 402, 403, 404, 405, 413, 415, 422)  # HTTP statuses of a request that was not worked on
 
-# By name, so that no provider's package has to be imported. Most of them share these names.
-_PASSING = frozenset(
-    {
-        "APIConnectionError",
-        "ConnectError",
-        "ConnectionRefusedError",
-        "ModelConnectionError",
-        "ModelRateLimitError",
-        "ModelServerError",
-        "ModelUnavailableError",
-    }
-)
-# A call that timed out may have been billed, and an empty account does not fill by itself.
-_LASTING = frozenset({"APITimeoutError", "ModelQuotaExceededError", "ModelTimeoutError"})
-_STATUSES = (429, 500, 502, 503, 529)
 _MOST_CAUSES = 10
 
 
-def retry_for(error: BaseException) -> RetryLater | None:
+class Kind(Enum):
+    BUSY = auto()  # a rate limit, an outage or no connection: the call was free, and waiting mends it
+    REFUSED = auto()  # a wrong key or request, or an empty account: it was free, and waiting does not
+    TOO_LONG = auto()  # refused, since the conversation does not fit the model
+    BAD_HISTORY = auto()  # refused for something that an earlier turn left in the conversation
+    UNANSWERED = auto()  # the provider had the request and may bill it, so it is not sent again
+    OTHER = auto()  # not a provider's error
+
+
+@frozen
+class Cause:
+    kind: Kind
+    wait: float | None = None  # seconds, if the provider said how long
+
+    @property
+    def free(self) -> bool:
+        return self.kind not in (Kind.UNANSWERED, Kind.OTHER)
+
+
+@frozen
+class _Sign:
+    """An error has this sign if it has one of the statuses, one of the classes and the words, of those given."""
+
+    kind: Kind
+    statuses: Collection[int] = ()
+    classes: str = ""  # names, with spaces between
+    words: str = ""  # a pattern, sought in the error's message and body
+
+
+_IN_STREAM = "APIError ModelAPIError ModelBehaviorError"  # an error that follows status 200 has no other
+
+# The first sign that an error has decides.
+_SIGNS = (
+    # An empty account and a used-up day come with status 429, like a rate limit.
+    _Sign(
+        Kind.REFUSED,
+        words="insufficient_quota|credit_balance_exhausted|billing_(hard_limit_reached|not_active|error)"
+        r"|(spend|usage)_limit_(exceeded|reached)|spending cap|[a-z]PerDay|per day \([RT]PD\)",
+    ),
+    _Sign(Kind.REFUSED, classes="ModelQuotaExceededError ServiceQuotaExceededException"),
+    _Sign(Kind.TOO_LONG, classes="ContextOverflowError ModelContextWindowExceededError"),
+    _Sign(Kind.TOO_LONG, [413]),
+    _Sign(Kind.TOO_LONG, [429], words="request too large"),  # more tokens than a whole minute allows
+    _Sign(Kind.TOO_LONG, words="context_length_exceeded"),
+    _Sign(
+        Kind.TOO_LONG,
+        REFUSALS,
+        words="context (length|window|limit|size)|(prompt|input) is too long|number of tokens allowed"
+        "|reduce the length of the messages",
+    ),
+    _Sign(
+        Kind.BAD_HISTORY,
+        REFUSALS,
+        words=r"\b(rs|msg|fc|ws)_\w+\W+ (not found|of type)|encrypted.content|previous.response"
+        r"|thinking\W* blocks?|signature\W+ in|thought.?signature|tool_use\W+ ids|tool_use_id|tool_call_id"
+        r"|no tool (output|call) found|function (call|response) (turn|parts)|roles must alternate"
+        r"|\b(messages|input|contents)(\.\d|\[\d)",
+    ),
+    _Sign(Kind.REFUSED, REFUSALS),
+    _Sign(Kind.BUSY, [429, 500, 502, 503, 529]),
+    # The request was never sent.
+    _Sign(
+        Kind.BUSY,
+        classes="ConnectError ConnectTimeout PoolTimeout ConnectionRefusedError ClientConnectorError "
+        "EndpointConnectionError ConnectTimeoutError",
+    ),
+    _Sign(Kind.UNANSWERED, [408, 499, 504, 520, 524]),
+    _Sign(
+        Kind.UNANSWERED,
+        classes="APIConnectionError ModelConnectionError ModelTimeoutError ModelRequestTimeout TransportError "
+        "IncompleteStreamError StreamChunkTimeoutError ServerConnectionError ReadTimeoutError",
+    ),
+    _Sign(Kind.UNANSWERED, classes=_IN_STREAM, words="timeout_error"),
+    _Sign(Kind.BUSY, classes="ModelRateLimitError ModelUnavailableError ModelServerError"),
+    _Sign(Kind.BUSY, words=r"\b(overloaded_error|rate_limit_(error|exceeded)|server_error|api_error)\b"),
+)
+
+
+def cause_of(error: BaseException) -> Cause:
     if isinstance(error, BaseExceptionGroup):  # every fallback model failed
-        retries = [retry for each in error.exceptions if (retry := retry_for(each))]
-        return min(retries, key=lambda r: r.after) if len(retries) == len(error.exceptions) else None
-    chain = _causes(error)
-    names = {kind.__name__ for each in chain for kind in type(each).__mro__}
-    if names & _LASTING or any(map(_out_of_quota, chain)):
+        causes = [cause_of(each) for each in error.exceptions]
+        return min(causes, key=lambda cause: (cause.free, cause.kind is Kind.REFUSED, cause.wait or 0))
+    chain = list(_chain(error))
+    statuses = {_status(each) for each in chain}
+    classes = {kind.__name__ for each in chain for kind in type(each).__mro__}
+    text = " ".join(f"{each} {getattr(each, 'body', '')}" for each in chain)
+    for sign in _SIGNS:
+        if (
+            (not sign.statuses or statuses.intersection(sign.statuses))
+            and (not sign.classes or classes.intersection(sign.classes.split()))
+            and re.search(sign.words, text, re.IGNORECASE)
+        ):
+            return Cause(sign.kind, _asked_wait(chain, text))
+    return Cause(Kind.OTHER)
+
+
+def rejects_history(error: BaseException) -> bool:
+    """Whether the same prompt may be accepted after a plainer or shorter history."""
+    return cause_of(error).kind in (Kind.TOO_LONG, Kind.BAD_HISTORY)
+
+
+def retry_for(error: BaseException) -> RetryLater | None:
+    cause = cause_of(error)
+    if cause.kind is not Kind.BUSY:
         return None
-    if not names & _PASSING and not any(getattr(each, "status_code", None) in _STATUSES for each in chain):
-        return None
-    wait = next(filter(None, map(_asked_wait, chain)), DEFAULT_WAIT)
-    return RetryLater(wait, f"the model's provider is not available: {type(error).__name__}: {error}")
+    reason = f"the model's provider is not available: {type(error).__name__}: {error}"
+    return RetryLater(cause.wait or DEFAULT_WAIT, reason)
 
 
 def was_refused(error: BaseException) -> bool:
-    """Whether the provider turned the call down, and so did not bill it."""
-    if isinstance(error, BaseExceptionGroup):
-        return all(was_refused(each) or retry_for(each) for each in error.exceptions)
-    return any(
-        getattr(each, "status_code", None) in REFUSALS or _out_of_quota(each) for each in _causes(error)
-    )
+    """Whether the provider turned the call down for good, and so did not bill it."""
+    cause = cause_of(error)
+    return cause.free and cause.kind is not Kind.BUSY
 
 
-def _causes(error: BaseException) -> list[BaseException]:
-    chain = [error]
-    while chain[-1].__cause__ is not None and len(chain) < _MOST_CAUSES:
-        chain.append(chain[-1].__cause__)
-    return chain
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(_MOST_CAUSES):
+        if error is not None:
+            yield error
+            error = error.__cause__
 
 
-def _out_of_quota(error: BaseException) -> bool:
-    return getattr(error, "code", None) == "insufficient_quota"
+def _status(error: BaseException) -> int | None:
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # botocore
+        status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    else:  # google-genai calls it `code`
+        status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    return status if isinstance(status, int) else None
 
 
-def _asked_wait(error: BaseException) -> float | None:
-    headers = getattr(getattr(error, "response", error), "headers", None) or {}
-    wait = seconds_asked(str(getattr(error, "retry_after", None) or headers.get("retry-after")))
-    return min(max(wait, 1), DAY / SECOND) if wait else None
+def _asked_wait(chain: list[BaseException], text: str) -> float | None:
+    asked = re.findall(r"retryDelay\W+([\d.]+)s", text)  # Gemini says it in the body
+    for error in chain:
+        headers = getattr(getattr(error, "response", error), "headers", None) or {}
+        asked += [headers.get("retry-after"), getattr(error, "retry_after", None)]
+    wait = next(filter(None, (seconds_asked(str(each)) for each in asked)), None)
+    return wait and min(max(wait, 1), DAY / SECOND)
