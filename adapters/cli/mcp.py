@@ -1,21 +1,48 @@
 """`wakeful mcp`: the `schedule` tool on stdio."""
 
 import os
+from collections.abc import Iterable
+from typing import Any
 
 import anyio
 import click
 
 from ...actors.api.scheduler import Scheduler
+from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.options import OPTIONS, Setter
 from ...kernel.model.parsing import parse_budget
 from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
+from ..tool.defaults import read_defaults
 from .commands import command, pass_invocation
 from .invocation import MEMORY, Invocation, default_tz
+from .terminal import remark
+
+
+def _defaults_from(flags: Iterable[str]) -> dict[str, Any]:
+    given: dict[str, str] = {}
+    for flag in flags:
+        name, equals, value = flag.partition("=")
+        if not equals:
+            raise InvalidInput("default", f"{shown(flag)} is not NAME=VALUE. Write it like retries=2.")
+        if name in given:
+            raise InvalidInput("default", f"{shown(name)} is given twice. Keep one, with commas for a list.")
+        given[name] = value
+    return read_defaults(given)
+
+
+def _within_a_run(defaults: dict[str, Any]) -> dict[str, Any]:
+    """There the flags may be the agent's own words, so they set only what it could set with any command."""
+    hosts = [name for name in defaults if OPTIONS[name].setter is Setter.HOST or name in ("agent", "model")]
+    if hosts:
+        remark(f"Inside a run these defaults are not used, and the run's own are: {', '.join(hosts)}.")
+    return {name: value for name, value in defaults.items() if name not in hosts}
 
 
 @command(
     examples="""
     claude mcp add wakeful -- wakeful mcp --session assistant --tz Europe/Berlin
+    wakeful mcp --default retries=2 --default timeout=10m
     """
 )
 @click.option(
@@ -29,6 +56,13 @@ from .invocation import MEMORY, Invocation, default_tz
     "--monitor-name", "monitors", metavar="NAME", multiple=True, help="Offer this registered monitor."
 )
 @click.option("--agent", "agents", metavar="NAME", multiple=True, help="Offer this named agent.")
+@click.option(
+    "--default",
+    "default_flags",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="A schedule option for all that the model makes, such as retries=2. May be repeated.",
+)
 @click.option("--run-budget", metavar="BUDGET", help="Each new schedule's, and the most that it may ask for.")
 @click.option("--daily-budget", metavar="BUDGET", help="Likewise, for a UTC day.")
 @click.option("--total-budget", metavar="BUDGET", help="Likewise, for its life.")
@@ -42,6 +76,7 @@ def mcp(
     floor: str,
     monitors: tuple[str, ...],
     agents: tuple[str, ...],
+    default_flags: tuple[str, ...],
     **budgets: str | None,
 ) -> None:
     """Serve the `schedule` tool to an MCP client on stdio.
@@ -50,8 +85,10 @@ def mcp(
     """
     from ..mcp import serve_stdio
 
+    defaults = _defaults_from(default_flags)
     if invocation.key:
         invocation.require_store()
+        defaults = _within_a_run(defaults)
     limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
 
     async def tool_of(scheduler: Scheduler) -> ScheduleTool:
@@ -66,6 +103,7 @@ def mcp(
             floor=floor,
             monitors=monitors,
             agents=agents,
+            defaults=defaults,
             **limits,
         )
 

@@ -11,7 +11,7 @@ from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import parse_budget, parse_number
 from ...kernel.time import units
-from .schema import ACTIONS, ARGUMENTS
+from .schema import ACTIONS, ARGUMENTS, NO_CHOICE
 
 MAX_CALL = 4 * MAX_PROMPT
 MAX_FILES = 200
@@ -28,15 +28,15 @@ _ALIASES = {
     "daily_budget": "daily_budget_usd",
 }
 _ACTION_ALIASES = {"add": "create", "show": "list", "edit": "update", "delete": "cancel", "remove": "cancel"}
-_NOTHING = ("", "null", "none", "n/a", "undefined", "[]", "{}")
+_NOTHING = ("", "null", "none", NO_CHOICE, "undefined", "[]", "{}")
 _EXAMPLE = '{"task": "Check the build", "wake_in_minutes": 10}'
 
 
 def read_arguments(sent: object) -> Arguments:
     """`action` and whatever else is real. Minutes become microseconds, and budgets dollars."""
     given: Arguments = {}
-    zero_iterations = False
-    for key, value in _as_mapping(sent).items():
+    call, zero_iterations = _as_mapping(sent), False
+    for key, value in call.items():
         name = str(key).strip().lower().replace("-", "_")
         name = _ALIASES.get(name, name)
         zero_iterations |= name == "repeat_max_iterations" and _is_zero(value)
@@ -51,7 +51,7 @@ def read_arguments(sent: object) -> Arguments:
     action = _action(given.pop("action", "create"))
     if action not in ("create", "update"):  # nothing else is used, so nothing else can be wrong
         given = {name: given[name] for name in ("schedule_id", "name") if name in given}
-    elif zero_iterations and given.keys() & {"repeat_every_minutes", "cron"}:
+    elif zero_iterations and given.keys() & {"repeat_every_minutes", "cron"} and not _fills_everything(call):
         raise InvalidInput(
             "repeat_max_iterations",
             "0 would mean no runs at all. Give 1 or more, or leave it unset for no end.",
@@ -79,6 +79,11 @@ def _as_mapping(sent: object) -> Mapping[Any, Any]:
     if not isinstance(sent, Mapping):
         raise InvalidInput("arguments", f"{shown(sent)} is not a JSON object. Send, say, {_EXAMPLE}.")
     return sent
+
+
+def _fills_everything(call: Mapping[Any, Any]) -> bool:
+    """Whether it comes from a model that must give every argument a value, for which 0 is the only way to unset one."""
+    return all(call.get(name) is not None for name in ARGUMENTS.keys() - {"monitor", "agent"})
 
 
 def _is_zero(value: object) -> bool:

@@ -15,13 +15,14 @@ from attrs import evolve
 from ...kernel import codec
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import Budget
-from ...kernel.model.options import BUDGETS, HOST_ONLY
+from ...kernel.model.options import BUDGETS
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
 from ...kernel.rules.trust import Requester
 from ...kernel.time import units
 from ...kernel.time.triggers import Cron, Every, Once
 from .arguments import Arguments
+from .defaults import DEFAULTABLE
 
 NOTE = "schedule_tool"
 
@@ -42,7 +43,7 @@ _SECTIONS = {
     "success_criteria": "\n\nSuccess criteria:\n",
 }
 # The tool has no argument for these, so a schedule that it replaces passes them on.
-_KEPT = ("mission", "shape", "timeout", "retries", "stagger", "max_lateness", "monitor_timeout")
+_KEPT = ("mission", *(name for name in DEFAULTABLE if name not in ("agent", "model", "metadata")))
 _WHEN = ("wake_in_minutes", "wake_at", "repeat_every_minutes", "cron")
 
 
@@ -73,24 +74,25 @@ def draft(
     )
 
 
-def revise(old: Schedule, given: Arguments, now: datetime) -> Schedule:
+def revise(old: Schedule, given: Arguments, requester: Requester, now: datetime) -> Schedule:
     """`old` with the changes that are given."""
     fields = _fields(given, old, now)
     fields.setdefault("target", old.target)
     if fields.get("agent", old.agent) != old.agent:
-        fields["model"] = None  # its name means nothing to another agent
+        fields["model"] = _model_for(fields["agent"], requester)
     return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old)
 
 
-def replace(old: Schedule, new: Schedule, given: Arguments) -> Schedule:
+def replace(old: Schedule, new: Schedule, given: Arguments, requester: Requester) -> Schedule:
     """A drafted schedule in the place of `old`, which passes on its budgets and what the tool cannot set."""
     kept = {name: getattr(old, name) for name in _KEPT}
     kept["active_hours"] = None if isinstance(new.trigger, Once) else old.active_hours
     if isinstance(old.monitor, tuple):
         kept["monitor"] = old.monitor
-    kept |= {name: getattr(old, name) for name in HOST_ONLY}
     if new.agent in (None, old.agent):
         kept |= {"agent": old.agent, "model": old.model}
+    else:
+        kept["model"] = _model_for(new.agent, requester)
     return evolve(new, **kept, **_budgets(given, _budgets_of(old)), metadata=old.metadata | new.metadata)
 
 
@@ -104,6 +106,11 @@ def without_call(schedule: Schedule) -> Schedule:
     if NOTE not in schedule.metadata:
         return schedule
     return evolve(schedule, metadata=schedule.metadata | {NOTE: {"call": None}})
+
+
+def _model_for(agent: str | None, requester: Requester) -> str | None:
+    """For a series that moves to another agent, to which its old model's name means nothing."""
+    return requester.own("model") if agent == requester.own("agent") else None
 
 
 def _budgets_of(schedule: Schedule) -> dict[str, Budget | None]:

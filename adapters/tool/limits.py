@@ -10,7 +10,8 @@ from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from ...kernel.rules import trust
-from ...kernel.rules.trust import DEFAULT_FLOOR, Allowance, Requester
+from ...kernel.rules.floor import DEFAULT_FLOOR
+from ...kernel.rules.trust import Allowance, Requester
 from ...kernel.state.accounts import OWNER, STORE
 from ...kernel.time.units import Duration
 

@@ -1,20 +1,25 @@
 """What the model reads back. Stored text is quoted and cut, so that a reply is bounded and keeps its shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
+from ...actors.host import DEFAULT_RECEIVER
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
 from ...kernel.model.schedule import Mode, Schedule, Target
-from ...kernel.model.snapshots import Run, Series, Status
+from ...kernel.model.snapshots import Outcome, ReceiverHealth, Run, Series, Status
 from ..display.views import describe, local, next_times, relative
 from ..forecast import Forecast
-from .arguments import Arguments
+from .troubles import RECENTLY, Trouble
+
+MAX_LISTED = 50
+MAX_ENDED = 10
 
 NOT_RUNNING = (
     "Warning: no scheduler is running on this store, so nothing fires until one starts. "
     "Tell the user to run `wakeful serve` on it."
 )
+_ASK_LATER = "Tell the user so; list with its id shows its latest answers."
 
 _ARGUMENT_OF = {
     "prompt": "task",
@@ -41,13 +46,15 @@ def refusal(error: WakefulError, now: datetime, tz: str) -> str:
     return text
 
 
-def confirmation(verb: str, series: Series, cost: Forecast, now: datetime, tz: str) -> str:
+def confirmation(
+    verb: str, series: Series, cost: Forecast, receivers: Sequence[ReceiverHealth], now: datetime, tz: str
+) -> str:
     lines = [f"{verb} {title(series)}: {describe(series.schedule)}."]
     if coming := next_times(series, now):
         shown = "; ".join(local(moment, tz) for moment in coming)
         lines += [
             f"Next: {shown} (first {relative(coming[0], now)}).",
-            _delivery(series.schedule)
+            _delivery(series.schedule, receivers)
             + (f" Its agent is {_quoted(agent, 200)}." if (agent := series.schedule.agent) else ""),
             cost.line(),
         ]
@@ -56,18 +63,34 @@ def confirmation(verb: str, series: Series, cost: Forecast, now: datetime, tz: s
     return "\n".join(lines)
 
 
-def listing(found: Sequence[Series], given: Arguments, most: int, now: datetime, tz: str) -> str:
-    matching = f" that match {_quoted(given['name'], 200)}" if "name" in given else ""
+def unfinished(
+    found: Sequence[Series], failing: Mapping[str, Trouble], search: str | None, now: datetime, tz: str
+) -> list[str]:
+    matching = f" that match {_quoted(search, 200)}" if search else ""
     lines = [f"It is now {local(now, tz)}."]
     if not found:
-        return f"{lines[0]} You have no unfinished schedules{matching}."
+        return [f"{lines[0]} You have no unfinished schedules{matching}."]
     lines.append(f"Unfinished schedules{matching}:")
+    for series in found[:MAX_LISTED]:
+        warning = f"; {_warning(failing[series.id], tz)}" if series.id in failing else ""
+        lines.append(f"- {_summary(series, tz)}{warning}; {_task(series)}")
+    if len(found) > MAX_LISTED:
+        lines.append(
+            f"Only the first {MAX_LISTED} are shown. Give part of a name or task as name to find others."
+        )
+    return lines
+
+
+def ended_badly(found: Sequence[Trouble], tz: str) -> list[str]:
+    if not found:
+        return []
+    lines = [f"Ended without an answer in the last {RECENTLY.days} days, and will not run again:"]
     lines += [
-        f"- {_summary(series, tz)}; task: {_quoted(series.schedule.prompt, 80)}" for series in found[:most]
+        f"- {title(each.series)}: {_last_run(each, tz)}; {_task(each.series)}" for each in found[:MAX_ENDED]
     ]
-    if len(found) > most:
-        lines.append(f"Only the first {most} are shown. Give part of a name or task as name to find others.")
-    return "\n".join(lines)
+    if len(found) > MAX_ENDED:
+        lines.append(f"Only the latest {MAX_ENDED} of {len(found):,} are shown.")
+    return lines
 
 
 def details(series: Series, runs: Sequence[Run], cost: Forecast, now: datetime, tz: str) -> str:
@@ -102,15 +125,54 @@ def _summary(series: Series, tz: str) -> str:
     return f"{title(series)}: {'; '.join(parts)}"
 
 
-def _delivery(schedule: Schedule) -> str:
+def _warning(trouble: Trouble, tz: str) -> str:
+    failed = trouble.run.outcome not in (Outcome.SKIPPED, Outcome.CANCELLED)
+    return (f"FAILING ({trouble.streak} in a row): " if failed else "") + _last_run(trouble, tz)
+
+
+def _last_run(trouble: Trouble, tz: str) -> str:
+    run = trouble.run
+    why = f", because {_quoted(run.reason, 300)}" if run.reason else ""
+    return f"{run.outcome} on {local(run.started_at, tz)}{why}"
+
+
+def _task(series: Series) -> str:
+    return f"task: {_quoted(series.schedule.prompt, 80)}"
+
+
+def _delivery(schedule: Schedule, receivers: Sequence[ReceiverHealth]) -> str:
     if schedule.target is Target.AMBIENT or schedule.mode is Mode.TASK:
         return "It is queued for the host to pick up."
-    where = f"session {_quoted(schedule.session, 200)}" if schedule.session else None
+    session = f"session {_quoted(schedule.session, 200)}" if schedule.session else None
     if schedule.target is Target.RESUME:
-        return f"It wakes {where or 'its mission'}."
-    return (
-        f"Each run starts a fresh session, which sees only the task, and reports to {where or 'the inbox'}."
-    )
+        start = f"It wakes {session or 'its mission'}."
+    else:
+        start = "Each run starts a fresh session, which sees only the task."
+    return f"{start} {_reporting(schedule.report, session, receivers)}"
+
+
+def _reporting(
+    report: bool | tuple[str, ...], session: str | None, receivers: Sequence[ReceiverHealth]
+) -> str:
+    """`receivers` are those that running schedulers have."""
+    if report is False:
+        return f"The user will not be notified, since the host has turned its reports off. {_ASK_LATER}"
+    route = (DEFAULT_RECEIVER,) if report is True else report
+    reached = [each for each in receivers if each.name in route]
+    if not reached:
+        return (
+            f"No running scheduler has the receiver {_names(route)}, so as things stand the user will not be "
+            f"notified. Answers and failures wait in the inbox{f' for {session}' if session else ''}. {_ASK_LATER}"
+        )
+    text = f"Answers and failures are sent as notifications by the receiver {_names(each.name for each in reached)}"
+    text += f", and {session} gets them too." if session else "."
+    if down := [each.name for each in reached if each.failing_since]:
+        text += f" Sending by {_names(down)} is failing at present, so they may be late."
+    return text
+
+
+def _names(names: Iterable[str]) -> str:
+    return " and ".join(_quoted(name, 200) for name in names)
 
 
 def _quoted(text: str, limit: int) -> str:

@@ -8,6 +8,8 @@ from ...kernel.time.units import duration_text
 
 NAME = "schedule"
 ACTIONS = ("create", "list", "update", "pause", "resume", "cancel")
+# Some clients make every argument required and none nullable, so an optional choice needs a word for "unset".
+NO_CHOICE = "n/a"
 
 
 class Argument(NamedTuple):
@@ -65,7 +67,7 @@ def schema(monitors: Sequence[str], agents: Sequence[str]) -> dict[str, Any]:
             continue
         properties[name] = {"type": kind, "description": text}
         if choices := offered.get(name, choices):
-            properties[name]["enum"] = [*choices]
+            properties[name]["enum"] = [*choices] if name == "action" else [*choices, NO_CHOICE]
         if kind == "array":
             properties[name]["items"] = {"type": "string"}
     return {"type": "object", "properties": properties, "required": ["action"]}
@@ -92,5 +94,6 @@ def description(tz: str, floor: int) -> str:
         "schedules. To create one, give task and say when: wake_in_minutes or wake_at for one run, "
         "repeat_every_minutes or cron to repeat. To repeat, make one recurring schedule and not a chain of "
         f"single runs. Runs must be at least {duration_text(floor)} apart. The user's zone is {tz}; list "
-        "tells you the current time. Leave unset what you do not need. An update changes only what you give."
+        "tells you the current time. Leave unset what you do not need, or if you must give it, give 0, '' or "
+        f"{NO_CHOICE}. An update changes only what you give."
     )

@@ -1,6 +1,6 @@
 """The tool's actions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -16,16 +16,17 @@ from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series, Status
 from ...kernel.model.wake import Wake
 from ...kernel.rules import trust
-from ...kernel.rules.trust import DEFAULT_FLOOR, Allowance, Requester, is_open
+from ...kernel.rules.floor import DEFAULT_FLOOR
+from ...kernel.rules.trust import Allowance, Requester, is_open
 from ...kernel.time import units
 from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration
 from ..forecast import forecast_in
-from . import drafting, replies, schema
+from . import drafting, replies, schema, troubles
 from .arguments import Arguments, read_arguments
+from .defaults import read_defaults
 from .limits import offered, with_ceilings
 
-MAX_LISTED = 50
 RUNS_SHOWN = 5
 
 
@@ -44,7 +45,7 @@ class ScheduleTool:
     The model sees only the series of `owner`, which is the session unless another is named. Inside a run,
     or given a run's key as `parent`, it acts for that run, and is refused if it was made for someone else.
     Each budget is what a new schedule gets, and the most that the model may ask for. `agents` are the
-    named agents that it may choose.
+    named agents that it may choose. `defaults` are schedule options for every series that it makes.
     """
 
     name = schema.NAME
@@ -63,6 +64,7 @@ class ScheduleTool:
         total_budget: Budget | None = None,
         monitors: Iterable[str] | None = None,
         agents: Iterable[str] = (),
+        defaults: Mapping[str, Any] | None = None,
     ) -> None:
         budgets: dict[str, Any] = {
             "run_budget": run_budget,
@@ -71,6 +73,7 @@ class ScheduleTool:
         }
         Schedule(Once(units.EPOCH), "checks the budgets", **budgets)
         self.scheduler = scheduler
+        self.defaults = read_defaults(defaults)
         self._allowance = Allowance(
             floor=units.to_timedelta(units.duration(floor, "floor", least=units.MINUTE)),
             budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
@@ -90,7 +93,7 @@ class ScheduleTool:
     def bound(
         self, session: str, *, tz: str | None = None, owner: str | None = None, parent: str | None = None
     ) -> Self:
-        """A tool with the same limits for another conversation, or for a run."""
+        """A tool with the same limits and defaults for another conversation, or for a run."""
         tool = copy(self)
         tool._bind(session, tz or self.tz, owner, parent)
         return tool
@@ -149,7 +152,7 @@ class ScheduleTool:
         run = await self.scheduler.enclosing_run(self.parent)
         if run is not None and self._runs_session is not None:
             run = evolve(run, session=self._runs_session)
-        return trust.requester_for(self.session, self._named_owner, run)
+        return evolve(trust.requester_for(self.session, self._named_owner, run), defaults=self.defaults)
 
     async def _allowance_for(self, given: Arguments, requester: Requester) -> Allowance:
         if "daily_budget_usd" not in given:
@@ -176,7 +179,7 @@ class ScheduleTool:
         if is_open(holder) and "name" in given:
 
             def change(old: Schedule) -> Schedule:
-                new = drafting.replace(old, schedule, given)
+                new = drafting.replace(old, schedule, given, requester)
                 trust.check_edit(evolve(holder, schedule=old), new, requester, allowance, now)
                 return new
 
@@ -184,7 +187,7 @@ class ScheduleTool:
         return await self._confirm("Created", await self._succeed(holder, schedule, requester))
 
     async def _add(self, schedule: Schedule, requester: Requester) -> Series:
-        return await self.scheduler.add(schedule, by_agent=True, parent=requester.key)
+        return await self.scheduler.add(requester.inherit(schedule), by_agent=True, parent=requester.key)
 
     async def _succeed(self, holder: Series, schedule: Schedule, requester: Requester) -> Series:
         """Moves a name to a new series. The old one is spent, or was edited into something else."""
@@ -208,7 +211,7 @@ class ScheduleTool:
         now, allowance = self.scheduler.clock.now(), await self._allowance_for(given, requester)
 
         def change(old: Schedule) -> Schedule:
-            new = drafting.revise(old, given, now)
+            new = drafting.revise(old, given, requester, now)
             trust.check_edit(evolve(series, schedule=old), new, requester, allowance, now)
             return new if new == old else drafting.without_call(new)
 
@@ -229,19 +232,21 @@ class ScheduleTool:
             series = await self._chosen("list", given, requester)
             runs, cost = await scheduler.runs(series, limit=RUNS_SHOWN), await forecast_in(scheduler, series)
             return await self._success(replies.details(series, runs, cost, now, self.tz), series)
+        owner, search = requester.owner, label("name", given.get("name"))
         found = await scheduler.list(
-            owner=requester.owner,
-            status=(Status.ACTIVE, Status.PAUSED),
-            search=label("name", given.get("name")),
-            limit=MAX_LISTED + 1,
+            owner=owner, status=(Status.ACTIVE, Status.PAUSED), search=search, limit=replies.MAX_LISTED + 1
         )
-        return await self._success(replies.listing(found, given, MAX_LISTED, now, self.tz), None)
+        lines = [
+            *replies.unfinished(found, await troubles.failing(scheduler, found), search, now, self.tz),
+            *replies.ended_badly(await troubles.ended_badly(scheduler, owner, search), self.tz),
+        ]
+        return await self._success("\n".join(lines), None)
 
     async def _confirm(self, verb: str, series: Series, *notes: str) -> ToolResult:
         text = f"{verb} {replies.title(series)}. Use list to see its times."
         with suppress(WakefulError):  # the change is made, and the model must not be told otherwise
-            cost = await forecast_in(self.scheduler, series)
-            text = replies.confirmation(verb, series, cost, self.scheduler.clock.now(), self.tz)
+            cost, health = await forecast_in(self.scheduler, series), await self.scheduler.status()
+            text = replies.confirmation(verb, series, cost, health.receivers, health.now, self.tz)
         return await self._success("\n".join([text, *notes]), series)
 
     async def _success(self, text: str, series: Series | None) -> ToolResult:

@@ -11,5 +11,6 @@ timing       which occurrence is due, and which comes next
 status       the changes of status that are allowed
 lifecycle    what commands do to a series
 trust        what an agent may ask for
+floor        the least time between two runs that an agent asks for
 retention    what has expired
 """

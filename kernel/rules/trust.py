@@ -1,13 +1,12 @@
 """What an agent may ask for. The library, the tool and the command line inside a run all rest on these rules.
 
-Who is asking     `Author`, and what a run hands down: owner, mission, fence, agent, workplace and lineage
+Who is asking     `Author`, and what a run hands down: owner, mission, fence, agent, workplace, receivers, lineage
 What they have    names, the quota, and run budgets that must fit
 What they wrote   `check_new` and `check_edit`, for values that a model chose. `Option.setter` says who may set each.
 """
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from attrs import Factory, evolve, frozen
@@ -23,14 +22,13 @@ from ..state.accounts import Account
 from ..state.rows import SeriesRow
 from ..state.series import SeriesState
 from ..state.spec import Spec, definition_of
-from ..time import cron, units
-from ..time.triggers import Cron, Once
-from ..time.units import DAY, Duration, duration_text
+from ..time import units
+from ..time.triggers import Once
+from ..time.units import Duration, duration_text
 from . import timing
+from .floor import DEFAULT_FLOOR, check_floor
 
-DEFAULT_FLOOR = "1m"
-
-_DAYS_LOOKED_AT = 400  # matching days, which is over a year of any cron
+_WORK = ("agent", "model", *HOST_ONLY)  # who does a series' work, where, and with what permissions
 
 
 class Author(NamedTuple):
@@ -74,20 +72,32 @@ def check_owner(asked: str | None, owner: str) -> None:
 
 def inherit(schedule: Schedule, parent: SeriesState) -> Schedule:
     """A schedule that a run of `parent` asks for takes its owner, mission and fence, and works as it does."""
-    return _inherit(schedule, owner_below(parent), parent.mission, parent.spec)
+    return _fill(_adopt(schedule, owner_below(parent), parent.mission), _handed_down(parent.spec))
 
 
-def _inherit(schedule: Schedule, owner: str, mission: str | None, parent: Schedule | Spec) -> Schedule:
-    """What the schedule gives for itself stays. `check_new` decides whether a model may give it."""
+def _adopt(schedule: Schedule, owner: str, mission: str | None) -> Schedule:
     check_owner(schedule.owner, owner)
-    shape = Shape.SCOUT if parent.shape is Shape.SCOUT else schedule.shape
-    same_agent = schedule.agent in (None, parent.agent)  # a model's name means nothing to another
-    handed_down = {
-        name: getattr(parent, name)
-        for name in ("agent", *(["model"] if same_agent else []), *HOST_ONLY)
-        if getattr(schedule, name) == OPTIONS[name].default
+    return evolve(schedule, owner=owner, mission=mission or schedule.mission)
+
+
+def _handed_down(parent: Schedule | Spec) -> dict[str, Any]:
+    """The options that a series has set, and that what its runs create has too."""
+    values = {name: getattr(parent, name) for name in (*_WORK, "shape")}
+    if not isinstance(parent.report, bool):  # False is not handed down, or a reminder would tell nobody
+        values["report"] = tuple(parent.report)
+    return {name: value for name, value in values.items() if value != OPTIONS[name].default}
+
+
+def _fill(schedule: Schedule, values: Mapping[str, Any]) -> Schedule:
+    """What the schedule gives for itself stays. `check_new` decides whether a model may give it."""
+    taken = {
+        name: value for name, value in values.items() if getattr(schedule, name) == OPTIONS[name].default
     }
-    return evolve(schedule, owner=owner, mission=mission or schedule.mission, shape=shape, **handed_down)
+    if schedule.agent not in (None, values.get("agent")):  # a model's name means nothing to another agent
+        taken.pop("model", None)
+    if "metadata" in values:
+        taken["metadata"] = values["metadata"] | schedule.metadata
+    return evolve(schedule, **taken)
 
 
 def lineage_of(author: Author, parent: SeriesState | None, settings: Settings) -> str:
@@ -139,6 +149,7 @@ class Requester:
     owner: str
     session: str | None = None  # the one that it may name
     run: EnclosingRun | None = None
+    defaults: Mapping[str, Any] = Factory(dict)  # the options that the host gives what it creates
 
     @classmethod
     def inside(cls, run: EnclosingRun) -> "Requester":
@@ -150,15 +161,25 @@ class Requester:
 
     def inherit(self, schedule: Schedule) -> Schedule:
         """A schedule that it declares, as it would be stored. Another owner or mission is refused."""
-        if self.run is None:
-            return schedule
-        running = self.run.series.schedule
-        _check_own("mission", schedule.mission, running.mission)
-        return _inherit(schedule, self.owner, running.mission, running)
+        if self.run is not None:
+            mission = self.run.series.schedule.mission
+            _check_own("mission", schedule.mission, mission)
+            schedule = _adopt(schedule, self.owner, mission)
+        return _fill(schedule, self._given())
 
     def own(self, option: str) -> Any:
-        """The value of an option in its own run's schedule."""
-        return getattr(self.run.series.schedule, option) if self.run else OPTIONS[option].default
+        """The value that an option has in what it creates, unless it asks for another."""
+        return self._given().get(option, OPTIONS[option].default)
+
+    def _given(self) -> dict[str, Any]:
+        """What its run hands down comes before the defaults.
+
+        The options in `_WORK` all come from the one or all from the other. A mixture could give an agent
+        permissions, or open a folder to them, where the host never did.
+        """
+        handed_down = _handed_down(self.run.series.schedule) if self.run else {}
+        unused = _WORK if handed_down.keys() & _WORK else ()
+        return {name: value for name, value in self.defaults.items() if name not in unused} | handed_down
 
 
 def requester_for(session: str, owner: str | None, run: EnclosingRun | None) -> Requester:
@@ -204,8 +225,10 @@ def check_edit(
     """
     old, before, after = series.schedule, _values(series.schedule), _values(new)
     check_open(series)
-    if requester.run and requester.run.series.schedule.shape is Shape.SCOUT and old.shape is not Shape.SCOUT:
-        raise Conflict(f"This run is fenced and {series.id} is not, so it cannot edit it. Create a new one.")
+    if requester.own("shape") is Shape.SCOUT and old.shape is not Shape.SCOUT:
+        raise Conflict(
+            f"Your work is fenced and {series.id} is not, so you cannot edit it. Create a new one."
+        )
     if any(getattr(old, name) != requester.own(name) for name in HOST_ONLY) or (
         old.agent not in (requester.own("agent"), *allowance.agents)
     ):
@@ -228,7 +251,8 @@ def _check_same_work(old: Schedule, new: Schedule) -> None:
         if getattr(old, name) != getattr(new, name):
             raise InvalidInput(
                 name,
-                "that schedule has another agent, folder or permissions than you, so only the host can change it.",
+                "that schedule has another agent, folder or permissions than you, so only the host can change it. "
+                "Cancel it and create another.",
             )
 
 
@@ -280,7 +304,7 @@ def _raises(before: Budget | None, after: Budget | None) -> bool:
 
 
 def _check_value(name: str, value: Any, requester: Requester, allowance: Allowance) -> None:
-    if name in HOST_ONLY and value != requester.own(name):
+    if name in (*HOST_ONLY, "report") and value != requester.own(name):
         raise InvalidInput(name, "only the host can set it. Leave it out.")
     if name == "agent" and value not in (requester.own(name), *allowance.agents):
         known = (
@@ -360,34 +384,3 @@ def _check_next_time(series: Series, new: Schedule, floor: Duration, now: dateti
                 f"the floor here is {duration_text(least)} between runs, so the next cannot come before "
                 f"{units.local_text(earliest, new.trigger.tz)}. Give a later time.",
             )
-
-
-def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
-    """Raises `InvalidInput` if two of its runs could be closer together than `floor`."""
-    least, trigger = units.duration(floor, "floor"), schedule.trigger
-    if isinstance(trigger, Once):
-        return
-    rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"
-    if not isinstance(trigger, Cron):
-        if (period := units.duration(trigger.period, "interval")) < least:
-            raise InvalidInput(
-                "interval", f"{duration_text(period)} is too short: {rule}. Repeat less often."
-            )
-    elif (gap := _gap_under(trigger.expr, least)) is not None:
-        raise InvalidInput(
-            "cron", f"{shown(trigger.expr)} has runs {duration_text(gap)} apart, and {rule}. Space them out."
-        )
-
-
-def _gap_under(expr: str, least: int) -> int | None:
-    """The smallest gap between two fire times on the wall clock, if it is under `least`."""
-    of_day, days, _ = cron.parse(expr)
-    gap = min((later - earlier for earlier, later in pairwise(of_day)), default=least)
-    spread = of_day[-1] - of_day[0]
-    day = cron.next_after(f"0 0 {days}", "UTC", 0) if DAY - spread < min(gap, least) else None
-    for _ in range(_DAYS_LOOKED_AT):
-        if day is None or gap <= DAY - spread:
-            break
-        before, day = day, cron.next_after(f"0 0 {days}", "UTC", day)
-        gap = gap if day is None else min(gap, day - before - spread)
-    return gap if gap < least else None

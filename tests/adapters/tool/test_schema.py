@@ -32,7 +32,7 @@ async def test_agents_and_monitors_are_arguments_only_when_some_are_offered(sche
     bare = ScheduleTool(scheduler, session="chat", monitors=[])
     assert not {"agent", "monitor"} & (bare.schema["properties"] | bare.strict_schema["properties"]).keys()
     offering = ScheduleTool(scheduler, session="chat", agents=["coder", "writer"])
-    assert offering.schema["properties"]["agent"]["enum"] == ["coder", "writer"]
+    assert offering.schema["properties"]["agent"]["enum"] == ["coder", "writer", "n/a"]
 
 
 async def test_a_call_that_strict_mode_allows_is_carried_out(tool):

@@ -44,6 +44,7 @@ CHANGES = {
     "daily_budget": ({}, 1),
     "total_budget": ({}, 1),
     "shape": ({}, "scout"),
+    "report": ({}, False),
     "metadata": ({}, {"a": 1}),
     "agent": ({}, "coder"),
     "model": ({}, "opus"),
@@ -182,9 +183,11 @@ def test_what_a_run_makes_works_as_that_run_does():
     assert requester.inherit(evolve(DAILY, agent="writer")).model is None
 
 
-@pytest.mark.parametrize("wish", [{"cwd": "/"}, {"allow": ["all"]}, {"agent": "root"}])
+@pytest.mark.parametrize(
+    "wish", [{"cwd": "/"}, {"allow": ["all"]}, {"agent": "root"}, {"report": False}, {"report": ["ops"]}]
+)
 @pytest.mark.parametrize("run", [None, run_of(CODING)], ids=["in a chat", "in a run"])
-def test_a_model_chooses_no_folder_no_permission_and_no_agent_that_is_not_offered(wish, run):
+def test_a_model_chooses_no_folder_permission_or_receiver_and_no_agent_that_is_not_offered(wish, run):
     with pytest.raises(InvalidInput) as refusal:
         trust.check_new(
             evolve(DAILY, **wish), Requester("ada", DAILY.session, run), Allowance(agents=["writer"])
@@ -197,3 +200,19 @@ def test_a_model_cannot_borrow_the_permissions_of_another_series_through_its_pro
     assert refused_field(stored(CODING), new) == "prompt"
     assert refused_field(stored(CODING), evolve(CODING, priority="low")) is None
     trust.check_edit(stored(CODING), new, Requester.inside(run_of(CODING)), Allowance(), NOW)
+
+
+@pytest.mark.parametrize(
+    ("running", "default", "made"),
+    [
+        (["ada"], None, ("ada",)),
+        (["ada"], ("ops",), ("ada",)),
+        (True, ("ops",), ("ops",)),
+        (False, None, True),
+    ],
+)
+def test_a_run_hands_down_its_receivers_and_never_its_silence(running, default, made):
+    defaults = {"report": default} if default else {}
+    requester = Requester("ada", None, run_of(evolve(DAILY, report=running)), defaults)
+    assert requester.inherit(DAILY).report == made
+    trust.check_new(DAILY, requester, Allowance())
