@@ -100,7 +100,7 @@ class Root:
             try:
                 return await duty()
             except Exception as error:
-                if self.crashed:
+                if self.group.cancel_scope.cancel_called:  # the writer has closed under it
                     return
                 log.exception("The %s task failed, and restarts in a second", name)
                 self._failing[name] = f"The {name} task failed: {error!r}"

@@ -128,6 +128,10 @@ class SeriesActor:
             self.log(text)
             self.remarks = (*self.remarks[: MAX_REMARKS - 1], text)
 
+    @property
+    def time_left(self) -> float:
+        return max(self.time_up - self.pool.host.clock.monotonic(), 0) / SECOND
+
     async def budget_left(self) -> Budget:
         left = await self.pool.outbox.request(settle.left, self.claim, None)
         if not isinstance(left, Limits):

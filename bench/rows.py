@@ -159,6 +159,18 @@ class Rows:
             [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,))],
         )
 
+    def delivery(self) -> Row:
+        count = self._n(10_000)
+        entrants = (OURS, OURS_TRIO, OURS_POSTGRES)
+        return Row(
+            f"{count:,} reports to a receiver that takes 50 ms, and hangs on one in a hundred",
+            "Each is the reply of a series of its own. The clock runs from the scheduler's start, with every series "
+            "due, until the other reports are sent and have left the inbox.",
+            ["delivered_in"],
+            [Trial(entrant, ("delivering.with_hangs", {"count": count})) for entrant in entrants],
+            [Target(entrant.label, "delivered_in", "<", 15) for entrant in entrants],
+        )
+
     def stall(self) -> Row:
         return Row(
             f"The host's event loop while {self._n(100_000):,} fire",

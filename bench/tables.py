@@ -18,6 +18,7 @@ HEADINGS = {
     "idle_cpu": "idle CPU (%)",
     "runs_ahead": "runs ahead",
     "waited": "wait (ms)",
+    "delivered_in": "all out in (s)",
     "stall_p99": "p99 stall (ms)",
     "stall_worst": "worst stall (ms)",
     "late_p50": "median lateness (ms)",

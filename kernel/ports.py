@@ -49,7 +49,9 @@ class Changes:
     progress: list[Row] = Factory(list)  # `ProgressRow`s: new values for those columns of states that exist
     moves: list[Row] = Factory(list)  # `MoveRow`s, likewise
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
-    trim_reports: list[Row] = Factory(list)  # the same, for inbox entries of kind `report`
+    trim_reports: list[Row] = Factory(
+        list
+    )  # the same, for inbox entries of kind `report`, by their own ordinal
     trim_logs: list[Row] = Factory(list)  # and for logs
     drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs
     drop_logs: list[Row] = Factory(list)  # `LogKey`s

@@ -52,7 +52,7 @@ class Scheduler:
         self._writer = root.writer
         self.inbox = Inbox(root.writer)
         self.budgets = Budgets(root.writer)
-        self.routines = Routines(root.writer, self._check)
+        self.routines = Routines(root.writer, self.check)
         self.clock = root.host.clock
         self.settings = root.host.settings
         self.store_name = root.host.store.name
@@ -89,7 +89,7 @@ class Scheduler:
         given = builtins.list(schedules)
         for schedule in given:
             if not isinstance(schedule, Schedule) or schedule.monitor or schedule.report is not True:
-                self._check(schedule, by_agent=by_agent)
+                self.check(schedule, by_agent=by_agent)
         who = author(self._writer, by_agent, parent)
         add = partial(declare.declare, author=who)
         if len(given) > CHUNK and who.is_host:
@@ -127,15 +127,15 @@ class Scheduler:
             )
 
         if schedule is not None and not callable(schedule):
-            self._check(schedule)
+            self.check(schedule)
 
         def changed(old: Schedule) -> Schedule:
             new = schedule(old) if callable(schedule) else schedule or old
             new = evolve(new, **changes) if changes else new
-            return new if (new.monitor, new.report) == (old.monitor, old.report) else self._check(new)
+            return new if (new.monitor, new.report) == (old.monitor, old.report) else self.check(new)
 
         whole_new = isinstance(schedule, Schedule) and not changes
-        change = self._check(schedule) if whole_new else changed
+        change = self.check(schedule) if whole_new else changed
         where = reference(self._writer, series, owner, by_agent)
         return await self._writer.write(partial(declare.update, reference=where, change=change))
 
@@ -304,7 +304,8 @@ class Scheduler:
         self._root.hub.observers.append(observer)
         return partial(self._root.hub.observers.remove, observer)
 
-    def _check(self, schedule: object, *, by_agent: bool = False) -> Schedule:
+    def check(self, schedule: object, *, by_agent: bool = False) -> Schedule:
+        """Raises if it names a monitor or a receiver that this scheduler fires without."""
         if not isinstance(schedule, Schedule):
             raise InvalidInput(
                 "schedule", f"{shown(schedule)} is not one. Use Schedule(Every('15m'), 'a prompt')."

@@ -66,7 +66,6 @@ def _do_without(work: UnitOfWork, about: About, detail: object, error: str) -> N
                 EntryKind.ALERT,
                 f"{series.label()} is held back: {reason}. The log says more.",
                 "error",
-                topic=waits.ERROR + error,
             )
             queues.join(work, series, Wait(waits.ERROR + error, reason, work.now + MINUTE, first_alert=alert))
             work.save(series)

@@ -118,7 +118,7 @@ def _record_send(work: UnitOfWork, receiver: str, row: EntryRow, send: Sent) -> 
         work.changes.inbox.append(with_body(row, body))
     else:
         work.changes.drop_inbox.append(row.id)
-        if row.kind == EntryKind.REPORT and row.session and not body.in_session:
+        if row.kind == EntryKind.REPORT and row.session:
             work.put_entry(sent_row(row, body))
 
 

@@ -1,5 +1,6 @@
 """What an agent receives, and what it may answer."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
@@ -29,6 +30,7 @@ class Step(NamedTuple):
     tokens: int | None
     covers_earlier: bool = False
     steps: int = 1
+    estimated: bool = False
 
 
 Meter = Callable[[Step], Awaitable[None]]
@@ -42,6 +44,9 @@ class Running(Protocol):
     def remark(self, text: str, *, unmetered: bool) -> None: ...
 
     async def budget_left(self) -> Budget: ...
+
+    @property
+    def time_left(self) -> float: ...
 
 
 _SILENT = re.compile(
@@ -94,6 +99,11 @@ class Wake:
         return to_datetime(self.started or self.due)
 
     @property
+    def time_left(self) -> float:
+        """Seconds until the run's timeout."""
+        return math.inf if self.running is None else self.running.time_left
+
+    @property
     def prompt(self) -> str:
         """The message for the model: a frame, the schedule's text, and any data that goes with it."""
         now, late = self.now.astimezone(zone(self.tz)), (self.started - self.due) // MINUTE * MINUTE
@@ -110,12 +120,18 @@ class Wake:
         return "\n\n".join(filter(None, parts))
 
     async def spend(
-        self, *, usd: float | Decimal | None = None, tokens: int | None = None, covers_earlier: bool = False
+        self,
+        *,
+        usd: float | Decimal | None = None,
+        tokens: int | None = None,
+        covers_earlier: bool = False,
+        estimated: bool = False,
     ) -> None:
         """Books one step, durably. Call it after each model call, and leave `usd` out if it is unknown.
 
         Tokens with no `usd` are priced at a fallback rate. Dollars that come later, without tokens or with
-        `covers_earlier`, take the place of that estimate.
+        `covers_earlier`, take the place of that estimate. `estimated` marks a guess of your own, as for a call that
+        was cut off.
 
         At a ceiling the run is interrupted at its next await. A further `spend` is booked too, and
         raises `OverBudget`.
@@ -125,7 +141,7 @@ class Wake:
             raise InvalidInput("usd", f"{shown(usd)} is too much for one step. Use {MAX_STEP_USD:,} or less.")
         count = None if tokens is None else whole(tokens, "tokens", most=MAX_STEP_TOKENS)
         if self.meter is not None:
-            await self.meter(Step(cost, count, covers_earlier or count is None))
+            await self.meter(Step(cost, count, covers_earlier or count is None, 1, estimated))
 
     async def correct(self, *, usd: float = 0, tokens: int = 0, covers_earlier: bool = False) -> None:
         """Adds to what this run has booked, or takes from it, without counting a step. Otherwise it is like `spend`.
@@ -168,7 +184,7 @@ class Result:
 
     @classmethod
     def report(cls, text: str) -> Self:
-        """Goes to the inbox, whatever the target."""
+        """Reported even if the schedule has `report=False`."""
         return cls(text=text, reported=True)
 
     @classmethod

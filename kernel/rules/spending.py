@@ -85,6 +85,7 @@ def charge_step(run: RunState | None, step: Step, accounts: Sequence[Account]) -
         if estimate:
             run.fallback_usd += estimate
             run.estimated = estimate > 0 or (run.attempt > 1 and run.estimated)
+        run.estimated |= step.estimated
     return amount
 
 

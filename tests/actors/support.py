@@ -70,6 +70,13 @@ async def alerts(scheduler):
     return [entry.cause for entry in await scheduler.inbox.list("alert")]
 
 
+def raised(scheduler):
+    """A list that gains each alert from now on, even one that later closes."""
+    found = []
+    scheduler.observe(lambda event: event.entry and event.entry.kind == "alert" and found.append(event.entry))
+    return found
+
+
 class Counting:
     """A real store that counts its commits, and the rows that they put."""
 

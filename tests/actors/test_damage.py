@@ -73,7 +73,7 @@ async def test_a_damaged_series_is_set_aside_while_the_rest_run_and_is_back_once
         sql(f"UPDATE {table} SET {column} = '{whole}' WHERE n = 2")
         await clock.advance(60)
         assert (await outcomes(scheduler, "b"), (await scheduler.status()).series["active"]) == (["ok"], 3)
-        assert await alerts(scheduler) == ["broken", "recovered"]
+        assert await alerts(scheduler) == ["recovered"]
 
 
 @pytest.mark.parametrize("damage", ["state = '{'", "ledger = '{'", "state = '{', ledger = '{'"])

@@ -209,8 +209,9 @@ async def test_retry_later_keeps_the_key_and_alerts_once(store, clock):
         await scheduler.add(Schedule(Every("5m"), "x", name="s", max_iterations=2))
         await clock.advance("6h")
         assert "rate limited" in (await scheduler.get("s")).waiting
-        await clock.advance("1h")
         assert await alerts(scheduler) == ["postponed"]
+        await clock.advance("1h")
+        assert await alerts(scheduler) == []
         assert [(run.outcome, run.count) for run in await scheduler.runs()] == [("ok", 1), ("ok", 73)]
     assert agent.seconds() == [300, 21900, 22200]
     assert agent.wakes[0].key == agent.wakes[1].key != agent.wakes[2].key
@@ -227,7 +228,7 @@ async def test_a_failing_series_backs_off_for_an_hour_at_most_and_recovers(store
     async with open_scheduler(store, agent, clock=clock) as scheduler:
         await scheduler.add(Schedule(Every("10m"), "x"))
         await clock.advance("6h")
-        assert await alerts(scheduler) == ["failing", "recovered"]
+        assert await alerts(scheduler) == ["recovered"]
         assert (await scheduler.runs())[-1].reason == "RuntimeError: down ?"
     assert [s / 60 for s in agent.seconds()] == [10, 20, 30, 50, 90, 150, 210, 270, 330, 340, 350, 360]
 

@@ -17,12 +17,15 @@ async def test_each_target_goes_to_its_own_place(store, clock):
         entries = {
             (entry.kind, entry.name, entry.session, entry.text) for entry in await scheduler.inbox.list()
         }
-    assert entries == {("ambient", "ambient", "ops", "ambient"), ("report", "spawn", "ops", "news")}
+    assert entries == {
+        ("ambient", "ambient", "ops", "ambient"),
+        *(("report", name, "ops", "news") for name in ("resume", "spawn")),
+    }
     [resumed], [spawned] = agent.of("resume"), agent.of("spawn")
     assert (resumed.session, spawned.parent_session) == ("ops", "ops")
     assert spawned.session != "ops"
     assert resumed.prompt.startswith(
-        '[Scheduled wake "resume", due 2031-01-01 00:00:00 UTC. This is not the user'
+        '[Scheduled wake "resume", due 2031-01-01 00:00:00 UTC. It is now Wednesday'
     )
 
 

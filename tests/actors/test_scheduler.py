@@ -102,7 +102,7 @@ async def test_listings_are_whole_unless_asked_and_page_without_gaps(store, cloc
         assert await scheduler.list(search="1%1") == []
 
 
-async def test_history_and_uncollected_reports_are_bounded(store, clock):
+async def test_history_is_bounded_and_unread_reports_outlast_it(store, clock):
     async with open_scheduler(
         store, replying(clock, "x" * 100_000), clock=clock, history_runs=5
     ) as scheduler:
@@ -110,7 +110,7 @@ async def test_history_and_uncollected_reports_are_bounded(store, clock):
         await clock.advance("12h")
         runs = await scheduler.runs()
         assert [run.due_at for run in runs] == [at(hours=hour) for hour in range(12, 7, -1)]
-        assert (len(runs[0].reply), len(await scheduler.inbox.list())) == (65536, 5)
+        assert (len(runs[0].reply), len(await scheduler.inbox.list())) == (65536, 12)
 
 
 async def test_finished_series_expire_unless_the_host_named_them(store, clock):
@@ -122,7 +122,7 @@ async def test_finished_series_expire_unless_the_host_named_them(store, clock):
         assert await outcomes(scheduler) == ["ok", "ok"]
         await clock.advance("3h")
         assert [series.schedule.name for series in await scheduler.list()] == ["kept"]
-        assert await scheduler.runs() == await scheduler.inbox.list() == []
+        assert await scheduler.runs() == await scheduler.inbox.list("report") == []
         assert (await scheduler.status()).series["completed"] == 1
 
 

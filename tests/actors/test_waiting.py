@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from tests.actors.support import Counting, Recorder, alerts, at, outcomes, replying, taking
+from tests.actors.support import Counting, Recorder, alerts, at, outcomes, raised, replying, taking
 from wakeful import Budget, Cron, Every, Once, Result, RetryLater, Schedule, open_scheduler
 
 
@@ -97,6 +97,7 @@ async def test_a_long_wait_shows_counts_and_raises_one_alert(store, clock, kind)
     settings, options = BOTTLENECKS[kind]
     async with open_scheduler(store, paying(clock, "25m"), clock=clock, **settings) as scheduler:
         await scheduler.add_many([Schedule(Once(at()), "x", **options)] * 4)
+        told = raised(scheduler)
         await clock.advance("9m")
         health = await scheduler.status()
         assert (health.due, health.waiting) == ((3, {}) if kind == "slot" else (0, {kind: 3}))
@@ -105,10 +106,10 @@ async def test_a_long_wait_shows_counts_and_raises_one_alert(store, clock, kind)
         await clock.advance("1m")
         assert await alerts(scheduler) == ["waiting"]
         await clock.advance("2h")
-        assert (await outcomes(scheduler), await alerts(scheduler)) == (["ok"] * 4, ["waiting"])
+        assert (await outcomes(scheduler), await alerts(scheduler), len(told)) == (["ok"] * 4, [], 1)
         await scheduler.add_many([Schedule(Once(clock.now()), "x", **options)] * 2)
         await clock.advance("11m")
-        assert await alerts(scheduler) == ["waiting"] * 2
+        assert (await alerts(scheduler), len(told)) == (["waiting"], 2)
 
 
 @bottlenecks

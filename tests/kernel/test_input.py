@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule
+from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, Wake
 from wakeful.kernel.model.options import OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
 from wakeful.kernel.model.parsing import fields_of, parse_budget, parse_schedule, split_command
 from wakeful.kernel.model.wake import is_silent, quoted
@@ -23,7 +23,8 @@ FULL = Schedule(
     owner="o", priority="low", max_iterations=3, until=NOW, active_hours="8:00-18:30", stagger=1.5, max_lateness="1h",
     timeout="2m", retries=2, monitor=["git", "status"], monitor_timeout=5, carry_reply=True,
     run_budget=Budget(usd=0.1, steps=4), daily_budget=Budget(runs=9), total_budget=Budget(), shape="scout",
-    metadata={"a": [1, {"b": None}]}, agent="coder", model="opus", cwd="/srv/app", allow=["edit"], worktree=True,
+    metadata={"a": [1, {"b": None}]},
+    report=["ops"], agent="coder", model="opus", cwd="/srv/app", allow=["edit"], worktree=True,
 )  # fmt: skip
 
 
@@ -292,3 +293,36 @@ def test_a_source_that_is_not_trusted_cannot_change_where_or_how_a_series_works(
     assert parse(FULL, prompt="another").cwd == FULL.cwd
     with pytest.raises(InvalidInput, match="only the host"):
         parse(FULL, **edit)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "HEARTBEAT_OK",
+        "**NO_REPLY**",
+        "`no_reply`.",
+        "<b>HEARTBEAT_OK</b>",
+        "HEARTBEAT\\_OK",
+        "```text\n[SILENT]\n```",
+    ],
+)
+def test_a_marker_of_silence_is_known_however_it_is_dressed(reply):
+    assert is_silent(reply)
+
+
+@pytest.mark.parametrize(
+    "reply", ["No reply", "No reply from the vendor.", "HEARTBEAT_OK, but the disk is full"]
+)
+def test_words_about_silence_are_a_reply(reply):
+    assert not is_silent(reply)
+
+
+def test_the_frame_tells_the_present_time_its_weekday_and_how_late_the_wake_is():
+    due, started = (
+        units.to_micros(datetime(2031, 1, day, hour, tzinfo=UTC)) for day, hour in ((6, 6), (9, 21))
+    )
+    late, on_time = (
+        Wake("id", "id:1", "Brief", "s", due=due, tz="Europe/Berlin", started=at) for at in (started, due)
+    )
+    assert "It is now Thursday 2031-01-09 22:00:00 Europe/Berlin, so this is 3d15h late." in late.prompt
+    assert "It is now Monday 2031-01-06 07:00:00 Europe/Berlin. This is not" in on_time.prompt

@@ -119,6 +119,10 @@ async def go_on(store, *, mend):
 
     before = await read_store(store)
     async with firing(store, agent, clock) as scheduler:
+        raised = []
+        scheduler.observe(
+            lambda event: event.entry and event.entry.kind == "alert" and raised.append(event.entry)
+        )
         await clock.advance("1d")
         await scheduler.resume("paused")
         await scheduler.budgets.set("owner:spent", total=Budget(usd=5))
@@ -126,6 +130,10 @@ async def go_on(store, *, mend):
             mend_item(Path(store))
         await clock.advance("2d")
         after = await read(scheduler)
+    still_open = {
+        entry["id"] for entry in after["inbox"]
+    }  # with those that have closed, it is all that were raised
+    after["inbox"] += [record("inbox", alert) for alert in raised if alert.id not in still_open]
     return {"wakes": sorted(wakes, key=lambda wake: (wake["at"], wake["key"])), **news(before, after)}
 
 

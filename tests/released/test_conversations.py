@@ -7,6 +7,7 @@ import pytest
 
 from tests.adapters.agents.scripted import Script
 from tests.released.cases import CASES
+from tests.released.comparing import without_the_present
 from tests.released.conversations import FRAMEWORKS, SESSION, acp_agent, next_wake, transcript
 from tests.released.observing import plain
 from wakeful.adapters.sessions.transcripts import Transcripts
@@ -45,7 +46,8 @@ async def test_a_wake_continues_a_transcript_whose_last_turn_crashed(folder):
 async def test_a_framework_gives_its_model_the_conversation_so_far(framework, folder):
     script = Script()
     run = await next_wake(FRAMEWORKS[framework](script, state=folder / "sessions"))
-    assert {"run": run, "given": plain(script.seen[-1])} == RECORDED[framework]
+    given = [[role, without_the_present(text), *rest] for role, text, *rest in plain(script.seen[-1])]
+    assert {"run": run, "given": given} == RECORDED[framework]
 
 
 async def test_an_acp_agent_resumes_its_session_and_is_charged_only_the_increase(folder):

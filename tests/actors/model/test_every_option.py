@@ -5,14 +5,15 @@ It uses public names only. For a longer search, set MODEL_SEEDS to how many.
 
 import os
 import random
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
+from itertools import chain
 
 import pytest
 
 from tests.actors.model import checks, commands
 from tests.actors.model.oracle import Life
 from tests.actors.model.witness import Witness
-from tests.actors.support import Unreliable
+from tests.actors.support import Unreliable, raised
 from wakeful import Budget, Conflict, InvalidInput, open_scheduler
 from wakeful.adapters.stores import store_at
 from wakeful.testing import crash
@@ -25,13 +26,14 @@ class World:
     def __init__(self, store, clock, rng):
         self.store, self.clock, self.rng = store, clock, rng
         self.witness = Witness(clock, rng)
-        self.lives, self.broken = {}, []
+        self.lives, self.broken, self.raised = {}, [], []
 
-    def open(self, line=None, **options):
-        monitors = {"check": self.witness.check}
-        return open_scheduler(
-            line or self.store, self.witness, clock=self.clock, monitors=monitors, **KEEP_ALL, **options
-        )
+    @asynccontextmanager
+    async def open(self, line=None, **options):
+        options |= {"clock": self.clock, "monitors": {"check": self.witness.check}, **KEEP_ALL}
+        async with open_scheduler(line or self.store, self.witness, **options) as scheduler:
+            self.raised += [await scheduler.inbox.list("alert"), raised(scheduler)]
+            yield scheduler
 
     async def note_statuses(self, scheduler):
         """By itself, a series only ever goes from active to completed."""
@@ -150,9 +152,7 @@ class World:
             for life in self.lives.values():
                 runs = await scheduler.runs(life.id)
                 self.broken += checks.each_occurrence_is_on_one_record(life, runs)
-                self.broken += checks.every_failure_streak_alerts(
-                    life, runs, await scheduler.inbox.list("alert")
-                )
+                self.broken += checks.every_failure_streak_alerts(life, runs, chain(*self.raised))
 
     def check_records(self, everything, runs, balances):
         self.broken += self.witness.faults

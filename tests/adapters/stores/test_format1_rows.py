@@ -94,7 +94,7 @@ def test_every_field_of_a_series_keeps_its_meaning_and_it_waits_for_nothing():
         },
         **{"last_cost": Cost(5, 50, 2), "failures": 1, "alarm": "failing", "backoff_until": 95, "pace": 120},
         **{"retry_at": 110, "finished_at": None, "fold": Fold(4, "why", 80, 2), "passed": [700]},
-        **{"baseline": "baseline", "last_reply": "reply", "has_reported": True, "lease_state": lease.FREE},
+        **{"baseline": "baseline", "last_reply": "reply", "reports": 1, "lease_state": lease.FREE},
     }
     assert {name: getattr(series, name) for name in expected} == expected
     assert (row.waits_for, row.wake_at, changes.lines, changes.notes) == ("", 105, [LineKey("", "o", 2)], [])
