@@ -4,7 +4,8 @@ import pytest
 
 from tests.adapters.children import sh
 from tests.adapters.endpoint import DROP, SECRET, answer, serving
-from wakeful import Every, Schedule, open_scheduler
+from tests.adapters.receivers.services import entry as entry_with
+from wakeful import AgentFailed, Every, RetryLater, Schedule, Undeliverable, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.receivers import CommandReceiver, Webhook
 
@@ -72,3 +73,21 @@ async def test_a_failing_webhook_is_logged_without_its_url(clock, caplog):
             await report(scheduler)
     assert "answered 404" in caplog.text
     assert "hunter2" not in caplog.text and "s3cret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("status", "raised"), [(401, RetryLater), (404, RetryLater), (413, Undeliverable), (500, AgentFailed)]
+)
+async def test_a_webhooks_status_says_whether_it_or_the_entry_is_at_fault(status, raised):
+    with serving(answer(status)) as server, pytest.raises(raised, match=f"answered {status}"):
+        await Webhook(server.url, secret=SECRET)(entry_with("x"))
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize(
+    ("command", "raised"),
+    [(sh("exit 75"), RetryLater), (["/no/such/program"], RetryLater), (sh("exit 65"), Undeliverable)],
+)
+async def test_so_does_a_commands(command, raised):
+    with pytest.raises(raised):
+        await CommandReceiver(command)(entry_with("x"))
