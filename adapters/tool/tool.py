@@ -71,9 +71,8 @@ class ScheduleTool:
             "daily_budget": daily_budget,
             "total_budget": total_budget,
         }
-        Schedule(Once(units.EPOCH), "checks the budgets", **budgets)
-        self.scheduler = scheduler
-        self.defaults = read_defaults(defaults)
+        self.scheduler, self.defaults = scheduler, read_defaults(defaults)
+        scheduler.check(Schedule(Once(units.EPOCH), "checks the options", **budgets, **self.defaults))
         self._allowance = Allowance(
             floor=units.to_timedelta(units.duration(floor, "floor", least=units.MINUTE)),
             budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},

@@ -75,6 +75,11 @@ async def test_a_wrong_one_is_refused_when_the_tool_is_made(scheduler, defaults,
     assert refusal.value.field == "defaults"
 
 
+async def test_a_receiver_that_the_scheduler_lacks_is_refused_when_the_tool_is_made(scheduler):
+    with pytest.raises(InvalidInput, match="no receiver named 'ops'"):
+        ScheduleTool(scheduler, session="chat", defaults={"report": ["ops"]})
+
+
 @pytest.mark.parametrize("wish", [{"retries": 9}, {"cwd": "/"}, {"allow": "all"}, {"report": "no"}])
 async def test_the_model_has_no_argument_for_them(tool, wish):
     await made(tool, name="n", wake_in_minutes=5)

@@ -193,3 +193,17 @@ async def test_the_confirmation_warns_of_a_failing_receiver_without_its_error(ag
         await clock.advance("65m")
         text = (await done(ScheduleTool(scheduler, session="chat"), **REMINDER)).text
     assert "failing at present" in text and "secret" not in text
+
+
+async def test_a_tool_on_a_manager_knows_the_receivers_of_the_scheduler_that_fires(
+    agent, clock, phone, tmp_path
+):
+    async with (
+        open_scheduler(tmp_path / "db", agent, clock=clock, notify=phone),
+        open_scheduler(tmp_path / "db", clock=clock) as manager,
+    ):
+        await clock.advance("1s")
+        confirmation = await done(ScheduleTool(manager, session="chat"), **REMINDER)
+        await clock.advance("21m")
+    assert 'by the receiver "default"' in confirmation.text
+    assert phone.reports() == [(None, "Call the dentist.")]
