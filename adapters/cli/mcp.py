@@ -88,7 +88,7 @@ def mcp(
     defaults = _defaults_from(default_flags)
     if invocation.key:
         invocation.require_store()
-        defaults = _within_a_run(defaults)
+        defaults, agents = _within_a_run(defaults), ()
     limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
 
     async def tool_of(scheduler: Scheduler) -> ScheduleTool:

@@ -53,8 +53,12 @@ def test_inside_a_run_a_default_gives_nothing_that_only_the_host_may_set(cli, pr
     env = cli.env | {"WAKEFUL_KEY": f"{parent}:1"}
 
     async def ask():
-        server = StdioServerParameters(command=program[0], args=program[1:] + flags, env=env)
+        server = StdioServerParameters(
+            command=program[0], args=[*program[1:], *flags, "--agent=root"], env=env
+        )
         async with Client(server) as client:
+            other = await client.call_tool("schedule", {"task": "look", "cron": "@daily", "agent": "root"})
+            assert other.is_error
             await client.call_tool("schedule", {"task": "look", "cron": "@daily"})
 
     anyio.run(ask)
