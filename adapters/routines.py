@@ -4,15 +4,15 @@ id = "NAME"           optional: what the store knows the file by, in place of it
 [defaults]            fields for every routine that does not set them
 [routines.NAME]       one routine; or [[routines]] with a `name`
 [agents.NAME]         an agent for `serve` to host
+[receivers.NAME]      where `serve` sends reports and alerts
 """
 
 import os
 import re
-import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import frozen
 
@@ -23,23 +23,30 @@ from ..kernel.model.options import OPTIONS, TRIGGERS
 from ..kernel.model.parsing import canonical, parse_schedule, split_command
 from ..kernel.model.schedule import Schedule
 from ..kernel.time.units import instant
+from .display.views import without_urls
 from .hosting.declared import AgentDescription, describe, path_in
+from .hosting.declared_receivers import ReceiverDescription, describe_receiver
+
+T = TypeVar("T")
 
 MAX_ROUTINES_FILE = 16 * 1024 * 1024
 
-_SECTIONS = ("routines", "defaults", "agents")
+_SECTIONS = ("routines", "defaults", "agents", "receivers")
 _ALSO = ("routine", "id")
 _SHAPE = "Start each routine with a line such as [routines.nightly], and put shared fields under [defaults]."
 NO_ROUTINES = f"the file has none. {_SHAPE}"
-_AGENT_SHAPE = (
-    'Start each agent with a line such as [agents.coder]. For a default, put agent = "NAME" under [defaults].'
-)
+_SHAPES = {
+    "agent": "Start each agent with a line such as [agents.coder]. "
+    'For a default, put agent = "NAME" under [defaults].',
+    "receiver": "Start each receiver with a line such as [receivers.ops], or [receivers.default].",
+}
 
 
 @frozen
 class RoutinesFile:
     schedules: list[Schedule]
     agents: dict[str, AgentDescription]
+    receivers: dict[str, ReceiverDescription]
     path: str | None
     id: str | None
 
@@ -66,7 +73,7 @@ def parse_file(
     """All that the file says, or `InvalidInput` for the first thing that is wrong.
 
     Paths in it are relative to its own `path`, or else to the current folder. `tz` is the zone of routines that name
-    none. Only a `trusted` file may give commands, paths and agents.
+    none. Only a `trusted` file may give commands, paths, agents and receivers.
     """
     # Links are not followed, so a file stays the same one when a deployment points its link at a new copy.
     path = path and os.path.abspath(path)
@@ -82,8 +89,9 @@ def parse_file(
             schedule = _routine(name, fields, now, tz, trusted)
             if schedules.setdefault((schedule.name, schedule.owner), schedule) is not schedule:
                 raise InvalidInput("name", "two routines have it. Rename one.")
-    agents = _agents(document.get("agents", {}), folder, trusted)
-    return RoutinesFile(list(schedules.values()), agents, path, label("id", document.get("id")))
+    agents = _declared(document, "agent", describe, folder, trusted)
+    receivers = _declared(document, "receiver", describe_receiver, folder, trusted)
+    return RoutinesFile(list(schedules.values()), agents, receivers, path, label("id", document.get("id")))
 
 
 def parse_routines(text: str, *, now: datetime, tz: str = "UTC", trusted: bool) -> list[Schedule]:
@@ -103,13 +111,17 @@ def errors_in(place: str) -> Iterator[None]:
 
 
 def _document(text: str) -> dict[str, Any]:
+    import tomllib  # here, since every command imports this module
+
     if len(text) > MAX_ROUTINES_FILE:
         raise InvalidInput("routines", f"the file is over {MAX_ROUTINES_FILE >> 20} MB. Split it.")
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line ([0-9]+)", str(error))
-        line = ", in " + shown(text.split("\n")[int(place[1]) - 1].rstrip("\r")) if place else ""
+        line = (
+            ", in " + shown(without_urls(text.split("\n")[int(place[1]) - 1].rstrip("\r"))) if place else ""
+        )
         raise InvalidInput(
             "routines",
             f"the file is not valid TOML: {str(error)[:200]}{line}. "
@@ -150,20 +162,29 @@ def _routines(document: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]
             yield name, table
 
 
-def _agents(section: object, folder: str, trusted: bool) -> dict[str, AgentDescription]:
+def _declared(
+    document: Mapping[str, Any],
+    noun: str,
+    read: Callable[[dict[str, Any], str], T],
+    folder: str,
+    trusted: bool,
+) -> dict[str, T]:
+    """The agents or the receivers."""
+    title, shape = f"{noun}s", _SHAPES[noun]
+    section = document.get(title, {})
     if section and not trusted:
-        raise InvalidInput("agents", "only the host's own file can declare them. Take them out.")
+        raise InvalidInput(title, "only the host's own file can declare them. Take them out.")
     if not isinstance(section, dict):
-        raise InvalidInput("agents", f"it is not a table. {_AGENT_SHAPE}")
-    agents: dict[str, AgentDescription] = {}
+        raise InvalidInput(title, f"it is not a table. {shape}")
+    found: dict[str, T] = {}
     for key, table in section.items():
         if not isinstance(table, dict):
-            raise InvalidInput("agents", f"{shown(key)} is outside any agent. {_AGENT_SHAPE}")
-        with errors_in(f"agent {shown(key)}"):
-            if (name := label("name", key) or "") in agents:
-                raise InvalidInput("name", "two agents have it. Rename one.")
-            agents[name] = describe(table, folder)
-    return agents
+            raise InvalidInput(title, f"{shown(key)} is outside any {noun}. {shape}")
+        with errors_in(f"{noun} {shown(key)}"):
+            if (name := label("name", key) or "") in found:
+                raise InvalidInput("name", f"two {title} have it. Rename one.")
+            found[name] = read(table, folder)
+    return found
 
 
 def _routine(name: Any, fields: dict[str, Any], now: datetime, tz: str, trusted: bool) -> Schedule:

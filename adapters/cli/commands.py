@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ...kernel.errors import InvalidInput, WakefulError
+from ..display.views import without_urls
 from .invocation import Invocation
 from .terminal import escaped
 
@@ -42,6 +43,14 @@ class Command(click.Command):
         if self.examples:
             with formatter.section("Examples"):
                 formatter.write("".join(f"  {line}\n" for line in self.examples.splitlines()))
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if "://" not in error.message or isinstance(error, click.exceptions.NoArgsIsHelpError):
+                raise
+            raise click.UsageError(without_urls(error.format_message()), ctx) from None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

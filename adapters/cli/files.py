@@ -23,6 +23,7 @@ from ..hosting.declared import coding_agents
 from ..routines import MAX_ROUTINES_FILE, NO_ROUTINES, RoutinesFile, parse_file
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
+from .delivery import hosted_receivers, unhosted
 from .flags import read_text
 from .invocation import Invocation, default_tz
 from .screens import NOT_RUNNING, status_word
@@ -42,7 +43,7 @@ def read_routines(file: IO[bytes], *, trusted: bool) -> RoutinesFile:
     text = read_text(file, "routines", MAX_ROUTINES_FILE)
     path = _path_of(file)
     routines = parse_file(text, path=path, now=datetime.now(UTC), tz=default_tz(), trusted=trusted)
-    if not (routines.schedules or routines.source or routines.agents):
+    if not (routines.schedules or routines.source or routines.agents or routines.receivers):
         raise InvalidInput("routines", NO_ROUTINES)
     return routines
 
@@ -114,18 +115,28 @@ def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -
         if applied:
             Table("CHANGE", "NAME", "STATUS", "WHEN").say(map(_row, applied))
         say(f"{tally(applied)}.")
-    for line in (*remarks_on(routines, applied), *_remarks_on_agents(routines, health)):
+    receivers = [*routines.receivers, *hosted_receivers(health)]
+    for line in (
+        *remarks_on(routines, applied),
+        *_remarks_on_hosting(routines),
+        *_remarks_on_agents(routines, health),
+        *unhosted(routines.schedules, receivers),
+    ):
         remark(line)
     if not health.running:
         remark(NOT_RUNNING)
 
 
+def _remarks_on_hosting(file: RoutinesFile) -> Iterator[str]:
+    for kind, names in (("agents", list(file.agents)), ("receivers", list(file.receivers))):
+        if names:
+            yield (
+                f"Only `wakeful serve --load` hosts the file's {kind} ({_some(names)}). "
+                "Restart it to add or change one."
+            )
+
+
 def _remarks_on_agents(file: RoutinesFile, health: Health) -> Iterator[str]:
-    if file.agents:
-        yield (
-            f"Only `wakeful serve --load` hosts the file's agents ({_some(list(file.agents))}). "
-            "Restart it to add or change one."
-        )
     if named := {each.agent for each in file.schedules if each.agent}:
         known = {*file.agents, *coding_agents(), *(name for node in health.nodes for name in node.agents)}
         for name in sorted(named - known):

@@ -27,6 +27,7 @@ _CHOICES: dict[str, Iterable[str]] = {
 _MORE_HELP = {
     "mission": " Implies --mode mission.",
     "cwd": " Default: the present one, for a coding agent or a worktree.",
+    "report": " May be repeated.",
     "allow": " May be repeated, or have commas.",
 }
 _METAVARS = {
@@ -36,6 +37,7 @@ _METAVARS = {
     "choice": "WORD",
     "path": "DIR",
     "words": "KIND",
+    "route": "NAME",
 }
 
 
@@ -98,7 +100,7 @@ def _field_option(name: str) -> Callable[[Any], Any]:
         *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
         name,
         metavar=_METAVARS.get(field.kind, field.kind.upper()),
-        multiple=field.kind == "words",
+        multiple=field.kind in ("words", "route"),
         help=field.help + _MORE_HELP.get(name, ""),
         shell_complete=complete_owner if name == "owner" else complete_word,
     )
@@ -112,6 +114,7 @@ schedule_options = options(
     field_options(*OPTIONS),
     click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file, or - for stdin."),
     click.option("--task", is_flag=True, help="Short for --mode task: put it on the task board."),
+    click.option("--no-report", is_flag=True, help="Send its replies to nobody. They stay in its history."),
     click.option("--monitor-name", metavar="NAME", help="A monitor that the host registered."),
 )
 
@@ -129,6 +132,10 @@ def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, A
         fields["monitor"] = split_command(fields["monitor"], "monitor")
     if flags["monitor_name"] is not None:
         put("monitor", flags["monitor_name"], "--monitor-name")
+    if "report" in fields:
+        fields["report"] = ",".join(fields["report"])  # as text, so that it may also be true or false
+    if flags["no_report"]:
+        put("report", False, "--no-report")
     if flags["task"]:
         put("mode", "task", "--task")
     if flags["prompt_file"] is not None:

@@ -14,12 +14,13 @@ from ...kernel.checks import label
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.wake import Agent, Wake
-from ...kernel.ports import Monitor, Receiver, SessionStore
+from ...kernel.ports import Monitor, SessionStore
 from ..files.places import data_folder
 from ..hosting import declared
 from ..hosting.declared import AgentDescription, Surroundings
-from ..routines import errors_in
+from ..routines import RoutinesFile, errors_in
 from .commands import options
+from .delivery import Delivery, delivery, receiver_options
 from .flags import flag_of
 from .invocation import Invocation
 
@@ -27,7 +28,7 @@ _AGENTS = ("exec", "acp", "agent", "url")
 _DETAILS = ("allow", "model", "output", *declared.JSON_LINES)  # of the default agent
 _SCOUTS = ("writable", "readable", "keep_env")  # of every agent that is a program
 _SPELLINGS = {"program": "--agent NAME", "python": "--agent MODULE:ATTRIBUTE"}
-_SECRETS = ("WAKEFUL_AGENT_SECRET", "WAKEFUL_WEBHOOK_SECRET")
+_AGENT_SECRET = "WAKEFUL_AGENT_SECRET"
 _FOLDER = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 _EXISTING = click.Path(exists=True, resolve_path=True)
 
@@ -79,8 +80,7 @@ hosting_options = options(
     click.option(
         "--monitor", metavar="NAME=COMMAND", multiple=True, help="Register a monitor; may be repeated."
     ),
-    click.option("--notify-exec", metavar="COMMAND", help="Run this for each report and alert."),
-    click.option("--notify-url", metavar="URL", help="POST each report and alert here, signed."),
+    receiver_options,
 )
 
 
@@ -90,12 +90,13 @@ class Hosting:
     agents: dict[str, Agent]
     sessions: SessionStore
     monitors: dict[str, Monitor]
-    notify: Receiver | None
+    delivery: Delivery
     remarks: list[str]  # for the operator, at start
 
     def check(self, routine: Schedule) -> None:
-        """Raises if the routine names an agent or a monitor that is not here."""
+        """Raises if the routine names an agent, a receiver or a monitor that is not here."""
         with errors_in(f"routine {shown(routine.name)}"):
+            self.delivery.check(routine)
             if routine.agent is not None and routine.agent not in self.agents:
                 raise _unknown_agent(routine.agent, self.agents, "Declare it under [agents.NAME].")
             if isinstance(routine.monitor, str) and routine.monitor not in self.monitors:
@@ -106,20 +107,20 @@ class Hosting:
                 )
 
 
-def hosting(
-    invocation: Invocation, flags: dict[str, Any], in_file: Mapping[str, AgentDescription]
-) -> Hosting:
-    """Takes its own flags out of `flags`, and the signing secrets out of the environment."""
-    secrets = {name: os.environ.pop(name, "").strip() for name in _SECRETS}
+def hosting(invocation: Invocation, flags: dict[str, Any], file: RoutinesFile | None) -> Hosting:
+    """Takes its own flags out of `flags`, and the secrets out of the environment."""
+    secrets = {_AGENT_SECRET: os.environ.pop(_AGENT_SECRET, "").strip()}
+    sending = delivery(flags, file.receivers if file else {})  # first, since importing an agent runs its code
     scouts = {name: list(given) for name in _SCOUTS if (given := flags.pop(name))}
     host = Surroundings(
         invocation.location,
         _beside_store(invocation, "acp"),
-        partial(_secret, secrets, "WAKEFUL_AGENT_SECRET", "an agent at a URL"),
+        partial(declared.signing_secret, secrets, _AGENT_SECRET, "an agent at a URL"),
         scouts,
     )
     present, absent = _coding_agents()
-    named = {name: declared.describe({"program": name}, os.curdir) for name in present} | dict(in_file)
+    named = {name: declared.describe({"program": name}, os.curdir) for name in present}
+    named |= file.agents if file else {}
     name, default = _default_agent(flags, named)
     if name is not None and default is not None:
         named[name] = default
@@ -133,8 +134,8 @@ def hosting(
         agents,
         sessions,
         dict(_monitor(each, scouts) for each in flags.pop("monitor")),
-        _receiver(flags, secrets),
-        [_offer(agents, name, [each for each in absent if each not in agents]), remark],
+        sending,
+        [_offer(agents, name, [each for each in absent if each not in agents]), remark, sending.remark()],
     )
 
 
@@ -188,16 +189,6 @@ def _one_of(flags: dict[str, Any], *names: str) -> tuple[str | None, Any]:
     return next(iter(given.items()), (None, None))
 
 
-def _secret(secrets: dict[str, str], name: str, signer: str) -> str:
-    if not secrets[name]:
-        raise InvalidInput(
-            name,
-            f"{signer} signs its requests with it, and it is not set. "
-            f"Make one, and give it to the receiver too: export {name}=whsec_$(openssl rand -base64 24)",
-        )
-    return secrets[name]
-
-
 def _beside_store(invocation: Invocation, name: str) -> Path:
     path = invocation.path
     return path.with_name(f"{path.name}.{name}") if path else data_folder() / name
@@ -249,14 +240,3 @@ def _monitor(given: str, scouts: Mapping[str, list[str]]) -> tuple[str, Monitor]
     readable, keep_env = scouts.get("readable", ()), scouts.get("keep_env", ())
     run = partial(run_monitor, _program(line, "monitor"), readable=readable, keep_env=keep_env)
     return label("monitor", name) or "", run
-
-
-def _receiver(flags: dict[str, Any], secrets: dict[str, str]) -> Receiver | None:
-    kind, value = _one_of(flags, "notify_exec", "notify_url")
-    if kind is None:
-        return None
-    from ..receivers import CommandReceiver, Webhook
-
-    if kind == "notify_exec":
-        return CommandReceiver(_program(value, "notify_exec"))
-    return Webhook(value, secret=_secret(secrets, "WAKEFUL_WEBHOOK_SECRET", "--notify-url"))

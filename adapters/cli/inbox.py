@@ -1,5 +1,6 @@
 """`wakeful inbox`: reports, alerts, ambient entries and the task board."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -7,13 +8,15 @@ from typing import Any
 import click
 
 from ...kernel.errors import NotFound, shown
-from ...kernel.model.snapshots import Entry, EntryKind
+from ...kernel.model.snapshots import Entry, EntryKind, ReceiverHealth
 from ..display.views import relative
 from .caller import Caller
 from .commands import Group, json_option, options, pass_invocation
+from .delivery import receiver_state
 from .invocation import Invocation
 from .listing import PAGE, Listing, listing_options
 from .terminal import Table, counted, remark, say, say_json, say_pairs
+from .trial import test
 
 _KINDS = click.Choice([kind.value for kind in EntryKind], case_sensitive=False)
 
@@ -32,6 +35,7 @@ _filters = options(
     wakeful inbox --kind alert
     wakeful inbox claim --by alice --lease 1h
     wakeful inbox finish ID
+    wakeful inbox test
     """,
 )
 @_filters
@@ -80,7 +84,8 @@ def show(invocation: Invocation, entry: str, as_json: bool) -> None:
     """Print one entry in full."""
 
     async def work(caller: Caller) -> None:
-        _say(await _entry(caller, entry), caller, as_json)
+        found = await _entry(caller, entry)
+        _say(found, caller, as_json, (await caller.scheduler.status()).receivers)
 
     invocation.run(work)
 
@@ -156,6 +161,7 @@ def ack(invocation: Invocation, entries: tuple[str, ...], as_json: bool) -> None
 
 
 inbox.add_command(ack, "finish")
+inbox.add_command(test)
 
 
 async def _entries(caller: Caller, *, limit: int, after: str | None, **filters: Any) -> list[Entry]:
@@ -185,20 +191,24 @@ def _holder(entry: Entry, now: datetime) -> str | None:
     return entry.claimed_by if entry.available_at > now else None
 
 
-def _say(entry: Entry, caller: Caller, as_json: bool) -> None:
+def _say(entry: Entry, caller: Caller, as_json: bool, receivers: Iterable[ReceiverHealth] = ()) -> None:
     if as_json:
         say_json(entry)
         return
     now = caller.scheduler.clock.now()
     holder = _holder(entry, now)
+    states = {each.name: receiver_state(each, now) for each in receivers}
     say(entry.id)
     say_pairs(
         [
             ("Kind", entry.kind + (f" ({entry.cause})" if entry.cause else "")),
             ("From", entry.name or entry.series_id),
+            ("Owner", entry.owner),
             ("For", entry.session),
             ("Posted", relative(entry.created_at, now)),
             ("Claimed", holder and f"by {holder}; it comes back {relative(entry.available_at, now)}"),
+            ("Waits for", "\n".join(states.get(name, name) for name in entry.receivers)),
+            ("Last error", entry.error),
             ("Text", entry.text),
         ]
     )

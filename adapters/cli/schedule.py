@@ -15,7 +15,7 @@ from ...kernel.rules.trust import Author, check_destroy
 from ...kernel.state.series import BROKEN
 from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
-from . import screens, single_runs, workplaces
+from . import delivery, screens, single_runs, workplaces
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation
 from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
@@ -328,13 +328,16 @@ async def _confirmation(caller: Caller, series: Series, change: str) -> _Confirm
 
 def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
     change, series, forecast, health = confirmation
-    now = datetime.now(UTC)
+    now, receivers = datetime.now(UTC), delivery.hosted_receivers(health)
     if as_json:
         told = {"change": change, "next_times": next_times(series, now), "forecast": forecast}
         say_json(view(series) | told | {"scheduler_running": health.running})
     else:
         say(f"{change.title()}{':' * (change == 'unchanged')} {screens.title(series)}")
-        say_pairs([*screens.summary(series, now), ("Forecast", forecast)])
+        reports = delivery.destination(series.schedule, receivers)
+        say_pairs([*screens.summary(series, now), ("Reports", reports), ("Forecast", forecast)])
+    for line in delivery.unhosted([series.schedule], receivers):
+        remark(line)
     if warning := workplaces.unhosted(series.schedule.agent, health.nodes):
         remark(warning)
     if not health.running:

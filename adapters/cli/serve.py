@@ -81,6 +81,7 @@ class _Web:
     examples="""
     wakeful serve                                       # each series names its agent, such as claude
     wakeful serve --load routines.toml
+    wakeful serve --notify ntfys://ntfy.sh/MY_TOPIC     # reports and alerts reach your phone
     wakeful serve --agent claude --allow edit           # for the series that name none
     wakeful serve --exec 'claude -p --output-format json'
     wakeful serve --acp 'my-agent --acp' --allow read --allow search
@@ -89,7 +90,10 @@ class _Web:
 )
 @hosting_options
 @click.option(
-    "--load", type=click.File("rb"), metavar="FILE", help="Apply this routines file, and host its agents."
+    "--load",
+    type=click.File("rb"),
+    metavar="FILE",
+    help="Apply this routines file, and host its agents and receivers.",
 )
 @click.option(
     "--port", type=click.IntRange(0, 65535), metavar="N", help=f"The dashboard's. Default {DEFAULT_PORT}."
@@ -118,8 +122,9 @@ def serve(
 
     It hosts Claude Code, Codex, Gemini CLI and opencode, if they are on PATH, for the series that name one.
 
-    Secrets come from the environment: WAKEFUL_TOKEN (dashboard and API), WAKEFUL_AGENT_SECRET (--url) and
-    WAKEFUL_WEBHOOK_SECRET (--notify-url). No child process inherits them.
+    Secrets come from the environment: WAKEFUL_TOKEN (dashboard and API), WAKEFUL_AGENT_SECRET (--url),
+    WAKEFUL_WEBHOOK_SECRET (--notify-url), and WAKEFUL_NOTIFY or WAKEFUL_NOTIFY_NAME (in place of --notify, which
+    other users of this machine can see). No child process inherits them.
     """
     invocation.operator_only("start a scheduler")
     if no_web and (port is not None or host is not None):
@@ -132,7 +137,7 @@ def serve(
     )
     os.environ["WAKEFUL_STORE"] = invocation.given_store = str(invocation.path or invocation.location)
     routines = read_routines(load, trusted=True) if load else None
-    chosen = hosting(invocation, flags, routines.agents if routines else {})
+    chosen = hosting(invocation, flags, routines)
     for routine in routines.schedules if routines else ():
         chosen.check(routine)
     ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
@@ -200,7 +205,8 @@ class _Server:
             agents=self.hosting.agents,
             sessions=self.hosting.sessions,
             monitors=self.hosting.monitors,
-            notify=self.hosting.notify,
+            notify=self.hosting.delivery.receivers,
+            alerts=self.hosting.delivery.alerts,
             on_resist=self._abandon,
             **self.limits,
         )

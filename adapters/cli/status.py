@@ -13,6 +13,7 @@ from ..display.views import WAITING_FOR, relative, spelled, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
+from .delivery import destination, hosted_receivers, receiver_state, receivers_of
 from .flags import complete_series, owner_option
 from .invocation import Invocation
 from .terminal import Table, counted, say, say_json, say_pairs
@@ -66,7 +67,8 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
         return
     now = health.now
-    say(_headline(health))
+    failing = [receiver.name for receiver in health.receivers if receiver.error]
+    say(_headline(health) + (f" Nothing is reaching {', '.join(failing)}." if failing else ""))
     limit = "no limit" if balance.daily.usd is None else dollars_text(balance.daily.usd)
     say_pairs(
         [
@@ -79,6 +81,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
                 ", ".join(f"{n:,} for {WAITING_FOR[kind]}" for kind, n in health.waiting.items()) or None,
             ),
             ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
+            ("Receivers", "\n".join(receiver_state(each, now) for each in health.receivers) or None),
             ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
             ("Unmetered", screens.unmetered(balance)),
             ("Stopped", _exhausted(balance)),
@@ -148,7 +151,8 @@ async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
         return
     say(screens.title(series))
     told = [] if series.broken else screens.summary(series, health.now)
-    say_pairs([("Why", "\n".join(why) or "Nothing holds it back."), *told])
+    reports = None if series.broken else destination(schedule, hosted_receivers(health))
+    say_pairs([("Why", "\n".join(why) or "Nothing holds it back."), *told, ("Reports", reports)])
     if runs:
         say()
         screens.run_table().say(screens.run_row(run, health.now) for run in runs)
@@ -168,5 +172,8 @@ def _reasons(series: Series, health: Health, balances: list[Balance], runs: list
         if series.last_outcome is Outcome.RUNNING:
             yield "A run is in progress, and a series never overlaps itself."
         yield from filter(None, map(_exhausted, balances))
+    for receiver in health.receivers:
+        if receiver.error and receiver.name in receivers_of(series.schedule):
+            yield f"Its reports are held up: {receiver_state(receiver, health.now)}"
     if runs and runs[0].reason:
         yield f"Its last record is {runs[0].outcome}: {runs[0].reason.rstrip('.')}."

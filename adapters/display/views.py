@@ -1,5 +1,6 @@
 """The one view of each value as JSON, and of a trigger in plain English. Every interface shows these."""
 
+import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from enum import Enum
@@ -82,6 +83,11 @@ def _explain(expr: str) -> str:
         return CronSim(cron.standard_form(expr).replace("?", "*"), units.EPOCH).explain()
     except CronSimError:
         return f"On the cron {expr}"
+
+
+def without_urls(line: str) -> str:
+    """For quoting bad input: a receiver's URL holds its secret, so the line ends at the first URL's scheme."""
+    return re.sub("://.*", "://...", line)
 
 
 def spelled(span: timedelta) -> str:

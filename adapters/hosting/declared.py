@@ -8,7 +8,7 @@ import inspect
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -69,7 +69,7 @@ def command_in(folder: str, value: object, name: str) -> list[str]:
     return [path_in(folder, program, name) if "/" in program else program, *rest]
 
 
-def _variables(folder: str, value: object, name: str) -> dict[str, str]:
+def variables_in(folder: str, value: object, name: str) -> dict[str, str]:
     if not isinstance(value, dict):
         raise InvalidInput(name, 'it is not a table. Write it like { NAME = "value" }.')
     for key in (key for key, each in value.items() if not isinstance(each, str)):
@@ -105,7 +105,7 @@ DETAILS = {
     "allow": _Detail(lambda folder, value, name: allowed(value), PROCESSES),
     "model": _Detail(lambda folder, value, name: model_name(value), ("program", "exec")),
     "cwd": _Detail(path_in, PROCESSES),
-    "env": _Detail(_variables, PROCESSES),
+    "env": _Detail(variables_in, PROCESSES),
     "args": _Detail(lambda folder, value, name: _words(value, name), ("program",)),
     "prices": _Detail(_prices, ("program", "acp")),
     "tool": _Detail(_flag, ("program", "acp")),
@@ -123,14 +123,8 @@ DETAILS = {
 
 def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> AgentDescription:
     """Checks one of `KINDS` and its `DETAILS`. Paths are relative to `folder`."""
-    given = _canonical(table)
-    kinds = [kind for kind in KINDS if kind in given]
-    if len(kinds) != 1:
-        problem = f"{' and '.join(kinds)} are given together" if kinds else "it does not say what to run"
-        raise InvalidInput(
-            "program", f'{problem}. Give one of {", ".join(KINDS)}, such as program = "claude".'
-        )
-    [kind] = kinds
+    given = canonical_keys(table, (*KINDS, *DETAILS))
+    kind = kind_of(given, KINDS, "what to run", 'program = "claude"')
     value = given.pop(kind)
     target = command_in(folder, value, kind) if kind in ("exec", "acp") else text(kind, value).strip()
     if kind == "program" and target not in (known := coding_agents()):
@@ -141,16 +135,25 @@ def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> Ag
     return AgentDescription(kind, target, details, folder)
 
 
+def kind_of(table: Mapping[str, Any], kinds: Sequence[str], what: str, example: str) -> str:
+    """The one key of `kinds` that the table has."""
+    given = [kind for kind in kinds if kind in table]
+    if len(given) != 1:
+        problem = f"{' and '.join(given)} are given together" if given else f"it does not say {what}"
+        raise InvalidInput(kinds[0], f"{problem}. Give one of {', '.join(kinds)}, such as {example}.")
+    return given[0]
+
+
 def check_details(kind: str | None, details: Mapping[str, Any], spell: Spelling) -> None:
     for name in details:
         if kind not in (kinds := DETAILS[name].kinds):
             raise InvalidInput(name, f"{spell(name)} goes with {' or '.join(map(spell, kinds))}.")
 
 
-def _canonical(table: Mapping[str, Any]) -> dict[str, Any]:
+def canonical_keys(table: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for key, value in table.items():
-        if (name := key.strip().lower().replace("-", "_")) not in (known := (*KINDS, *DETAILS)):
+        if (name := key.strip().lower().replace("-", "_")) not in known:
             hint = suggestion(name, known) or f" The fields are: {', '.join(known)}."
             raise InvalidInput(shown(key).strip("'"), f"there is no such field.{hint}")
         if name in given:
@@ -218,6 +221,16 @@ def installed(command: list[str], name: str, path: str | None = None) -> list[st
     if shutil.which(command[0], path=path) is None:
         raise InvalidInput(name, f"{shown(command[0])} is not a program that can be run. Check it and PATH.")
     return command
+
+
+def signing_secret(secrets: Mapping[str, str], name: str, signer: str) -> str:
+    if not secrets[name]:
+        raise InvalidInput(
+            name,
+            f"{signer} signs its requests with it, and it is not set. "
+            f"Make one, and give it to the receiver too: export {name}=whsec_$(openssl rand -base64 24)",
+        )
+    return secrets[name]
 
 
 def _imported(reference: str, folder: str) -> Agent:

@@ -34,12 +34,16 @@ def messages(entry: Entry, fits: Callable[[Message], bool]) -> list[Message]:
 
 
 def _title(entry: Entry) -> str:
-    name = entry.name or entry.series_id or "wakeful"
+    """Such as "nightly: report". A series that has no name is known by its id, which goes last."""
+    name = entry.name or "wakeful"
     if len(name) > LONGEST_NAME:
         name = name[: LONGEST_NAME - 1] + "…"
-    if entry.kind is EntryKind.REPORT and entry.cause:
-        return for_title(f"{name}: {entry.cause}")
-    return for_title(f"{name}: {entry.kind}" + (f" ({entry.cause})" if entry.cause else ""))
+    if entry.kind is EntryKind.REPORT:
+        what = entry.cause or entry.kind
+    else:
+        what = f"{entry.kind} ({entry.cause})" if entry.cause else entry.kind
+    origin = f", from {entry.series_id}" if entry.series_id and not entry.name else ""
+    return for_title(f"{name}: {what}{origin}")
 
 
 def _end_of_part(text: str, fits: Callable[[str], bool]) -> int:

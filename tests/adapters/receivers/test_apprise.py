@@ -114,6 +114,12 @@ async def test_text_without_spaces_is_split_too_and_the_parts_are_bounded(servic
     assert len(service.requests) == MAX_PARTS + 1 and "too long to send" in bodies(service)[-1]["content"]
 
 
+@one_backend
+async def test_a_series_with_no_name_is_known_by_its_id_and_controls_are_marked(service):
+    await Apprise(URLS["ntfy"])(entry("a\x1b[2J\ud800\r\nb", name=None, cause="failed"))
+    assert as_read("ntfy", *bodies(service))[:2] == ("wakeful: failed, from recur_1", "a\ufffd[2J\ufffd\nb")
+
+
 async def test_a_retry_goes_on_from_the_part_and_the_chat_that_failed(service):
     service.answers = [OK, OK, OK, answer(500), OK]
     telegram, report = Apprise(URLS["telegram"] + "/-1005678"), entry("word " * 2000)
