@@ -2,6 +2,7 @@
 
 from attrs import fields_dict, frozen
 
+from ...actors.host import BOARD
 from ...kernel.model.options import OPTIONS, TRIGGERS
 from ...kernel.model.schedule import Schedule
 from .routing import Call, Param
@@ -34,8 +35,9 @@ class Form:
 
 
 async def get_form(call: Call) -> Form:
-    """The fields of a schedule, with the monitors and agents that the host offers as their choices."""
-    offered = {"monitor": call.scheduler.monitors, "agent": call.site.agents}
+    """The fields of a schedule, with the monitors, agents and receivers that the host offers as their choices."""
+    receivers = [each.name for each in (await call.scheduler.status()).receivers if each.name != BOARD]
+    offered = {"monitor": call.scheduler.monitors, "agent": call.site.agents, "report": ["false", *receivers]}
     fields = [
         FormField(
             field.name,

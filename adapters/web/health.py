@@ -30,15 +30,21 @@ async def trouble(scheduler: Scheduler, health: Health) -> str | None:
 
 
 async def healthz(call: Call) -> Response:
-    """200 while the scheduler works, and 503 when it has stalled or lost its store. Needs no token."""
-    healthy = False
+    """200 while the scheduler works, and 503 when it has stalled or lost its store. Needs no token.
+
+    A receiver that fails is counted in `failing_receivers`, and leaves the status at 200: a restart would not mend it.
+    """
+    healthy, failing = False, 0
     with anyio.move_on_after(PATIENCE):
         try:
             async with call.site.probing:
-                healthy = await trouble(call.scheduler, await call.scheduler.status()) is None
+                health = await call.scheduler.status()
+                failing = sum(receiver.error is not None for receiver in health.receivers)
+                healthy = await trouble(call.scheduler, health) is None
         except (WakefulError, Refusal):
             pass  # the cause may name a path or a host, so it is for /api/status and the log
-    return json_reply({"ok": healthy}, 200 if healthy else 503)
+    body = {"ok": healthy, "failing_receivers": failing} if failing else {"ok": healthy}
+    return json_reply(body, 200 if healthy else 503)
 
 
 async def metrics(call: Call) -> Response:

@@ -74,6 +74,27 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
             "cause",
             dict.fromkeys(WAITING_FOR, 0) | health.waiting,
         ),
+        (
+            "receiver_up",
+            "0 while sends to it fail.",
+            "receiver",
+            {each.name: int(each.error is None) for each in health.receivers},
+        ),
+        (
+            "receiver_waiting",
+            "Entries that wait for it, as of its last send.",
+            "receiver",
+            {each.name: each.waiting for each in health.receivers},
+        ),
+        (
+            "receiver_failing_seconds",
+            "How long sends to it have been failing.",
+            "receiver",
+            {
+                each.name: int((health.now - (each.failing_since or health.now)).total_seconds())
+                for each in health.receivers
+            },
+        ),
     ):
         family = GaugeMetricFamily(f"wakeful_{name}", text, labels=[label])
         for key, count in counts.items():

@@ -1,5 +1,6 @@
 """The OpenAPI document, from the table of operations and the types that their handlers return."""
 
+import inspect
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime, timedelta
@@ -33,6 +34,7 @@ _KINDS: dict[str, Schema] = {
     "flag": {"type": "boolean"},
     "object": {"type": "object"},
     "words": {"type": "array", "items": _TEXT},
+    "route": {"type": ["boolean", "array", "string"], "items": _TEXT, "examples": [True]},
     "budget": {"anyOf": [{"type": ["number", "string"]}, _BUDGET]},
 }
 _TYPES: dict[Any, Schema] = {
@@ -86,7 +88,7 @@ def _operation(operation: Operation, schemas: dict[str, Schema]) -> Schema:
         responses = {str(operation.status): {"description": "Done.", "content": content}}
     described: Schema = {
         "operationId": operation.handler.__name__,
-        "summary": operation.handler.__doc__ or "",
+        "summary": inspect.getdoc(operation.handler) or "",
         "tags": [operation.handler.__module__.rpartition(".")[2]],
         "parameters": [
             *map(_path_parameter, re.findall(r"\{(\w+)\}", operation.path)),

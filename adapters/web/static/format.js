@@ -58,5 +58,6 @@ export function fieldText(name, value) {
     return Object.entries(value).map(([unit, amount]) => `${unit}=${plain(amount)}`).join(", ") || "unlimited";
   }
   if (name === "allow") return value.join(", ") || "read";
+  if (name === "report" && Array.isArray(value)) return value.join(", ");
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }

@@ -70,12 +70,12 @@ async def mounted(scheduler):
 
 
 @contextmanager
-def in_thread(store, hosting=served):
+def in_thread(store, hosting=served, **options):
     """A scheduler on a virtual clock and its server, for synchronous tests."""
     clock = VirtualClock()
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(open_scheduler(store, echo, clock=clock)) as scheduler,
+        portal.wrap_async_context_manager(open_scheduler(store, echo, clock=clock, **options)) as scheduler,
         portal.wrap_async_context_manager(hosting(scheduler)) as link,
     ):
         yield SimpleNamespace(

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.adapters.web.hosting import TOKEN, in_thread, mounted, served
-from wakeful import Budget, Every, Once, Schedule, open_scheduler
+from wakeful import Budget, Every, Once, RetryLater, Schedule, open_scheduler
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 FLAGS = [
@@ -93,6 +93,27 @@ def test_sign_in_create_watch_it_fire_pause_and_destroy_with_markup_kept_as_text
     expect(page.get_by_text("No schedules yet")).to_be_visible()
     assert site.call(site.scheduler.list) == []
     assert page.evaluate("window.neverReloaded")
+
+
+def test_a_route_is_chosen_in_the_form_and_a_failing_receiver_shows_its_error_as_text(browser, tmp_path):
+    async def ops(entry):
+        raise RetryLater(0, MARKUP)
+
+    with in_thread(tmp_path / "schedules.db", notify={"ops": ops}) as site, browser.new_page() as page:
+        sign_in(page, site, "new")
+        page.get_by_label("Prompt").fill("hello")
+        page.get_by_label("Cron", exact=True).last.fill("0 * * * *")
+        page.get_by_text("More options").click()
+        page.get_by_label("Report", exact=True).fill("ops")
+        press(page, "Create schedule")
+        expect(page.get_by_text("No runs yet")).to_be_visible()
+        site.advance("1h")
+        page.goto(site.url)
+        expect(page.get_by_text("Not delivering")).to_be_visible()
+        expect(page.get_by_role("region", name="Receivers")).to_contain_text(MARKUP)
+        page.goto(f"{site.url}#/inbox")
+        expect(page.get_by_text("waits for ops")).to_be_visible()
+        expect(page.get_by_text(f"Not sent to ops: {MARKUP}")).to_be_visible()
 
 
 def test_the_token_can_be_typed_and_signing_out_closes_the_pages(page, site):

@@ -24,7 +24,7 @@ export function inboxPage(page) {
         h(".toolbar", tabs(page, "kind", [["", "All"], ...Object.entries(KINDS).map(([kind, name]) => [kind, name, count(status.inbox[kind], 10_000)])])),
         h(".card", list.items.length
           ? h("ul.rows", list.items.map((entry) => entryRow(page, entry)))
-          : empty("Nothing waits here", "Alerts, reports from spawned runs and tasks arrive here, and stay until you acknowledge them.")),
+          : empty("Nothing waits here", "Alerts, reports and tasks arrive here, and stay until a receiver takes them or you acknowledge them.")),
         pager(page, list.next, ["Newer", "Older"]),
       ];
     },
@@ -43,10 +43,13 @@ export function entryRow(page, entry) {
       h("p.meta",
         badge(entry.cause ?? entry.kind),
         entry.series_id && seriesLink(entry.series_id, entry.name),
+        entry.owner && h("span.muted", `owner ${entry.owner}`),
         entry.session && h("span.muted", `session ${entry.session}`),
         h("span.muted", ago(entry.created_at)),
+        entry.receivers.length > 0 && h("span.muted", `waits for ${entry.receivers.join(", ")}`),
         claimed && h("span.muted", `claimed by ${entry.claimed_by}, free ${relative(entry.available_at)}`)),
-      h("p.text", entry.text)),
+      h("p.text", entry.text),
+      entry.error && h("p.error", `Not sent to ${entry.error}`)),
     h(".actions",
       claimed && h("button.quiet", { onclick: () => page.act(send("POST", `${path}/release`), "Released.") }, "Release"),
       h("button.quiet", { onclick: acknowledge }, "Acknowledge")));

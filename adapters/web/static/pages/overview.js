@@ -24,6 +24,7 @@ export function overviewPage(page) {
         h(".stack",
           card("Spend by day", "UTC", spendByDay(data)),
           card("In progress", data.status.runs_in_progress > data.running.length && `${count(data.status.runs_in_progress)} in all`, inProgress(data.running)),
+          card("Receivers", "", receivers(data.status)),
           card("Nodes", "", nodes(data.status)))),
     ],
   };
@@ -33,6 +34,8 @@ function state({ status, trouble }) {
   if (trouble) return ["bad", status.problem ? "Failing" : "Stalled", trouble];
   if (!status.running) return ["warn", "Not running", ["Nothing fires until you start ", h("code", "wakeful serve"), "."]];
   if (status.behind >= 5) return ["warn", "Behind", `By ${span(status.behind)}, with ${count(status.due, 10_000)} due`];
+  const failing = status.receivers.filter((receiver) => receiver.error).map((receiver) => receiver.name);
+  if (failing.length) return ["warn", "Not delivering", `Runs are on time, but nothing is reaching ${failing.join(", ")}`];
   return ["good", "Running", "On time"];
 }
 
@@ -113,6 +116,15 @@ function inProgress(runs) {
   return h("ul.rows", runs.map((run) => h("li", { "data-key": run.key },
     h("span.clip", h("span.pulse"), seriesLink(run.series_id, run.name)),
     h("span.muted", [took(run), cost(run)].filter(Boolean).join(" · ")))));
+}
+
+function receivers(status) {
+  if (!status.receivers.length) return h("p.note", "There is none, so reports and alerts wait in the ", h("a", { href: "#/inbox" }, "inbox"), ".");
+  return h("ul.rows", status.receivers.map(({ name, error, waiting, failing_since: since, next_try_at: next }) => h("li.entry", { "data-key": name },
+    h("div",
+      h("p.meta", name, error && h("span.muted", [`${count(waiting)} waiting`, since && `first failed ${relative(since)}`, next && `next try ${relative(next)}`].filter(Boolean).join(" · "))),
+      error && h("p.error", error)),
+    h("span", badge(error ? "failed" : "ok")))));
 }
 
 function nodes(status) {
