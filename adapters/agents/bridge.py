@@ -14,14 +14,15 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import anyio
 import anyio.lowlevel
 import anyio.to_thread
 
-from ...actors.clock import Bell
+from ...actors.clock import Bell, Clock
 from ...kernel.errors import AgentFailed, RunEnded
+from ...kernel.time.units import SECOND
 
 T = TypeVar("T")
 
@@ -54,6 +55,16 @@ def tell_host(call: Callable[[], object]) -> None:
 
     if (crossing := _crossing.get()) is not None and not crossing.ended:
         crossing.post(crossing.accept, (job, False, Future()))
+
+
+def alarm(clock: Clock, seconds: float) -> Future[None]:
+    """Is done after `seconds` on the host's clock, or once the bridged work that asks is told to stop."""
+    crossing = _crossing.get()
+    assert crossing is not None
+    done: Future[None] = Future()
+    done.set_running_or_notify_cancel()
+    crossing.post(crossing.set_alarm, _Alarm(clock, clock.monotonic() + round(seconds * SECOND), done))
+    return done
 
 
 def interrupted() -> bool:
@@ -105,6 +116,12 @@ class Bridge:
 _Job = tuple[Callable[[], Awaitable[Any]], bool, Future[Any]]
 
 
+class _Alarm(NamedTuple):
+    clock: Clock
+    due: int
+    done: Future[None]
+
+
 class _Crossing:
     """One call. `start` and `_cancel` run on asyncio's side, and the rest on the host's."""
 
@@ -115,7 +132,9 @@ class _Crossing:
         self.post = post
         self.interrupted = False
         self._jobs: deque[_Job] = deque()
+        self._alarms: list[_Alarm] = []
         self._bell = Bell()
+        self._sleep: anyio.CancelScope | None = None
         self._outcome: Future[Any] = Future()
         self.ended = False
         self._on_hosts_loop = on_hosts_loop
@@ -144,11 +163,39 @@ class _Crossing:
             job[2].set_exception(RunEnded("The turn that started this work has ended."))
         else:
             self._jobs.append(job)
-            self._bell.ring()
+            self._ring()
+
+    def set_alarm(self, alarm: _Alarm) -> None:
+        self._alarms.append(alarm)
+        self._sound_alarms()
+        self._ring()
+
+    def _sound_alarms(self) -> None:
+        for alarm in list(self._alarms):
+            if self.interrupted or self.ended or alarm.due <= alarm.clock.monotonic():
+                self._alarms.remove(alarm)
+                alarm.done.set_result(None)
 
     def _end(self) -> None:
         self.ended = True
+        self._sound_alarms()
+        self._ring()
+
+    def _ring(self) -> None:
         self._bell.ring()
+        if self._sleep is not None:
+            self._sleep.cancel()
+
+    async def _idle(self) -> None:
+        """Waits for a ring, or for the next alarm."""
+        if not self._alarms:
+            await self._bell.wait()
+            self._bell.answer()
+            return
+        soonest = min(self._alarms, key=lambda alarm: alarm.due)
+        with anyio.CancelScope() as self._sleep:
+            await soonest.clock.sleep(max(soonest.due - soonest.clock.monotonic(), 0) / SECOND)
+        self._sound_alarms()
 
     async def attend(self) -> Any:
         try:
@@ -167,13 +214,13 @@ class _Crossing:
     def _interrupt(self) -> None:
         self.interrupted = True
         self.loop.call_soon_threadsafe(self._cancel)
+        self._sound_alarms()
 
     async def _serve(self) -> None:
         """Returns when the work has ended, or is to be cancelled."""
         while self._jobs or not self.ended:
             if not self._jobs:
-                await self._bell.wait()
-                self._bell.answer()
+                await self._idle()
                 continue
             call, finishing, answer = self._jobs.popleft()
             try:

@@ -4,26 +4,20 @@ import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar, Generic, Self, TypedDict
 
-from attrs import Factory, define
-
 from ...actors.api.scheduler import Scheduler
-from ...kernel.codec import storable
-from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, RunEnded, shown, suggestion
-from ...kernel.model.schedule import Target
+from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.wake import Wake
 from ..tool import ScheduleTool
-from .bridge import Bridge, interrupted, on_host, tell_host
+from ..tool.defaults import read_defaults
+from .bridge import Bridge, on_host
+from .exchange import Exchange
 from .history.codec import Codec, M
 from .history.conversations import Conversations, History, Limits
-from .outages import retry_for, was_refused
-from .pricing import Prices, Pricing, Usage
-from .steps import log_output, log_step, log_tool
-
-MAX_TOOLS_NOTED = 20
+from .outages import failure_for
+from .pricing import Prices, Pricing
 
 _TOOL_KEYWORDS = inspect.signature(ScheduleTool).parameters.keys() - {"scheduler", "session", "parent"}
 
@@ -40,57 +34,6 @@ class Settings(TypedDict, total=False):
     options: RunOptions | None
     history_turns: int
     history_chars: int
-
-
-@define(eq=False)
-class Exchange:
-    """One turn in progress. A framework's hooks report to it."""
-
-    session: str
-    prompt: str
-    wake: Wake | None  # None in the host's own conversation
-    tool: ScheduleTool | None
-    options: dict[str, Any]
-    pricing: Pricing
-    started: bool = False  # something has happened that a retry would repeat
-    tools_called: list[str] = Factory(list)
-
-    @property
-    def spawned(self) -> bool:
-        return self.wake is not None and self.wake.target is Target.SPAWN
-
-    def check(self) -> None:
-        """Called before each model call, so that nothing starts after an interrupt."""
-        if interrupted():
-            raise RunEnded("The run was interrupted, so nothing more may start.")
-
-    def calling(self, tool: str, arguments: object) -> None:
-        self.check()
-        self.started = True
-        self.tools_called.append(storable(f"{tool}({arguments})", 200))
-        del self.tools_called[:-MAX_TOOLS_NOTED]
-        if self.wake is not None:
-            tell_host(partial(log_tool, self.wake, tool, arguments))
-
-    def returned(self, output: object) -> None:
-        """What a tool returned, or the error that it raised."""
-        if self.wake is not None:
-            tell_host(
-                partial(log_output, self.wake, repr(output) if isinstance(output, BaseException) else output)
-            )
-
-    async def spend(self, usage: Usage, *, final: bool) -> None:
-        """Books a model call. If it reaches a ceiling, only a `final` answer is allowed to come out."""
-        self.started = True
-        if self.wake is not None:
-            spend = partial(_book, self.wake, usage, self.pricing.usd(usage))
-            with suppress(OverBudget):  # it was booked, and the interrupt is on its way
-                await on_host(spend, finishing=final)
-
-
-async def _book(wake: Wake, usage: Usage, usd: float | None) -> None:
-    log_step(wake, usage, usd)
-    await wake.spend(usd=usd, tokens=usage.tokens)
 
 
 class FrameworkAgent(ABC, Generic[M]):
@@ -115,6 +58,7 @@ class FrameworkAgent(ABC, Generic[M]):
         self._tool = None if tool is False else {} if tool is True else dict(tool)
         for name in (self._tool or {}).keys() - _TOOL_KEYWORDS:
             raise InvalidInput("tool", f"{shown(name)} is not a keyword.{suggestion(name, _TOOL_KEYWORDS)}")
+        read_defaults((self._tool or {}).get("defaults"))
         self._pricing = Pricing(prices)
         self._options = options if callable(options) else self._checked(options or {})
         self._conversations = Conversations(self.codec, state, history, Limits(history_turns, history_chars))
@@ -134,10 +78,8 @@ class FrameworkAgent(ABC, Generic[M]):
         try:
             return await self._take_turn(exchange)
         except Exception as error:
-            if not exchange.started and (retry := retry_for(error)):
-                raise retry from error
-            if not exchange.started and was_refused(error):
-                raise AgentFailed(f"{type(error).__name__}: {error}", spent_nothing=True) from error
+            if failure := failure_for(error, started=exchange.started):
+                raise failure from error
             raise
 
     async def chat(self, scheduler: Scheduler, session: str, text: str, **tool: Any) -> str | None:
@@ -180,7 +122,8 @@ class FrameworkAgent(ABC, Generic[M]):
 
     async def _take_turn(self, exchange: Exchange) -> str | None:
         return await self._conversations.take_turn(
-            exchange, lambda history: self._bridge.run(partial(self._run, exchange, history))
+            exchange,
+            lambda history: self._bridge.run(partial(exchange.run, partial(self._run, exchange, history))),
         )
 
 

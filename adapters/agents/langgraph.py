@@ -1,36 +1,29 @@
 """Wakes a LangGraph graph whose state has `messages`."""
 
-import asyncio
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Unpack
-from uuid import UUID
 
 from ...kernel.errors import AgentFailed, InvalidInput, shown
 from ..hosting.extras import missing_extra
 from ..tool import ScheduleTool
-from .framework import Exchange, FrameworkAgent, Settings, call_tool, reply_text
-from .pricing import Usage
+from .exchange import Exchange
+from .framework import FrameworkAgent, Settings, call_tool, reply_text
+from .outages import CUT_OFF, DECLINED
 
 try:
-    from langchain_core.callbacks import BaseCallbackHandler
-    from langchain_core.messages import BaseMessage, ToolMessage, convert_to_messages
-    from langchain_core.outputs import LLMResult
+    from langchain_core.messages import BaseMessage, convert_to_messages
     from langchain_core.runnables import RunnableConfig
     from langchain_core.runnables.config import merge_configs
     from langchain_core.tools import BaseTool, StructuredTool
     from langgraph.checkpoint.base import BaseCheckpointSaver
-    from langgraph.constants import START
     from langgraph.pregel import Pregel
 
     from .history.langgraph import LangChainCodec
-    from .history.threads import Thread, prompt_message
+    from .history.threads import Given, Graph, Thread, followed_by, prompt_message
+    from .langchain_calls import Meter, see_calls_through
 except ImportError as error:
     raise missing_extra("LangGraphAgent", "langgraph") from error
-
-Graph = Pregel[Any, Any, Any, Any]
 
 
 def schedule_tool(tool: ScheduleTool) -> BaseTool:
@@ -71,6 +64,7 @@ class LangGraphAgent(FrameworkAgent[BaseMessage]):
         if self._threads and (settings.get("state") or settings.get("history")) is not None:
             raise InvalidInput("state", "this graph's checkpointer keeps its sessions. Leave it out.")
         super().__init__(**settings)
+        see_calls_through()
 
     async def messages(self, session: str) -> list[BaseMessage]:
         if not self._threads:
@@ -94,97 +88,38 @@ class LangGraphAgent(FrameworkAgent[BaseMessage]):
         config = merge_configs(
             exchange.options.get("config"), {"configurable": {"thread_id": exchange.session}}
         )
-        invoke = partial(_invoke, graph, config, exchange)
+        invoke = partial(_invoke, config, exchange)
         if isinstance(graph.checkpointer, BaseCheckpointSaver):
-            return await Thread(graph, config).take_turn(exchange, invoke, self._conversations.limits)
-        return await invoke(history)
+            return await Thread(graph, config).take_turn(exchange, invoke, self._conversations)
+        return await invoke(graph, history)
 
 
 async def _invoke(
-    graph: Graph, config: RunnableConfig, exchange: Exchange, history: list[BaseMessage]
+    config: RunnableConfig, exchange: Exchange, graph: Graph, history: Given
 ) -> tuple[str | None, Sequence[BaseMessage]]:
     prompt = prompt_message(exchange)
     options = {name: value for name, value in exchange.options.items() if name != "config"}
-    given, meter = {**options.pop("input", {}), "messages": [*history, prompt]}, _Meter(exchange)
-    try:
-        state = await graph.ainvoke(given, merge_configs(config, {"callbacks": [meter]}), **options)
-    finally:
-        await meter.wait_for_threads()
+    given, meter = {**options.pop("input", {}), "messages": followed_by(history, prompt)}, Meter(exchange)
+    state = await meter.watch(graph.ainvoke(given, merge_configs(config, {"callbacks": [meter]}), **options))
     if state.get("__interrupt__"):
         raise AgentFailed("the graph stopped to ask a person, and no one is there to answer")
     messages = convert_to_messages(state.get("messages", []))
     start = next((index for index, message in enumerate(messages) if message.id == prompt.id), None)
     turn = [prompt, *messages[-1:]] if start is None else messages[start:]  # the graph may have summarised
-    if getattr(turn[-1], "tool_calls", None):
-        raise AgentFailed("the graph stopped before it had answered a tool call")
+    _check_finished(turn[-1])
     reply = reply_text(state.get("structured_response")) or (str(turn[-1].text) if len(turn) > 1 else None)
     return reply, () if start is None else turn
 
 
-class _Meter(BaseCallbackHandler):
-    """The hooks that refuse are not async, because in a node that runs in a thread those cannot raise."""
-
-    raise_error = True
-    run_inline = True
-
-    def __init__(self, exchange: Exchange) -> None:
-        self.exchange = exchange
-        self.loop_thread = threading.get_ident()
-        self.nodes: set[str] = set()
-        self.models: dict[UUID, str | None] = {}
-        self.in_threads: set[UUID] = set()
-
-    def on_chain_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
-        node = (metadata or {}).get("langgraph_node", START)
-        if node != START and ".before_" not in node:  # middleware prepares the call
-            self.nodes.add(node)
-            self.exchange.started |= len(self.nodes) > 1
-
-    def on_chat_model_start(
-        self, *_: Any, run_id: UUID, metadata: dict[str, Any] | None = None, **__: Any
-    ) -> None:
-        self.exchange.check()
-        self.models[run_id] = (metadata or {}).get("ls_model_name")
-        if threading.get_ident() != self.loop_thread:
-            self.in_threads.add(run_id)
-
-    on_llm_start = on_chat_model_start
-
-    async def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        message = getattr(
-            next((each for batch in response.generations for each in batch), None), "message", None
-        )
-        about, used = (
-            getattr(message, "response_metadata", {}),
-            getattr(message, "usage_metadata", None) or {},
-        )
-        asked, cache = self.models.pop(run_id, None), used.get("input_token_details", {})
-        usage = Usage(
-            asked or about.get("model_name"),
-            used.get("input_tokens", 0),
-            used.get("output_tokens", 0),
-            cache.get("cache_read") or 0,
-            cache.get("cache_creation") or 0,
-        )
-        try:
-            await self.exchange.spend(usage, final=not getattr(message, "tool_calls", None))
-        finally:
-            self.in_threads.discard(run_id)
-
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        self.in_threads.discard(run_id)
-
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
-        self.exchange.calling(serialized.get("name", "tool"), input_str)
-
-    def on_tool_end(self, output: Any, **_: Any) -> None:
-        self.exchange.returned(output.content if isinstance(output, ToolMessage) else output)
-
-    def on_tool_error(self, error: BaseException, **_: Any) -> None:
-        self.exchange.returned(error)
-
-    async def wait_for_threads(self) -> None:
-        """A model call in a thread cannot be cancelled, and has to be paid for."""
-        while self.in_threads:
-            with suppress(asyncio.CancelledError):
-                await asyncio.sleep(0.05)
+def _check_finished(last: BaseMessage) -> None:
+    """LangChain returns these as ordinary messages."""
+    if getattr(last, "tool_calls", None):
+        raise AgentFailed("the graph stopped before it had answered a tool call")
+    finish = last.response_metadata.get("normalized_finish_reason")
+    if finish in ("refusal", "content_filter"):
+        said = [block["refusal"] for block in last.content_blocks if block["type"] == "refusal"]
+        raise AgentFailed(f"{DECLINED}: {''.join(said) or last.text}".removesuffix(": "))
+    if finish == "length" and not last.text.strip():
+        raise AgentFailed(CUT_OFF)
+    if last.response_metadata.get("finish_state") == "suspended":
+        raise AgentFailed("the graph stopped while the model's turn was paused")

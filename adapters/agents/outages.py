@@ -10,6 +10,7 @@ from enum import Enum, auto
 
 from attrs import frozen
 
+from ...kernel.errors import AgentFailed, WakefulError
 from ...kernel.model.wake import RetryLater
 from ...kernel.time.units import DAY, SECOND
 from ..http.retry_after import seconds_asked
@@ -26,6 +27,8 @@ class Kind(Enum):
     TOO_LONG = auto()  # refused, since the conversation does not fit the model
     BAD_HISTORY = auto()  # refused for something that an earlier turn left in the conversation
     UNANSWERED = auto()  # the provider had the request and may bill it, so it is not sent again
+    DECLINED = auto()  # the model answered with a refusal
+    CUT_OFF = auto()  # the model used up its output tokens before it had answered
     OTHER = auto()  # not a provider's error
 
 
@@ -33,10 +36,11 @@ class Kind(Enum):
 class Cause:
     kind: Kind
     wait: float | None = None  # seconds, if the provider said how long
+    midway: bool = False  # the provider may have begun the work, so tools that it hosts may have run
 
     @property
     def free(self) -> bool:
-        return self.kind not in (Kind.UNANSWERED, Kind.OTHER)
+        return self.kind in (Kind.BUSY, Kind.REFUSED, Kind.TOO_LONG, Kind.BAD_HISTORY)
 
 
 @frozen
@@ -47,17 +51,24 @@ class _Sign:
     statuses: Collection[int] = ()
     classes: str = ""  # names, with spaces between
     words: str = ""  # a pattern, sought in the error's message and body
+    midway: bool = False
 
 
-_IN_STREAM = "APIError ModelAPIError ModelBehaviorError"  # an error that follows status 200 has no other
+DECLINED = "the model refused to answer"
+CUT_OFF = "the model reached its limit of output tokens before it had answered. Raise that limit."
+
+_FROM_PROVIDER = "APIError ModelAPIError ModelError ModelBehaviorError"
 
 # The first sign that an error has decides.
 _SIGNS = (
+    _Sign(Kind.DECLINED, classes="ContentFilterError ModelRefusalError ContentFilterFinishReasonError"),
+    _Sign(Kind.CUT_OFF, classes="OutputTokenLimitExceeded LengthFinishReasonError"),
+    _Sign(Kind.CUT_OFF, classes="ModelBehaviorError", words="max_output_tokens|finish_reason='length'"),
     # An empty account and a used-up day come with status 429, like a rate limit.
     _Sign(
         Kind.REFUSED,
         words="insufficient_quota|credit_balance_exhausted|billing_(hard_limit_reached|not_active|error)"
-        r"|(spend|usage)_limit_(exceeded|reached)|spending cap|[a-z]PerDay|per day \([RT]PD\)",
+        r"|(spend|usage)_limit_(exceeded|reached)|spending cap|[a-z]PerDay",
     ),
     _Sign(Kind.REFUSED, classes="ModelQuotaExceededError ServiceQuotaExceededException"),
     _Sign(Kind.TOO_LONG, classes="ContextOverflowError ModelContextWindowExceededError"),
@@ -79,7 +90,8 @@ _SIGNS = (
         r"|\b(messages|input|contents)(\.\d|\[\d)",
     ),
     _Sign(Kind.REFUSED, REFUSALS),
-    _Sign(Kind.BUSY, [429, 500, 502, 503, 529]),
+    _Sign(Kind.BUSY, [429, 503, 529]),
+    _Sign(Kind.BUSY, [500, 502], midway=True),
     # The request was never sent.
     _Sign(
         Kind.BUSY,
@@ -92,9 +104,11 @@ _SIGNS = (
         classes="APIConnectionError ModelConnectionError ModelTimeoutError ModelRequestTimeout TransportError "
         "IncompleteStreamError StreamChunkTimeoutError ServerConnectionError ReadTimeoutError",
     ),
-    _Sign(Kind.UNANSWERED, classes=_IN_STREAM, words="timeout_error"),
-    _Sign(Kind.BUSY, classes="ModelRateLimitError ModelUnavailableError ModelServerError"),
-    _Sign(Kind.BUSY, words=r"\b(overloaded_error|rate_limit_(error|exceeded)|server_error|api_error)\b"),
+    # An error in a stream follows status 200.
+    _Sign(Kind.UNANSWERED, classes=_FROM_PROVIDER, words=r"\btimeout_error\b"),
+    _Sign(Kind.BUSY, classes="ModelRateLimitError ModelUnavailableError ModelServerError", midway=True),
+    _Sign(Kind.BUSY, classes=_FROM_PROVIDER, words=r"\b(server|api)_error\b", midway=True),
+    _Sign(Kind.BUSY, words=r"\b(overloaded_error|rate_limit_error|rate_limit_exceeded)\b", midway=True),
 )
 
 
@@ -112,7 +126,7 @@ def cause_of(error: BaseException) -> Cause:
             and (not sign.classes or classes.intersection(sign.classes.split()))
             and re.search(sign.words, text, re.IGNORECASE)
         ):
-            return Cause(sign.kind, _asked_wait(chain, text))
+            return Cause(sign.kind, _asked_wait(chain, text), sign.midway)
     return Cause(Kind.OTHER)
 
 
@@ -121,18 +135,19 @@ def rejects_history(error: BaseException) -> bool:
     return cause_of(error).kind in (Kind.TOO_LONG, Kind.BAD_HISTORY)
 
 
-def retry_for(error: BaseException) -> RetryLater | None:
-    cause = cause_of(error)
-    if cause.kind is not Kind.BUSY:
-        return None
-    reason = f"the model's provider is not available: {type(error).__name__}: {error}"
-    return RetryLater(cause.wait or DEFAULT_WAIT, reason)
-
-
-def was_refused(error: BaseException) -> bool:
-    """Whether the provider turned the call down for good, and so did not bill it."""
-    cause = cause_of(error)
-    return cause.free and cause.kind is not Kind.BUSY
+def failure_for(error: Exception, *, started: bool) -> WakefulError | None:
+    """What a run that met this error ends with. None if the error is not a provider's."""
+    cause, said = cause_of(error), f"{type(error).__name__}: {error}"
+    match cause.kind:
+        case _ if isinstance(error, WakefulError):
+            return None
+        case Kind.BUSY if not started:
+            return RetryLater(cause.wait or DEFAULT_WAIT, f"the model's provider is not available: {said}")
+        case Kind.DECLINED:
+            return AgentFailed(f"{DECLINED}: {error}")
+        case Kind.CUT_OFF:
+            return AgentFailed(CUT_OFF)
+    return AgentFailed(said, spent_nothing=True) if cause.free and not started else None
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:

@@ -20,7 +20,7 @@ def log_output(wake: Wake, text: object) -> None:
         wake.log(f"output: {_cut(shown, MAX_OUTPUT)}")
 
 
-def log_step(wake: Wake, usage: Usage, usd: float | None) -> None:
+def log_step(wake: Wake, usage: Usage, usd: float | None, *, estimated: bool = False) -> None:
     """A model call. Log it before `wake.spend`, which may interrupt the run."""
     parts = ["cost unknown" if usd is None else dollars_text(usd)]
     if usage.tokens:
@@ -29,7 +29,7 @@ def log_step(wake: Wake, usage: Usage, usd: float | None) -> None:
         parts.append(f"{usage.input:,} tokens{out}")
     if usage.model:
         parts.append(usage.model)
-    wake.log(f"step: {', '.join(parts)}")
+    wake.log(f"step: {', '.join(parts)}{' (estimated)' if estimated else ''}")
 
 
 def _text(value: object) -> str:

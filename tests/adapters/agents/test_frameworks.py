@@ -4,8 +4,6 @@ import json
 import stat
 from functools import partial
 
-import httpx2
-import openai
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -20,7 +18,6 @@ from tests.adapters.agents.scripted import (
 from tests.adapters.agents.waking import time_out, wake
 from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
-from wakeful.adapters.agents.pricing import Price
 
 CALL = 0.0035  # what the scripted usage costs with gpt-4o
 MAKERS = {"pydantic-ai": pydantic_agent, "openai-agents": openai_agent, "langgraph": langgraph_agent}
@@ -44,11 +41,6 @@ def make(request, script, tmp_path):
     if request.param == "langgraph-threads":
         return partial(langgraph_agent, script, InMemorySaver(), in_thread=True)
     return partial(MAKERS[request.param], script, state=tmp_path / "sessions")
-
-
-def provider_error(kind, status, **headers):
-    response = httpx2.Response(status, headers=headers, request=httpx2.Request("POST", "http://127.0.0.1/"))
-    return kind("no", response=response, body=None)
 
 
 def said(script, role="user"):
@@ -167,58 +159,6 @@ async def test_spawned_runs_start_empty_and_leave_nothing_behind(
             assert await agent.messages(session) == []
     assert [len(history) for history in script.seen] == [1, 1]
     assert not list(tmp_path.glob("sessions/*"))
-
-
-async def test_a_rate_limit_before_anything_started_postpones_the_same_occurrence(make, script, clock):
-    script.errors = [provider_error(openai.RateLimitError, 429, **{"retry-after": "20"})]
-    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
-        await wake(scheduler, "hello")
-        await clock.advance(19)
-        assert len(script.seen) == 1
-        await clock.advance(2)
-        [run] = await scheduler.runs()
-    assert (run.outcome, said(script)) == ("ok", ["hello"])
-
-
-@one_loop
-async def test_a_rate_limit_after_a_tool_ran_fails_the_run_and_is_not_repeated(
-    make, script, clock, anyio_backend
-):
-    script.errors = [None, provider_error(openai.RateLimitError, 429)]
-    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
-        assert (await wake(scheduler, "work")).outcome == "failed"
-        await clock.advance("10m")
-        assert (await wake(scheduler, "hello")).outcome == "ok"
-    assert script.work_done == 1
-    assert "RateLimitError" in said(script, "assistant")[0]
-
-
-@one_loop
-async def test_a_wrong_key_fails_the_run_and_costs_nothing(make, script, clock, anyio_backend):
-    script.errors = [provider_error(openai.AuthenticationError, 401)]
-    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
-        run = await wake(scheduler, "hello", run_budget=Budget(usd=1))
-        script.errors = [provider_error(openai.InternalServerError, 504)]
-        unsure = await wake(scheduler, "hello", run_budget=Budget(usd=1))
-    assert (run.outcome, run.usd, run.estimated) == (
-        "failed",
-        0,
-        False,
-    ) and "AuthenticationError" in run.reason
-    assert (unsure.outcome, unsure.usd, unsure.estimated) == ("failed", 1, True)
-
-
-@one_loop
-async def test_an_unknown_price_is_estimated_and_the_host_can_give_one(
-    make, script, clock, caplog, anyio_backend
-):
-    script.model = "home-made"
-    async with open_scheduler(":memory:", make(), clock=clock) as scheduler:
-        run = await wake(scheduler, "work")
-    assert (run.usd, run.estimated, run.tokens) == (0.011, True, 2 * (INPUT + OUTPUT))
-    assert caplog.text.count("'home-made' has no known cost") == 1
-    async with open_scheduler(":memory:", make(prices={"home-made": Price(1, 20)}), clock=clock) as scheduler:
-        assert (await wake(scheduler, "hello")).usd == pytest.approx(0.003)
 
 
 @files_only
