@@ -20,6 +20,16 @@ def records_backwards(fd: int) -> Iterator[dict[str, Any]]:
             yield record
 
 
+def last_line_start(fd: int) -> int:
+    """Where the last line that is not empty begins."""
+    start = os.fstat(fd).st_size + 1
+    for line in _lines_backwards(fd):
+        start -= len(line) + 1
+        if line:
+            break
+    return start
+
+
 def _lines_backwards(fd: int) -> Iterator[bytes]:
     end, pieces = os.fstat(fd).st_size, list[bytes]()
     while end:

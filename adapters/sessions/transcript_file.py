@@ -8,6 +8,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +19,8 @@ from ...kernel.errors import StoreError
 from ...kernel.ports import SessionState
 from ..files import disk
 from ..process.pids import is_alive
-from .lines import records_backwards
+from .choosing import Turn
+from .lines import last_line_start, records_backwards
 
 FORMAT = "wakeful-transcript"
 VERSION = 1
@@ -47,10 +49,13 @@ class TranscriptFile:
         try:
             if self.size():
                 self._check_header()
-            last = next(records_backwards(self._fd), {})
+            self._read_standing()
         except BaseException:
             self.close()
             raise
+
+    def _read_standing(self) -> None:
+        last = next(records_backwards(self._fd), {})
         self.role: str | None = last.get("role") or last.get("after")  # who spoke last
         self.turn: str | None = last.get("turn")  # the key of a wake whose turn has not ended
         self.status: str | None = last.get("status")  # "live" or "closed", of work outside any turn
@@ -61,6 +66,9 @@ class TranscriptFile:
 
     def size(self) -> int:
         return os.fstat(self._fd).st_size
+
+    def has_messages(self) -> bool:
+        return next(self.messages_backwards(), None) is not None
 
     def take_turn(self) -> bool:
         try:
@@ -96,6 +104,35 @@ class TranscriptFile:
                         f"{self.path} has a message without 'text' or a valid 'at'. Mend or remove that line."
                     ) from None
 
+    def turns_backwards(self) -> Iterator[Turn[Message]]:
+        """Those that have a reply, or a note in its place."""
+        for reply, prompt in pairwise(self.messages_backwards()):
+            if reply.role == "assistant":
+                yield Turn.of(prompt.text, reply.text, [prompt, reply], len(prompt.text) + len(reply.text))
+
+    def would_repeat(self, note: str) -> bool:
+        """Whether the last message is a wake whose routine has ended with `note` before, with nothing said since."""
+        last = next(self.messages_backwards(), None)
+        return last is not None and Turn.of(last.text, note, [last], 0).repeats(self.turns_backwards())
+
+    def end_crashed_turn(self, now: datetime) -> None:
+        if self.turn is None or self.role != "user":
+            return
+        note, self.turn = _STAND_INS["assistant"], None
+        if self.would_repeat(note) and "role" in next(records_backwards(self._fd)):
+            self.take_back(last_line_start(self._fd), now)
+        else:
+            self.say("assistant", note, now)
+
+    def take_back(self, size: int, now: datetime) -> None:
+        """Removes the turn that began at `size`. What has been said since of work outside it still holds."""
+        work = self.status, self.pid
+        self._cut_to(size)
+        self._read_standing()
+        if self.turn is not None or (self.status, self.pid) != work:
+            self.turn, (self.status, self.pid) = None, work
+            self.note(now)
+
     def start(self, session: str, parent: str | None, now: datetime) -> None:
         self._write([{"format": FORMAT, "version": VERSION, "session": session, "parent": parent}], now)
 
@@ -111,7 +148,7 @@ class TranscriptFile:
     def note(self, now: datetime) -> None:
         self._write([{"after": self.role} | self._standing(now)], now)
 
-    def cut_to(self, size: int) -> None:
+    def _cut_to(self, size: int) -> None:
         os.ftruncate(self._fd, size)
 
     def sync(self) -> None:
@@ -129,7 +166,7 @@ class TranscriptFile:
             while data:
                 data = data[os.write(self._fd, data) :]
         except OSError:
-            self.cut_to(size)
+            self._cut_to(size)
             raise
         os.utime(self._fd, (now.timestamp(), now.timestamp()))  # expiry goes by the scheduler's clock
 

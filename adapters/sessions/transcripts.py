@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
+from attrs import evolve
 
 from ...actors.clock import Clock
 from ...kernel.checks import label, whole
@@ -24,6 +25,7 @@ from ...kernel.ports import SessionState
 from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
 from . import expiry
+from .choosing import LEAST_CHARS, Limits, Turn, choose
 from .transcript_file import Message, Role, TranscriptFile
 
 __all__ = ["Message", "Transcripts"]
@@ -32,7 +34,6 @@ __all__ = ["Message", "Transcripts"]
 class _Turn(NamedTuple):
     file: TranscriptFile  # holds the lock
     before: int  # the file's size without the wake
-    after: int  # and with it
 
 
 class Transcripts:
@@ -82,6 +83,14 @@ class Transcripts:
         """The messages, oldest first. With `last`, at most that many, starting with one from the user."""
         return await run_sync(self._read, _name(session), None if last is None else whole(last, "last"))
 
+    async def recent(self, session: str, *, turns: int = 20, chars: int = 200_000) -> list[Message]:
+        """What to give a model: the user's latest turns, however many wakes have followed, and the latest wakes.
+
+        A prompt that waits for its reply comes last.
+        """
+        limits = Limits(whole(turns, "turns"), whole(chars, "chars", least=LEAST_CHARS))
+        return await run_sync(self._recent, _name(session), limits)
+
     async def append(self, session: str, role: Role, text: str) -> None:
         """Adds a message of the host's own, creating the session if need be. Do it inside `scheduler.turn`."""
         if role not in ("user", "assistant"):
@@ -111,11 +120,12 @@ class Transcripts:
                     raise SessionBusy(f"Session {session!r} is in the turn of run {file.turn}.")
                 if not spawn and file.path.parent != self.folder:  # it is a conversation now, so it is kept
                     file.path.rename(self._named_path(session))
+                file.end_crashed_turn(self._clock.now())
                 before, file.turn = file.size(), wake.key
                 if file.status == "closed":
                     file.status = None
                 file.say("user", _text(wake.prompt), self._clock.now(), key=wake.key)
-                turn = _Turn(holder, before, file.size())
+                turn = _Turn(holder, before)
             self._turns[wake] = turn
             undo.pop_all()
 
@@ -125,16 +135,21 @@ class Transcripts:
         spawn = wake.target == Target.SPAWN
         with closing(turn.file), self._writing(_name(wake.session), spawn=spawn) as file:
             turn.file.leave_turn()
-            if outcome == Outcome.SKIPPED and file.size() == turn.after:
-                file.cut_to(turn.before)  # nothing started, and the same wake will come again
-                return
             if detached:
                 file.status = file.status or "live"  # a quick child may have closed it already
-            elif spawn:
+            elif spawn and outcome != Outcome.SKIPPED:
                 file.status, file.pid = "closed", None
             file.turn = None
             text = _text(reply or _without_reply(outcome, detached))
-            file.say("assistant", text, self._clock.now(), key=wake.key, outcome=str(outcome))
+            # A skipped wake started nothing and will come again. One that is `ok` with no reply may be a delivery.
+            if outcome in (Outcome.SILENT, Outcome.SKIPPED) or (
+                outcome != Outcome.OK and file.would_repeat(text)
+            ):
+                file.take_back(turn.before, self._clock.now())
+                if file.status != "live" and not file.has_messages():
+                    file.path.unlink()
+            else:
+                file.say("assistant", text, self._clock.now(), key=wake.key, outcome=str(outcome))
 
     def _state(self, session: str) -> SessionState:
         with self._reading(session) as file:
@@ -146,6 +161,24 @@ class Transcripts:
         if messages and last is not None and messages[-1].role != "user":
             messages.pop()
         return messages[::-1]
+
+    def _recent(self, session: str, limits: Limits) -> list[Message]:
+        latest: list[Turn[Message]] = []
+        with self._reading(session) as file:
+            if file is None:
+                return []
+            waiting = [each for each in islice(file.messages_backwards(), 1) if each.role == "user"]
+            users = 0
+            for turn in file.turns_backwards():
+                latest.append(turn)
+                users += turn.routine is None
+                if min(users, len(latest) - users) >= limits.turns:
+                    break
+        return [
+            evolve(message, text=text)
+            for turn in choose(latest[::-1], limits)
+            for message, text in zip(turn.messages, (turn.prompt, turn.reply), strict=True)
+        ] + waiting
 
     def _append(self, session: str, role: Role, text: str) -> None:
         with self._writing(session) as file:
@@ -245,8 +278,6 @@ def _text(text: str) -> str:
 
 
 def _without_reply(outcome: Outcome, detached: bool) -> str:
-    if outcome == Outcome.SILENT:
-        return "[SILENT]"
     if outcome == Outcome.OK:
         return "[No reply yet: the work goes on.]" if detached else "[No reply.]"
     return f"[No reply: the run ended as {outcome}.]"

@@ -13,21 +13,41 @@ from langchain_core.messages import (
 )
 from pydantic_core import to_jsonable_python
 
+from .codec import NO_REPLY, Codec
 
-class LangChainCodec:
+
+class LangChainCodec(Codec[BaseMessage]):
     kind = "langgraph"
 
-    def plain(self, prompt: str, reply: str) -> Sequence[BaseMessage]:
-        return [HumanMessage(prompt), AIMessage(reply)]
-
     def encode(self, messages: Sequence[BaseMessage]) -> list[Any]:
-        return list(to_jsonable_python(messages_to_dict(closed(list(messages), "[No reply.]")), fallback=str))
+        return list(to_jsonable_python(messages_to_dict(messages), fallback=str))
 
     def decode(self, encoded: list[Any]) -> list[BaseMessage]:
         return messages_from_dict(encoded)
 
-    def opens_turn(self, encoded: Any) -> bool:
-        return bool(encoded["type"] == "human")
+    def opens_turn(self, message: BaseMessage) -> bool:
+        return isinstance(message, HumanMessage)
+
+    def text(self, message: BaseMessage) -> str:
+        return str(message.text) if isinstance(message, HumanMessage | AIMessage) else ""
+
+    def plain(self, prompt: str, reply: str) -> list[BaseMessage]:
+        return [HumanMessage(prompt), AIMessage(reply)]
+
+    def lasting(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        return closed(
+            [_lasting(each) if isinstance(each, AIMessage) else each for each in messages], NO_REPLY
+        )
+
+
+def _lasting(message: AIMessage) -> AIMessage:
+    return AIMessage(
+        str(message.text) or ("" if message.tool_calls else NO_REPLY),
+        id=message.id,  # a graph's state knows a message by it. With plain text for content, it is not sent.
+        name=message.name,
+        tool_calls=message.tool_calls,
+        usage_metadata=message.usage_metadata,
+    )
 
 
 def closed(messages: list[BaseMessage], note: str) -> list[BaseMessage]:

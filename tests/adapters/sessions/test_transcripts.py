@@ -130,6 +130,80 @@ async def test_a_wake_that_started_nothing_is_recorded_once(sessions, clock):
     assert await texts(sessions) == ["Check", "At last"]
 
 
+async def test_silent_wakes_leave_no_trace(sessions, clock):
+    async def agent(wake):
+        return "HEARTBEAT_OK"
+
+    await sessions.append("ops", "user", "Hello")
+    before = sessions.path("ops").read_bytes()
+    async with open_scheduler(":memory:", agent, sessions=sessions, clock=clock) as scheduler:
+        for session in ("ops", "new", None):
+            await scheduler.add(Schedule(Every("1h"), "Check", session=session))
+        await clock.advance("3h")
+        assert [run.outcome for run in await scheduler.runs()] == ["silent"] * 9
+    assert list(sessions.folder.rglob("*.jsonl")) == [sessions.path("ops")]
+    assert sessions.path("ops").read_bytes() == before
+
+
+async def test_work_that_a_silent_wake_started_stays_live(sessions):
+    await sessions.begin(wake := a_wake("Check"))
+    await sessions.keep_open("ops", pid=os.getpid())
+    await sessions.end(wake, Outcome.SILENT, None, detached=False)
+    assert (await texts(sessions), await sessions.state("ops")) == ([], "live")
+
+
+async def test_routines_that_fail_night_after_night_are_noted_once_until_something_is_said(sessions, clock):
+    async def agent(wake):
+        return Result.failed("no")
+
+    async with open_scheduler(":memory:", agent, sessions=sessions, clock=clock) as scheduler:
+        for name in ("A", "B"):
+            await scheduler.add(Schedule(Every("1d"), name, session="ops"))
+            await clock.advance("1h")
+        await clock.advance("3d")
+        await sessions.append("ops", "user", "Hello")
+        await sessions.append("ops", "assistant", "Hi")
+        await clock.advance("3d")
+    assert (await texts(sessions))[::2] == ["A", "B", "Hello", "A", "B"]
+
+
+async def test_a_wake_that_crashes_again_and_again_is_noted_once(sessions):
+    await sessions.begin(wake := a_wake("Check"))
+    header, opened = sessions.path("ops").read_text().splitlines(keepends=True)
+    await sessions.end(wake, Outcome.SKIPPED, None, detached=False)
+    sessions.path("ops").write_text(header)
+    for _ in range(3):
+        with sessions.path("ops").open("a") as file:
+            file.write(opened)  # all that a killed process leaves
+        assert await sessions.state("ops") == "crashed"
+        await sessions.begin(wake := a_wake("Anything?"))
+        await sessions.end(wake, Outcome.SILENT, None, detached=False)
+        assert await sessions.state("ops") == "closed"
+    assert await texts(sessions) == ["Check", "[No reply: this turn was interrupted.]"]
+
+
+async def test_every_wake_is_written_when_that_is_its_only_delivery(sessions, clock):
+    async def no_agent(wake):
+        await wake.spend(usd=0)
+
+    async with open_scheduler(":memory:", no_agent, sessions=sessions, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "Stretch", session="ops"))
+        await clock.advance("3h")
+    assert await texts(sessions) == ["Stretch", "[No reply.]"] * 3
+
+
+async def test_the_recent_messages_have_the_users_turns_however_many_wakes_followed(sessions, clock):
+    await sessions.append("ops", "user", "I am Ada")
+    await sessions.append("ops", "assistant", "Hello")
+    async with open_scheduler(":memory:", reply, sessions=sessions, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "Check", session="ops"))
+        await clock.advance("5h")
+    await sessions.append("ops", "user", "The second?")
+    everything = await sessions.read("ops")
+    assert await sessions.recent("ops", turns=2) == everything[:2] + everything[-5:]
+    assert await sessions.recent("nobody") == []
+
+
 async def test_writers_that_share_only_the_folder_lose_nothing(sessions):
     async with anyio.create_task_group() as group:
         for number in range(20):
