@@ -21,11 +21,8 @@ WEBHOOK_SECRET = "WAKEFUL_WEBHOOK_SECRET"
 
 _BETWEEN_URLS = re.compile(r"[,\s]+(?=\w+://)")
 _KINDS = ("url", "url_env", "exec", "webhook")
-_DETAILS = {
-    "env": ("exec",),
-    "secret_env": ("webhook",),
-    "alerts": _KINDS,
-}  # and the kinds that each goes with
+# The other keys, and the kinds that each goes with.
+_DETAILS = {"env": ("exec",), "secret_env": ("webhook",), "alerts": _KINDS}
 
 
 @frozen

@@ -142,8 +142,8 @@ def _why_unreadable(url: str, warnings: list[str], secrets: Secrets) -> str:
         return f"it does not start with a service that apprise knows.{suggestion(scheme, known.schemas())} {_EXAMPLES}"
     service = known[scheme]
     if not service.enabled:
-        needs = service.requirements.get("details") or "A package that it needs is not installed."
-        return f"{scheme}:// does not work on this system. {needs} See {service.setup_url}"
+        needs = "a program or Python package that it needs is missing, or it is for another system"
+        return f"{scheme}:// does not work here: {needs}. See {service.setup_url}"
     # Only its first words, since the rest quotes the URL in forms that could not all be found and hidden.
     said = secrets.hidden_in(re.split(r"[(:'\"]| URL\b", warnings[0])[0]).rstrip(".") if warnings else ""
     detail = f" ({said})" if said and not said.startswith(("Unparseable", "Could not load")) else ""

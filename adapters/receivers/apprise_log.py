@@ -32,7 +32,7 @@ class Secrets:
     """Every part of a URL but its scheme and its options' names: services keep a token in any of the others."""
 
     def __init__(self, url: str) -> None:
-        rest = re.sub(r"[?&][^=&]*=", "?", url.partition("://")[2] or url)
+        rest = re.sub(r"[?&][^=&]*=", "?", url.split("://", 1)[-1])
         login = unquote(rest.partition("@")[0])
         parts = {*re.split(r"[/:@?&,#\s]+", rest), login.partition(":")[2]}
         parts |= {decode(part) for part in parts for decode in (unquote, unquote_plus)}

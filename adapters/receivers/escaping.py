@@ -13,9 +13,8 @@ Escape = Callable[[str], str]
 _BREAK = "\u200b"  # a space of no width: a reader does not see it, and a parser stops at it
 _ADDRESS = r"(?P<address>\bhttps?://[\w\-.~:/?#%&=+,;@]+)"  # matched first, so that it stays usable
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_EVERYONE = re.compile(
-    r"@(?=everyone|here|(?:channel|all|room)\b)", re.IGNORECASE
-)  # pings even inside a word
+# These ping even from inside a word or an address.
+_EVERYONE = re.compile(r"@(?=everyone|here|(?:channel|all|room)\b)", re.IGNORECASE)
 _MENTION = re.compile(rf"{_ADDRESS}|(?<![A-Za-z0-9])@(?=[^\s{_BREAK}])")
 _TAG_OR_LINK = re.compile(r"<(?=[^\s\d=])|\](?=[(\[:])")
 _MARKDOWN = re.compile(rf"{_ADDRESS}|[\\*_~`|\[\]<>#]")

@@ -195,7 +195,7 @@ async def test_a_send_that_hangs_can_be_cancelled_and_holds_up_no_other(service)
         (f"tgram://123456789:{TOKEN}/not a chat!", "as a URL for Telegram"),
         (f"mailto://me:{TOKEN}@127.0.0.1?to=nobody", "as a URL for E-Mail"),
         (f"http://127.0.0.1/{TOKEN}", "use a webhook"),
-        (f"windows://{TOKEN}", "does not work on this system"),
+        (f"windows://{TOKEN}", "does not work here"),
         (" ", "it is empty"),
     ],
 )
