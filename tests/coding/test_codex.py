@@ -128,6 +128,12 @@ async def test_a_file_that_speaks_of_a_refusal_is_not_one(desk):
     assert "bwrap: Operation" in desk.mock.requests[-1].text
 
 
+async def test_with_no_sandbox_a_failed_command_is_no_denial(repo):
+    agent = CommandAgent(["codex", "exec", "--yolo"], cwd=repo)
+    run = await run_with(agent, "sh=echo Operation not permitted && false")
+    assert (run.outcome, run.steps, run.reason) == ("ok", 2, None)
+
+
 async def test_a_denial_is_told_with_a_model_that_calls_tools_directly(desk):
     run = await desk.wake("sh=touch made", model="gpt-5.5")
     assert run.reason == (

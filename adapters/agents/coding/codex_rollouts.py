@@ -26,6 +26,7 @@ _REFUSAL = re.compile(
     r"|(?P<always>^exec_command failed.*` rejected:)",
     re.IGNORECASE,
 )
+_SCRIPT_ENDED = re.compile(r"\AScript (completed|failed)\nWall time .*\nOutput:\n")
 _OUTPUT = re.compile(r'"output":("(?:[^"\\]|\\.)*")')
 _NO_TOOLS = re.compile(
     r"^(bwrap: |sandbox-exec: |failed to spawn code-mode host).*|panicked at linux-sandbox.*\n.*", re.M
@@ -46,6 +47,7 @@ class Rollouts:
         self._calls: dict[str, UsedTool] = {}  # by id, since a sub-agent's file repeats its parent's
         self._printed: dict[str, str] = {}  # by the commands that succeeded in a thread's present call
         self._commands_work = False
+        self._sandboxed = True
         self._resumed = self._find(job.conversation) if job.conversation else None
         self._tails.skip(filter(None, [self._resumed]))
 
@@ -116,6 +118,8 @@ class Rollouts:
     def _read(self, thread: str, kind: str, payload: Event) -> Iterator[News]:
         is_main = thread == self._conversation
         match payload:
+            case {"sandbox_policy": {"type": policy}} if is_main:
+                self._sandboxed = policy != "danger-full-access"
             case _ if kind == "token_usage_record":
                 if is_main:
                     self.main_usage = _usage(payload["model"], payload["turn_token_usage"])
@@ -156,13 +160,11 @@ class Rollouts:
             if (refusal := _REFUSAL.search(line)) is None or refusal[0] in printed:
                 continue
             kind = refusal.lastgroup
-            if kind == "always" or not self._job.may("other" if kind == "other" else "execute"):
-                has_no_fix = kind == "always" or (
+            if kind == "always" or (not self._job.may("other") if kind == "other" else self._sandboxed):
+                has_fix = kind != "always" and not (
                     kind == "edit" and (self._job.fenced or self._job.may(kind))
                 )
-                yield Denied(
-                    call.name if call else "a tool", f"({line.strip()})", None if has_no_fix else kind
-                )
+                yield Denied(call.name if call else "a tool", f"({line.strip()})", kind if has_fix else None)
                 return
 
 
@@ -175,7 +177,7 @@ def _text(content: str | list[Event]) -> str:
     """A script that calls tools prints the results of commands as JSON, of which their output is wanted."""
     if isinstance(content, str):
         return content
-    parts = (part.get("text", "") for part in content)
+    parts = (_SCRIPT_ENDED.sub("", part.get("text", "")) for part in content)
     return "\n".join(
         str(json_value(output.encode())) if output else part
         for part in parts
