@@ -82,7 +82,7 @@ class Child:
         finally:
             self._pauses -= 1
             if not self._pauses:
-                self._reaper.signal(signal.SIGCONT)
+                self._reaper.thaw()
 
     def failure(self, otherwise: str = "") -> AgentFailed:
         """How it ended, with the end of stderr or, if there is none, of `otherwise`."""

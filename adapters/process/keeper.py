@@ -4,7 +4,8 @@ On Linux it is a subreaper: an orphan below it becomes its child, so no process 
 twice. Elsewhere it reaches the child's process group. It takes orders from a pipe that the kernel closes however
 the scheduler dies, so a dead scheduler reads as an order to end everything.
 
-    stdin   a plan (see `reaper.Reaper.start`); `STOP` to end the child; `RELEASE` to remove the scratch and exit
+    stdin   a plan (see `reaper.Reaper.start`); `THAW` after a pause; `STOP` to end the child; `RELEASE` to remove
+            the scratch and exit
     stdout  `started PID` or `refused ERRNO`; `exited STATUS` or `stopped STATUS`; `over`
 
 It is started once for each child. So it imports as little as it can, and nothing from this package.
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 else:
     import _signal as signal  # `signal` imports `enum`, which is slow to load
 
-STOP, RELEASE = b"s", b"r"
+STOP, RELEASE, THAW = b"s", b"r", b"t"
 
 _ORDERS, _REPORTS = 0, 1
 _KILL_PATIENCE = 10.0  # seconds, for what even KILL does not end
@@ -123,10 +124,18 @@ class _Keeper:
         """None if a signal comes first, or a second passes."""
         ready = select.select([_ORDERS, self._signals], [], [], 1.0)[0]
         if _ORDERS in ready:
-            return os.read(_ORDERS, 1) or RELEASE
+            order = os.read(_ORDERS, 1) or RELEASE
+            return self._thaw() if order == THAW else order
         if ready:
             os.read(self._signals, 4096)
         return RELEASE if os.getppid() != self._host else None  # a fork of a dead host may hold its pipe open
+
+    def _thaw(self) -> bytes | None:
+        """A process that left the child's group just as that was frozen has missed the signal to go on."""
+        for group in self._groups():
+            if group != self._leader:
+                _send(group, signal.SIGCONT)
+        return None
 
     def end_all(self, first: int, grace: float) -> None:
         """`first` for the child's group, TERM for everything, and KILL for what is left after the grace."""

@@ -108,6 +108,11 @@ class Reaper:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, number)
 
+    def thaw(self) -> None:
+        self.signal(signal.SIGCONT)
+        if self.status is None:
+            self._orders.send_now(keeper.THAW)
+
     async def release(self) -> None:
         self._orders.send_now(keeper.RELEASE)
         self._orders.finish()

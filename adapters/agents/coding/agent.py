@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -37,6 +38,7 @@ _CARRY_ON = (
     "[Your work on the wake below was cut short, and can now go on. "
     "Carry on from where you stopped, and repeat nothing that is done.]"
 )
+_SETS = re.compile(r"\w+=")  # a word of `env NAME=value program`
 _SAME_AS = {"delete": "edit", "move": "edit"}
 
 
@@ -168,7 +170,11 @@ class CodingAgent:
             usd_left=(await wake.budget_left()).usd,
             tool=mcp_server(wake, self.store) if self.tool else None,
             fenced=wake.shape is Shape.SCOUT,
-            env={**os.environ, **self.env},
+            env={
+                **os.environ,
+                **self.env,
+                **dict(word.split("=", 1) for word in self.command if _SETS.match(word)),
+            },
             folder=private,
         )
 

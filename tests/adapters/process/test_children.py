@@ -108,6 +108,14 @@ async def test_a_paused_child_is_frozen_until_the_last_pause_ends_and_can_still_
             assert not is_alive(child.pid)
 
 
+async def test_a_process_that_left_the_group_as_it_was_frozen_goes_on_after_the_pause():
+    async with open_child(sh("setsid sh -c 'echo $$; kill -STOP $$; echo on'; cat")) as child:
+        pid = int(await child.stdout.receive())
+        with child.paused():
+            await until(lambda: process_status(pid)[0] == b"T")
+        assert await child.stdout.receive() == b"on\n"
+
+
 async def test_a_stop_signal_comes_before_term():
     script = "trap 'echo int; exit 3' INT; trap 'echo term' TERM; echo up; while :; do sleep 0.05; done"
     async with open_child(sh(script), stop_signal=signal.SIGINT) as child:
