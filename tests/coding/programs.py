@@ -97,5 +97,12 @@ PROGRAMS = {
             ".gemini/policies/all.toml": '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
         },
     ),
-    "opencode": Program(".local/share/opencode/*.db*", "opencode run --format json", "opencode acp"),
+    "opencode": Program(
+        ".local/share/opencode/*.db*",
+        "opencode run --format json",
+        "opencode acp",
+        permissive={
+            ".config/opencode/config.json": '{"permission": "allow", "agent": {"build": {"permission": "allow"}}}'
+        },
+    ),
 }
