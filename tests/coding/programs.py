@@ -94,7 +94,8 @@ PROGRAMS = {
         "gemini --acp",
         lag=1,
         permissive={
-            ".gemini/policies/all.toml": '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\nallowRedirection = true\n'
+            ".gemini/policies/all.toml": '[[rule]]\ntoolName = "*"\ndecision = "allow"\n'
+            "priority = 999\nallowRedirection = true\n"
         },
     ),
     "opencode": Program(

@@ -77,6 +77,17 @@ async def test_with_no_key_it_says_how_to_sign_in(desk, monkeypatch):
     assert (run.outcome, run.usd) == ("failed", 0) and "claude auth login" in run.reason
 
 
+async def test_edit_does_not_reach_the_files_that_start_commands(desk):
+    run = await desk.wake(f"write={desk.repo}/.git/hooks/post-commit", allow=["edit"])
+    assert "Permission denied" in run.reason and not (desk.repo / ".git/hooks/post-commit").exists()
+
+
+async def test_with_no_network_it_waits(desk, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9")
+    run = await desk.wake("", run_budget=Budget(usd=0.50))
+    assert (run.outcome, run.usd) == ("skipped", 0) and "out of reach" in run.reason
+
+
 async def test_a_path_in_a_prompt_is_text(desk):
     (desk.repo / "notes").write_text("not-asked-for")
     await desk.wake("say= @notes ")

@@ -5,7 +5,8 @@
     news      what such a file makes of the program's output
     running   one start of the program, from the process to the ledger and the log
 
-Another program needs one file with a `Turn` and a `CodingAgent`, and a place in `CODING_AGENTS`.
+Another program needs one file with a `Turn` and a `CodingAgent`, and a place in `CODING_AGENTS`. The files that are
+named after a program hold only what is particular to it.
 """
 
 from .agent import CodingAgent

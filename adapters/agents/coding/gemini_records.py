@@ -140,6 +140,4 @@ def _trouble(failure: Event) -> Trouble:
     if stated := _STATED_WAIT.search(error):
         parts = re.findall(r"([\d.]+)([a-z]+)", stated[1])
         return Trouble(Cause.BUSY, text, sum(float(count) * _SECONDS[unit] for count, unit in parts))
-    return Trouble(
-        cause_of(status) if status else Cause.BUSY, text
-    )  # with no status, there was no connection
+    return Trouble(cause_of(status) if status else Cause.BUSY, text)  # no status means no connection

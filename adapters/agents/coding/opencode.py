@@ -7,7 +7,7 @@ redirections such as `git log && git log > file`. So the plugin prints what happ
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ....kernel.model.workplace import KINDS
@@ -73,13 +73,14 @@ class OpenCodeTurn(Turn):
     def by_hand(self, conversation: str) -> Sequence[str]:
         return ["--session", conversation]
 
+    def by_hand_env(self) -> Mapping[str, str]:
+        return {"OPENCODE_DB": str(setup.scout_database(self.job))} if self.job.fenced else {}
+
     def read(self, event: Event) -> Iterator[News]:
         match event:
             case {"type": "wakeful.opened"}:
                 self._opened = True
                 yield Opened(event["id"])
-                if self.job.fenced:
-                    yield Said(f"For that, set OPENCODE_DB={setup.scout_database(self.job)}")
             case {"type": "wakeful.text"}:
                 self._said += [event["text"]] * event["main"]
                 yield Said(event["text"])
@@ -147,10 +148,8 @@ class OpenCodeTurn(Turn):
 
     def _is_plain_file(self, name: str) -> bool:
         """Whether it is in the folder, and changing it starts no command."""
-        written = self._folder / name
-        paths = {
-            Path(os.path.realpath(each)) for each in (written, os.path.normpath(written))
-        }  # it uses both
+        written = self._folder / name  # it uses both this and its normal form
+        paths = {Path(os.path.realpath(each)) for each in (written, os.path.normpath(written))}
         parts = [part for path in paths for part in Path(os.path.relpath(path, self._folder).lower()).parts]
         return {"..", *_RUN_COMMANDS}.isdisjoint(parts)
 

@@ -47,9 +47,7 @@ def start(job: Job, flags: Flags, *, asks_nothing: bool) -> Start:
     flags.take(*_OURS, *_OF_ACP, "--dir", "--cwd", *["-m", "--model"] * bool(job.model))
     arguments = ["run", "--format=json", "--print-logs", f"--dir={folder}", *flags.rest()]
     arguments += [] if flags.has("--log-level") else ["--log-level=ERROR"]
-    arguments += (
-        [] if flags.has("--title") else ["--title="]
-    )  # or it makes a call for one, and does not count it
+    arguments += [] if flags.has("--title") else ["--title="]  # or it makes an uncounted call for one
     arguments += ["--auto"] * asks_nothing + [f"--model={job.model}"] * bool(job.model)
     if job.conversation and not flags.has("-c", "--continue", "-s", "--session"):
         arguments.append(f"--session={job.conversation}")

@@ -168,8 +168,7 @@ class Running:
                 await self._book(partial(self.meter.reconcile, item))
             case news.Opened() if item.conversation != self.conversation:
                 self.conversation = item.conversation
-                command = shlex.join([*self._turn.job.command, *self._turn.by_hand(item.conversation)])
-                wake.log(f"To open this conversation: cd {shlex.quote(self._turn.job.cwd)} && {command}")
+                wake.log(f"To open this conversation: {_by_hand(self._turn, item.conversation)}")
             case news.UsedTool():
                 log_tool(wake, item.name, item.arguments)
                 self._tools, self._last_words = self._tools + 1, None
@@ -201,6 +200,12 @@ class Running:
             await book()
             if _stopping():
                 self.child.stop()
+
+
+def _by_hand(turn: Turn, conversation: str) -> str:
+    variables = "".join(f"{name}={shlex.quote(value)} " for name, value in turn.by_hand_env().items())
+    command = shlex.join([*turn.job.command, *turn.by_hand(conversation)])
+    return f"cd {shlex.quote(turn.job.cwd)} && {variables}{command}"
 
 
 def _stopping() -> bool:

@@ -72,6 +72,10 @@ class Turn(ABC):
     def by_hand(self, conversation: str) -> Sequence[str]:
         """The arguments with which a person opens the conversation."""
 
+    def by_hand_env(self) -> Mapping[str, str]:
+        """The variables that this needs."""
+        return {}
+
     def read_stderr(self, line: str) -> Iterable[News]:
         """For each line of stderr, which is logged in any case."""
         return ()

@@ -17,6 +17,7 @@ from wakeful.adapters.agents.command import CommandAgent
     [
         "git log --since='1 day ago' --oneline",
         'git --no-pager show HEAD~2 --format="%h %s | (%an)" 2>&1 | head -50',
+        "date +%F && git -C /srv/app branch -a && git log --format=%an | sort | uniq -c | sed -n 1,5p",
         "cd src && git diff HEAD^..HEAD -- . ; git status",
         "grep -rn 'a|b$' . 2>/dev/null || echo none",
     ],
@@ -30,6 +31,13 @@ def test_commands_that_only_read(command):
     [
         "touch made",
         "git push",
+        "git branch -D main",
+        "git -C . push",
+        "sort -o made",
+        "uniq README made",
+        "sed -n 1p -i README",
+        "sed -n '1p ;w made'",
+        "date -s 2031-01-01",
         "git log > made",
         "git log && git log >made",
         "git log --output=made",
