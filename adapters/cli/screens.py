@@ -146,7 +146,7 @@ def detail(run: Run) -> str:
 
 def reason(run: Run) -> tuple[str, str | None]:
     """With its label. Of a run that went well, it is only what its agent noted."""
-    return "Notes" if run.outcome in (Outcome.OK, Outcome.SILENT) else "Reason", run.reason
+    return "Remarks" if run.outcome in (Outcome.OK, Outcome.SILENT) else "Reason", run.reason
 
 
 def unmetered(balance: Balance) -> str | None:

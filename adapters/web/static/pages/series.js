@@ -100,7 +100,7 @@ function history(series, runs) {
       h("span.figure", run.outcome !== "skipped" && cost(run))),
     run.reply && h("p.text.prompt", run.reply),
     facts([
-      [["ok", "silent"].includes(run.outcome) ? "Notes" : "Reason", run.reason && h("span.text", run.reason)],
+      [["ok", "silent"].includes(run.outcome) ? "Remarks" : "Reason", run.reason && h("span.text", run.reason)],
       ["Due", run.manual ? "asked for by hand" : when(run.due_at)],
       ["Stands for", run.count > 1 && `${count(run.count)} occurrences, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
       ["Started", when(run.started_at)],
