@@ -102,4 +102,5 @@ def _inherited() -> dict[str, str]:
 
 
 def _is_secret(name: str, value: str) -> bool:
-    return value.startswith("whsec_") or (name.startswith("WAKEFUL_") and name.endswith(("TOKEN", "SECRET")))
+    ours = name.startswith("WAKEFUL_") and name.endswith(("TOKEN", "SECRET"))
+    return ours or name.startswith("WAKEFUL_NOTIFY") or value.startswith("whsec_")

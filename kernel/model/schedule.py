@@ -99,6 +99,10 @@ def _monitor(value: Sequence[str] | str | None) -> tuple[str, ...] | str | None:
 
 
 def receiver_names(value: object, name: str) -> tuple[str, ...]:
+    if "://" in str(value):  # it is not shown, since it holds a secret
+        raise InvalidInput(
+            name, "it takes a receiver's name, and this is a URL. Give that to serve's --notify."
+        )
     names = value.split(",") if isinstance(value, str) else value
     if not isinstance(names, list | tuple) or not 0 < len(names) <= MAX_RECEIVERS or None in names:
         raise InvalidInput(
