@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 DIVISORS = (2, 4, 16)  # of a rejected history's size, in the order that they are tried
 TURNS_REMEMBERED = 100  # after which the whole history is tried again
+TURNS_REMEMBERED_AFTER_FAILURE = 1000
 MOST_SESSIONS = 10_000  # whose fit is remembered
 NEVER_TOO_LONG = 16_000  # characters of history that are not blamed when a request overflows in mid-turn
 
@@ -30,6 +31,11 @@ class Fit:
     chars: int | None = None  # for the history and the prompt together
     barred: frozenset[Turn[Any]] = frozenset()
     uses: int = 0
+    cost_a_turn: bool = False  # it was learned from a turn that failed, so it is not given up as soon
+
+    @property
+    def lifetime(self) -> int:
+        return TURNS_REMEMBERED_AFTER_FAILURE if self.cost_a_turn else TURNS_REMEMBERED
 
     def applied(self, turns: Sequence[Turn[M]], prompt: str) -> list[Turn[M]]:
         plain = [turn.as_plain() for turn in turns if turn not in self.barred]
@@ -77,7 +83,7 @@ class Fitting:
 
     def _remember(self, session: str, fit: Fit | None) -> None:
         self.forget(session)
-        if fit is not None and fit.uses + 1 < TURNS_REMEMBERED:
+        if fit is not None and fit.uses + 1 < fit.lifetime:
             self._fits[session] = evolve(fit, uses=fit.uses + 1)
         if len(self._fits) > MOST_SESSIONS:
             self.forget(next(iter(self._fits)))
@@ -106,10 +112,9 @@ def _attempts(
 
 def _after_late_rejection(fit: Fit | None, given: list[Turn[M]], prompt: str) -> Fit:
     """This turn cannot be tried again, but the next can be left more room for its tools' results."""
-    size = size_of(given)
-    if fit is None or size <= NEVER_TOO_LONG:
-        return fit or Fit()
-    return Fit(size // 2 + len(prompt), fit.barred)
+    fit, size = fit or Fit(), size_of(given)
+    chars = size // 2 + len(prompt) if size > NEVER_TOO_LONG else fit.chars
+    return Fit(chars, fit.barred, cost_a_turn=True)
 
 
 async def _tell(progress: Progress, left_out: int, of: int, *, is_news: bool) -> None:

@@ -32,7 +32,7 @@ Invoke = Callable[[Graph, Given], Awaitable[Answer[BaseMessage]]]
 
 
 def prompt_message(progress: Progress) -> HumanMessage:
-    return HumanMessage(progress.prompt, id=os.urandom(12).hex())
+    return HumanMessage(progress.prompt, id=_new_id())
 
 
 def followed_by(history: Given, prompt: BaseMessage) -> Given:
@@ -63,7 +63,7 @@ class Thread:
             nonlocal draft, shown
             whole = given == turns and not any(turn.plain for turn in given)
             draft, shown = _Draft(self.graph), before if whole else _preamble(before) + codec.messages(given)
-            return await invoke(draft.graph, [] if shown == found else Overwrite(shown))
+            return await invoke(draft.graph, [] if shown == found else _overwrite(shown))
 
         async def keep(turn: Turn[BaseMessage] | None) -> None:
             news = codec.messages([turn]) if turn and not turn.repeats(reversed(turns)) else []
@@ -84,7 +84,7 @@ class Thread:
 
     async def _write(self, draft: "_Draft", messages: list[BaseMessage]) -> None:
         await draft.write()
-        await self.graph.aupdate_state(self.config, {"messages": Overwrite(messages)}, as_node=START)
+        await self.graph.aupdate_state(self.config, {"messages": _overwrite(messages)}, as_node=START)
         await self.graph.aupdate_state(self.config, None, as_node=END)  # so that no node is left to run
 
 
@@ -147,6 +147,15 @@ def _tidied(messages: list[BaseMessage], conversations: Conversations[BaseMessag
     same = [turn for turn, _ in takewhile(lambda pair: pair[0] is pair[1], zip(kept, turns, strict=False))]
     untouched = [message for turn in same for message in turn.messages]
     return _preamble(messages) + untouched + conversations.codec.messages(kept[len(same) :])
+
+
+def _overwrite(messages: list[BaseMessage]) -> Overwrite:
+    """It passes the reducer by, which would have given each message an id."""
+    return Overwrite([each if each.id else each.model_copy(update={"id": _new_id()}) for each in messages])
+
+
+def _new_id() -> str:
+    return os.urandom(12).hex()
 
 
 def _preamble(messages: list[BaseMessage]) -> list[BaseMessage]:

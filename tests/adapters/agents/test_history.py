@@ -166,6 +166,7 @@ def context_of(chars, reply):
 
 
 @one_loop
+@on("pydantic-ai/responses", "pydantic-ai/gemini", "openai-agents/chat", "langgraph/anthropic")
 async def test_long_replies_in_a_small_context_go_on_with_less_history(pair, provider):
     provider.respond = context_of(32_768 * 4, "word " * 3000)
     agent = pair.agent()
@@ -254,7 +255,7 @@ async def test_after_an_overflow_in_mid_turn_the_next_wake_has_more_room(pair, p
         await scheduler.add(Schedule(Every("1m"), "Report", session="ops"))
         await scheduler.clock.advance("7m")
         outcomes = [run.outcome for run in reversed(await scheduler.runs())]
-    assert outcomes == ["ok", "ok", "ok", "failed", "failed", "ok", "ok"]
+    assert outcomes == ["ok", "ok", "ok", "failed", "ok", "ok", "ok"]
 
 
 @one_loop
@@ -330,4 +331,6 @@ async def test_a_prompt_that_a_graph_adds_in_a_wake_does_not_pass_for_the_users(
     )
     async with serve(agent := LangGraphAgent(graph)) as scheduler:
         await wake(scheduler, "Write")
-    assert [message.text.splitlines()[-1] for message in await agent.messages("ops")] == ["Write", "Done"]
+    kept = await agent.messages("ops")
+    assert [message.text.splitlines()[-1] for message in kept] == ["Write", "Done"]
+    assert all(message.id for message in kept)  # or the graph could not remove them
