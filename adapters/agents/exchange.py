@@ -48,6 +48,7 @@ class ModelCall:
     request: object  # its messages, instructions and tools, in any form
     provider: str | None = None
     tier: str | None = None
+    repeatable: bool = True  # its adapter can make it again
 
     def estimate(self) -> Usage:
         from pydantic_core import to_json
@@ -75,6 +76,11 @@ class Exchange:
     @property
     def spawned(self) -> bool:
         return self.wake is not None and self.wake.target is Target.SPAWN
+
+    @property
+    def does_the_retrying(self) -> bool:
+        """Whether a request that is being sent now will be repeated here if that is free."""
+        return self.wake is not None and {call.repeatable for call in list(self._unanswered)} == {True}
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
         """Awaits `work()` as the current exchange, and books the calls that it leaves in flight."""

@@ -16,6 +16,7 @@ from .bridge import Bridge, on_host
 from .exchange import Exchange
 from .history.codec import Codec, M
 from .history.conversations import Conversations, History, Limits
+from .interception import stop_clients_retrying
 from .outages import failure_for
 from .pricing import Prices, Pricing
 
@@ -75,6 +76,7 @@ class FrameworkAgent(ABC, Generic[M]):
     async def __call__(self, wake: Wake) -> str | None:
         tool = None if self._tool is None else ScheduleTool.for_wake(wake.scheduler, wake, **self._tool)
         exchange = self._exchange(wake.session, wake.prompt, wake, tool)
+        stop_clients_retrying()
         try:
             return await self._take_turn(exchange)
         except Exception as error:

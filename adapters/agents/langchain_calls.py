@@ -32,6 +32,7 @@ MAX_PAUSES = 20  # in one answer
 _meter: ContextVar["Meter | None"] = ContextVar("wakeful_meter", default=None)
 register_configure_hook(_meter, inheritable=True)
 _has_fallback = ContextVar("wakeful_has_fallback", default=False)
+_repeatable = ContextVar("wakeful_repeatable", default=False)
 
 
 class Meter(BaseCallbackHandler):
@@ -66,7 +67,11 @@ class Meter(BaseCallbackHandler):
         about, asked = more.get("metadata") or {}, more.get("invocation_params") or {}
         sent = [messages, asked.get("tools")]
         call = ModelCall(
-            about.get("ls_model_name"), sent, about.get("ls_provider"), asked.get("service_tier")
+            about.get("ls_model_name"),
+            sent,
+            about.get("ls_provider"),
+            asked.get("service_tier"),
+            _repeatable.get(),
         )
         self.calls[run_id] = self.exchange.asking(call)
         if threading.get_ident() != self.loop_thread:
@@ -142,9 +147,19 @@ class _Answer:
     """One answer, which takes more than one request if the provider is busy or pauses its turn."""
 
     def __init__(
-        self, exchange: Exchange, model: BaseChatModel, given: LanguageModelInput, bound: Any
+        self,
+        exchange: Exchange,
+        model: BaseChatModel,
+        /,
+        input: LanguageModelInput,
+        config: Any = None,
+        **bound: Any,
     ) -> None:
-        self.exchange, self.model, self.given = exchange, model, given
+        self.exchange, self.model, self.given = exchange, model, input
+        self.repeatable = exchange.wake is not None and not _has_fallback.get()
+        self.keywords = {"config": config, **bound}
+        if self.repeatable and model._llm_type == "chat-google-generative-ai":
+            self.keywords["max_retries"] = 1  # attempts; it would repeat a request that may have been billed
         self.hosts_tools = bool(bound.get("mcp_servers") or getattr(model, "mcp_servers", None)) or any(
             isinstance(tool, dict) and tool.get("type") == "mcp" for tool in bound.get("tools") or ()
         )
@@ -160,7 +175,7 @@ class _Answer:
     def wait_out(self, error: Exception) -> Future[None]:
         """Raises `error` if the request is not to be made again."""
         wait = None
-        if not _has_fallback.get():
+        if self.repeatable:
             wait = self.exchange.wait_out(error, self.model, next(self.tries), hosts_tools=self.hosts_tools)
         if wait is None:
             raise error
@@ -180,45 +195,29 @@ class _Answer:
         return None
 
 
-async def _ainvoke(
-    exchange: Exchange,
-    invoke: Callable[..., Any],
-    model: BaseChatModel,
-    /,
-    input: Any,
-    *args: Any,
-    **bound: Any,
-) -> AIMessage:
-    answer, whole = _Answer(exchange, model, input, bound), None
-    while whole is None:
-        try:
-            part = await invoke(answer.request(), *args, **bound)
-        except Exception as error:
-            await asyncio.wrap_future(answer.wait_out(error))
-        else:
-            whole = answer.add(part)
+async def _ainvoke(exchange: Exchange, invoke: Callable[..., Any], /, *args: Any, **kwargs: Any) -> AIMessage:
+    answer, whole = _Answer(exchange, *args, **kwargs), None
+    with setting(_repeatable, answer.repeatable):
+        while whole is None:
+            try:
+                whole = answer.add(await invoke(answer.request(), **answer.keywords))
+            except Exception as error:
+                await asyncio.wrap_future(answer.wait_out(error))
     return whole
 
 
 def _invoke(
-    exchange: Exchange,
-    invoke: Callable[..., Any],
-    model: BaseChatModel,
-    /,
-    input: Any,
-    *args: Any,
-    **bound: Any,
+    exchange: Exchange, invoke: Callable[..., AIMessage], model: BaseChatModel, /, *args: Any, **kwargs: Any
 ) -> AIMessage:
-    answer, whole = _Answer(exchange, model, input, bound), None
-    while whole is None:
-        try:
-            part = invoke(answer.request(), *args, **bound)
-        except Exception as error:
-            if asyncio._get_running_loop() is not None:  # a wait would block the loop that has to end it
-                raise
-            answer.wait_out(error).result()
-        else:
-            whole = answer.add(part)
+    if asyncio._get_running_loop() is not None:  # a wait would block the loop that has to end it
+        return invoke(*args, **kwargs)
+    answer, whole = _Answer(exchange, model, *args, **kwargs), None
+    with setting(_repeatable, answer.repeatable):
+        while whole is None:
+            try:
+                whole = answer.add(invoke(answer.request(), **answer.keywords))
+            except Exception as error:
+                answer.wait_out(error).result()
     return whole
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from agents import HostedMCPTool, Model
 from agents.items import ModelResponse
-from attrs import define
+from attrs import define, evolve
 
 from .exchange import Exchange, ModelCall
 from .interception import intercept, setting
@@ -89,7 +89,7 @@ def _stream_response(
     events = stream(*args, **kwargs)
     if _served.get() is not None:
         return events
-    return _metered(exchange, _call(model, _request(args, kwargs)), events)
+    return _metered(exchange, evolve(_call(model, _request(args, kwargs)), repeatable=False), events)
 
 
 async def _metered(

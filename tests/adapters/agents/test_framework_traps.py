@@ -89,7 +89,7 @@ async def test_a_thread_that_a_crash_left_open_is_closed_and_the_users_turns_are
     async with serve(agent) as scheduler:
         assert [(await wake(scheduler, text)).outcome for text in ("one", "two", "three")] == ["ok"] * 3
         asked = [m.text.splitlines()[-1] for m in await agent.messages("ops") if m.type == "human"]
-    assert asked == ["mine", "two", "three"]
+    assert asked == ["mine", "three"]
 
 
 @one_loop

@@ -240,10 +240,11 @@ async def test_a_guardrails_call_does_not_keep_a_rejected_history_from_being_men
 
 @each_adapter
 async def test_a_model_that_is_called_outside_a_turn_is_left_alone(pair, provider):
+    pair.sdk_retries = 1
     model = pair.model()
     async with serve(pair.agent(model=model)) as scheduler:
         await play(scheduler, provider, "Done.")
-        provider.script = ["Mine."]
+        provider.script = [Failure(429, retry_after=0.01), "Mine."]
         assert await asking_another(pair, model)() == "Mine."
         assert [run.steps for run in await scheduler.runs()] == [1]
 
@@ -283,6 +284,7 @@ async def test_a_wrong_key_or_an_empty_account_fails_at_once_and_for_free(pair, 
 
 
 async def test_a_call_that_may_have_been_billed_is_estimated_and_not_repeated(pair, provider):
+    pair.sdk_retries = 0 if (pair.framework, pair.api) == ("pydantic-ai", "gemini") else 2  # as by default
     async with serve(pair.agent()) as scheduler:
         for answer in (Failure(504), Drop()):
             provider.script, provider.requests = [answer], []
