@@ -1,1 +1,2 @@
 from tests.adapters.agents.clients import pair, provider  # noqa: F401
+from tests.adapters.agents.provider_runs import work, worked  # noqa: F401
