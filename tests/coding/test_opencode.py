@@ -132,7 +132,7 @@ async def test_a_scout_has_its_key_but_no_other_conversations_and_fails_without_
 
 
 async def test_without_the_plugin_it_has_no_tools_and_is_not_free(repo, mock):
-    agent = OpenCode(["env", "OPENCODE_PURE=1", "opencode"], cwd=repo)
+    agent = OpenCode(["sh", "-c", 'export OPENCODE_PURE=1; exec "$0" "$@"', "opencode"], cwd=repo)
     run = await run_with(agent, "sh=touch made", run_budget=Budget(usd=0.50))
     assert run.outcome == "failed" and "did not load wakeful's plugin" in run.reason and run.estimated
     assert [each.main for each in mock.requests] == [False]
