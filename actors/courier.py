@@ -150,7 +150,7 @@ class Courier:
                 self._out[entry_id] = now
                 sends.start_soon(self._send, line, entry_of(row))
             elif line is not None and row is None:
-                self._backlog.done(line)
+                self._backlog.gone(line, now)
             elif line is not None:
                 self._backlog.hold(line, now + min(claimed_for, MINUTE))
 

@@ -96,7 +96,8 @@ def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> None
     if not lines:
         if (first := work.tx.first_wake(queue.cause)) is None:
             work.queues.drop(queue.cause)
-            work.alerts.close(queue.cause)
+            if queue.alert_at is None:
+                work.alerts.close(queue.cause)
         else:  # the clock has gone back
             queue.opens_at = max(first, work.now + 1)
     order = waiting.in_turn(lines, width, queue.turns, waiting.passed_over_by(queue.since, work.now))

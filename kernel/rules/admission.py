@@ -16,12 +16,12 @@ from ..settings import Settings
 from ..state import lease, waits
 from ..state.accounts import Account
 from ..state.entries import Notice
-from ..state.runs import OK, RUNNING, RunState
+from ..state.runs import OK, RUNNING, SKIPPED, RunState
 from ..state.series import ACTIVE, LEAST_LATENESS, SeriesState
 from ..state.showing import not_here
 from ..time.timetables import Span
 from ..time.units import DAY, MINUTE, duration_text
-from . import history, ledger, spending, status, timing, waiting
+from . import history, ledger, spending, status, telling, timing, waiting
 from .ledger import Shortage
 from .results import Settlement
 from .waiting import Wait
@@ -297,7 +297,9 @@ def _take(series: SeriesState, occurrence: Occurrence, conditions: Conditions | 
 
 def skip(series: SeriesState, occurrence: Occurrence, decision: Skip, now: int, out: Settlement) -> None:
     out.add(decision.alert)
-    history.skip(series, _take(series, occurrence, None), decision.reason, now, out)
+    history.skip(series, run := _take(series, occurrence, None), decision.reason, now, out)
+    if series.spec.once and run.outcome == SKIPPED:
+        telling.no_answer(series, run, now, out)
     status.finish_if_spent(series, now)
 
 

@@ -16,7 +16,7 @@ FIRST_WAIT = 5 * SECOND
 LONGEST_PAUSE = 10 * MINUTE  # of a receiver that is down
 LONGEST_WAIT = HOUR  # of one line
 LINES_TO_BE_DOWN = 3
-STRIKES = 5  # failures of one entry, each after others had got through, at which it is given up
+STRIKES = 24  # failures of one entry, each after others had got through, at which it is given up: about a day
 
 
 def _wait(times: int, longest: int) -> int:
@@ -64,7 +64,7 @@ class Backlog:
             self._lines[line].ids.append(entry_id)
 
     def take(self, now: int, busy: int) -> list[tuple[str, str]]:
-        """Lines and their first entries, to be sent now. Each must be given back to `done`, `failed` or `hold`."""
+        """Lines and their first entries, to be sent now. Each must be given back to a method below."""
         lines: list[str] = []
         if self.down:
             if self._untried and self._pause_for_untried.until <= now:
@@ -92,6 +92,12 @@ class Backlog:
         if ids:
             self._lines[line] = _Line(ids)
             self._untried.append(line)
+
+    def gone(self, line: str, now: int) -> None:
+        """Someone else has taken its first entry. That was no try of the receiver, so it earns no pause."""
+        self.done(line)
+        for pause in (self._pause_for_untried, self._pause_for_held):
+            pause.until = min(pause.until, now)
 
     def hold(self, line: str, until: int) -> None:
         heappush(self._held, (until, line))

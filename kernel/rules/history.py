@@ -106,9 +106,7 @@ def conclude(series: SeriesState, run: RunState, now: int, out: Settlement) -> N
     elif run.outcome in FAILURES:
         _note_failure(series, run, out)
         telling.no_answer(series, run, now, out)
-    elif run.outcome == OVER_BUDGET or (
-        run.outcome == SKIPPED and series.spec.once and series.status == ACTIVE
-    ):
+    elif run.outcome == OVER_BUDGET:
         telling.no_answer(series, run, now, out)
 
 

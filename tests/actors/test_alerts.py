@@ -32,6 +32,17 @@ async def test_a_final_failure_is_told_to_its_user_and_to_the_operator(store, cl
     assert "Call the dentist" in user[0].text
 
 
+async def test_a_one_shot_that_comes_too_late_is_told_of_and_one_that_is_cancelled_is_not(clock):
+    async with open_scheduler(":memory:", taking(clock, "5m"), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Once(at()), "First", session="chat"))
+        await scheduler.add(Schedule(Once(at(seconds=1)), "Late", session="chat", max_lateness="1m"))
+        unwanted = await scheduler.add(Schedule(Once(at(seconds=2)), "Unwanted", session="chat"))
+        await clock.advance("2m")
+        await scheduler.cancel(unwanted)
+        [report] = await scheduler.inbox.list()
+        assert "later than its max_lateness" in report.text and "Its task: Late" in report.text
+
+
 async def test_a_new_cause_is_a_new_alert_and_the_all_clear_closes_it(store, clock):
     def reason():
         day = clock.now().day

@@ -92,6 +92,17 @@ async def test_after_an_outage_each_series_entries_arrive_in_order_and_it_was_tr
         assert down.texts(f"s{number}") == [f"s{number} {seq}" for seq in range(1, 14)]
 
 
+async def test_entries_that_were_taken_during_an_outage_do_not_delay_the_next(clock):
+    receiver = Receiver(lambda entry: OSError() if clock.now() < at(hours=2) else None)
+    async with open_scheduler(":memory:", numbering(clock), clock=clock, notify=receiver) as scheduler:
+        await scheduler.add_many(Schedule(Once(at(minutes=n)), "Check", name=f"s{n}") for n in range(100))
+        await scheduler.add(Schedule(Once(at(hours=2)), "Check", name="late"))
+        await clock.advance("119m")
+        await scheduler.inbox.ack(*await scheduler.inbox.list())
+        await clock.advance("12m")
+    assert receiver.texts() == ["late 1"]
+
+
 async def test_a_receiver_that_is_down_holds_up_no_other_and_neither_gets_an_entry_twice(clock):
     up, down = Receiver(), Receiver(lambda entry: OSError() if clock.now() < at(minutes=65) else None)
     async with open_scheduler(
@@ -132,8 +143,8 @@ async def test_a_poison_entry_holds_up_no_other_series_and_in_the_end_not_its_ow
         )
         await clock.advance("11m")
         assert receiver.texts("good") == ["good 1"]
-        await clock.advance("4h")
-        assert receiver.texts("bad0") == [f"bad0 {seq}" for seq in range(2, 26)]
+        await clock.advance("24h")
+        assert receiver.texts("bad0") == [f"bad0 {seq}" for seq in range(2, 146)]
         kept = await scheduler.inbox.list()
         assert [(entry.text, entry.receivers) for entry in kept] == [
             (f"bad{number} 1", ()) for number in range(3)
