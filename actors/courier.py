@@ -67,7 +67,7 @@ class Courier:
             self.bell.answer()
             wait: int | None = SECOND
             if not self._pool.lapsed():  # or another node may be sending the same entries
-                with suppress(StoreError):
+                with suppress(WakefulError):  # the store is away, or the scheduler is closing
                     sender = await self._writer.read(partial(sending.sender, receiver=self._name))
                     if self._state is not None and sender not in (None, self._writer.id):
                         return await self._save()

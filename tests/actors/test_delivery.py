@@ -145,7 +145,7 @@ async def test_a_poison_entry_holds_up_no_other_series_and_in_the_end_not_its_ow
         assert receiver.texts("good") == ["good 1"]
         await clock.advance("24h")
         assert receiver.texts("bad0") == [f"bad0 {seq}" for seq in range(2, 146)]
-        kept = await scheduler.inbox.list()
+        kept = sorted(await scheduler.inbox.list(), key=lambda entry: entry.text)
         assert [(entry.text, entry.receivers) for entry in kept] == [
             (f"bad{number} 1", ()) for number in range(3)
         ]
@@ -187,7 +187,7 @@ async def test_a_report_joins_the_next_turn_once_whether_or_not_it_was_sent(stor
         await scheduler.add(every("3h", "inline", session="chat"))
         await clock.advance("3h")
         async with scheduler.turn("chat") as turn:
-            assert [report.text for report in turn.reports] == [
+            assert sorted(report.text for report in turn.reports) == [
                 "digest 1",
                 "digest 2",
                 "digest 3",

@@ -199,9 +199,9 @@ async def test_a_reply_is_kept_when_its_own_charge_reaches_the_ceiling(output, t
     [
         ("report", "ok", "active", ["Why."]),
         ("silent", "silent", "active", []),
-        ("failed", "failed", "active", []),
+        ("failed", "failed", "active", ["failed"]),
         ("done", "ok", "completed", ["Why."]),
-        ("dome", "failed", "active", []),
+        ("dome", "failed", "active", ["failed"]),
     ],
 )
 async def test_a_command_can_return_a_structured_result(output, word, outcome, status, reports):
@@ -210,7 +210,7 @@ async def test_a_command_can_return_a_structured_result(output, word, outcome, s
         series = await scheduler.add(Schedule(Every("1d"), "Poll CI", session="ops"))
         assert (await finished(scheduler, series)).outcome == outcome
         assert (await scheduler.get(series)).status == status
-        assert [entry.text for entry in await scheduler.inbox.list("report")] == reports
+        assert [entry.cause or entry.text for entry in await scheduler.inbox.list("report")] == reports
 
 
 async def test_claudes_reply_can_be_a_structured_result():

@@ -127,7 +127,9 @@ async def test_a_stop_signal_comes_before_term():
 @on_linux
 async def test_a_child_gets_no_descriptor_or_ignored_signal_of_its_keeper():
     listed = await run_monitor(sh("ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/self/status"), a_wake())
-    assert listed.split() == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *words, ignored = listed.split()
+    assert words == ["0", "1", "2", "SigBlk:", "0" * 16, "SigIgn:"]
+    assert int(ignored, 16) & ~(0b11 << 31) == 0  # under make, the C library's own two come ignored
 
 
 async def test_a_child_leads_its_own_process_group():
