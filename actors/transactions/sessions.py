@@ -1,5 +1,7 @@
 """Recording whose each session is, and reading that record. See `kernel.state.sessions`."""
 
+from itertools import islice
+
 from ...kernel.state.sessions import HOST, owners_in, pair_notes, sessions_of
 from .work import UnitOfWork
 
@@ -15,20 +17,30 @@ def is_in(work: UnitOfWork, session: str, owner: str) -> bool:
 
 
 def is_shared(work: UnitOfWork, session: str, owner: str) -> bool:
-    """Whether anyone but `owner` has been in it: another owner, or a series that has none."""
-    prefix = owners_in(session).prefix
-    return any(row.key != prefix + owner for row in work.tx.notes_under(prefix, limit=2))
+    """Whether anyone but `owner` has been in it: another owner, or a series that has none.
+
+    A series with no owner acts for the owner that its session is named after, so that owner does not share with it.
+    """
+    prefix, own = owners_in(session).prefix, {owner, HOST} if session == owner else {owner}
+    return any(row.key.removeprefix(prefix) not in own for row in work.tx.notes_under(prefix, limit=3))
 
 
-def of_owner(work: UnitOfWork, owner: str) -> list[str]:
+def of_owner(work: UnitOfWork, owner: str, limit: int | None = None) -> list[str]:
     """Shared ones too. Spawned sessions and those of missions are not on record."""
-    return [note.subject for note in work.notes.each(sessions_of(owner))]
+    return [note.subject for note in islice(work.notes.each(sessions_of(owner)), limit)]
 
 
-def drop_owner(work: UnitOfWork, owner: str) -> None:
-    """A shared session still holds what this owner said there, so it stays marked as shared."""
-    for session in of_owner(work, owner):
+def drop_owner(work: UnitOfWork, owner: str, limit: int | None = None) -> int:
+    """Takes an owner off the record of up to `limit` sessions, and says how many.
+
+    A shared session still holds what this owner said there, so it stays marked as shared.
+    """
+    found = of_owner(work, owner, limit)
+    for session in found:
         if is_shared(work, session, owner):
             record(work, HOST, session)
+        elif session == owner:
+            work.notes.drop(owners_in(session), HOST)
         for kind, subject in pair_notes(owner, session):
             work.notes.drop(kind, subject)
+    return len(found)
