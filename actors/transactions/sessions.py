@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from ...kernel.state.sessions import HOST, owners_in, pair_notes, sessions_of
+from ...kernel.state.sessions import ERASED, HOST, owners_in, pair_notes, sessions_of
 from .work import UnitOfWork
 
 
@@ -16,13 +16,15 @@ def is_in(work: UnitOfWork, session: str, owner: str) -> bool:
     return work.notes.exists(owners_in(session), owner)
 
 
-def is_shared(work: UnitOfWork, session: str, owner: str) -> bool:
+def is_shared(work: UnitOfWork, session: str, owner: str, *, counting_erased: bool = True) -> bool:
     """Whether anyone but `owner` has been in it: another owner, or a series that has none.
 
     A series with no owner acts for the owner that its session is named after, so that owner does not share with it.
     """
-    prefix, own = owners_in(session).prefix, {owner, HOST} if session == owner else {owner}
-    return any(row.key.removeprefix(prefix) not in own for row in work.tx.notes_under(prefix, limit=3))
+    ignored = {owner, HOST if session == owner else owner, owner if counting_erased else ERASED}
+    prefix = owners_in(session).prefix
+    rows = work.tx.notes_under(prefix, limit=len(ignored) + 1)
+    return any(row.key.removeprefix(prefix) not in ignored for row in rows)
 
 
 def of_owner(work: UnitOfWork, owner: str, limit: int | None = None) -> list[str]:
@@ -37,10 +39,11 @@ def drop_owner(work: UnitOfWork, owner: str, limit: int | None = None) -> int:
     """
     found = of_owner(work, owner, limit)
     for session in found:
-        if is_shared(work, session, owner):
-            record(work, HOST, session)
-        elif session == owner:
-            work.notes.drop(owners_in(session), HOST)
+        if is_shared(work, session, owner, counting_erased=False):
+            work.notes.put(owners_in(session), ERASED, None)
+        else:
+            for mark in (ERASED, HOST):
+                work.notes.drop(owners_in(session), mark)
         for kind, subject in pair_notes(owner, session):
             work.notes.drop(kind, subject)
     return len(found)

@@ -8,7 +8,9 @@ from attrs import evolve
 
 from .notes import NoteKind
 
-HOST = ""  # in the place of an owner: someone whom no handle speaks for
+# In the place of an owner.
+HOST = ""  # a series that has none
+ERASED = " "  # one that has been purged. No name is blank.
 
 IN_SESSION = NoteKind("in-session:", lambda _: None)
 SESSION_OF = NoteKind("session-of:", lambda _: None)
