@@ -38,4 +38,5 @@ class Host:
     run_command: CommandRunner | None = None
     receivers: Mapping[str, Receiver] = Factory(dict)  # by name, the task board's too
     listeners: Sequence[Listener] = ()  # each runs for good, and calls its argument when the store changes
+    forgetters: Sequence[object] = ()  # the session store and the agents as the host gave them, for `purge`
     on_resist: Callable[[list[str]], object] | None = None

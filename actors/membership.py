@@ -11,6 +11,7 @@ from functools import partial
 import anyio
 
 from ..kernel.errors import StoreError
+from ..kernel.model.schedule import DEFAULT_LANE
 from ..kernel.state.notes import NodeInfo
 from ..kernel.time.units import SECOND
 from .clock import Bell
@@ -99,14 +100,14 @@ class Membership:
     async def _renew(self) -> None:
         asked_at = anyio.current_time()
         slots = self._host.settings.max_concurrent_runs
-        agents = sorted(filter(None, self._host.agents))
+        lanes = sorted(name or DEFAULT_LANE for name in self._host.agents)
         info = NodeInfo(
             socket.gethostname(),
             os.getpid(),
             self._started,
             slots,
             self._lock_id,
-            agents,
+            lanes,
             list(self._host.receivers),
         )
         renew = partial(recovery.renew, node=self._writer.id, info=info, lease=round(LEASE * SECOND))

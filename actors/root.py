@@ -121,9 +121,7 @@ class Root:
     def _on_tick(self, ticked: Ticked) -> None:
         if ticked.rewind:
             self.upkeep.rewind()
-        if (
-            ticked.disturbed and ticked.outlook.has_waits
-        ):  # another node may have found what only this one can run
+        if ticked.disturbed and ticked.has_waits:  # another node may have found what only this one can run
             self.upkeep.recheck_later()
         if ticked.disturbed:  # perhaps another node's inbox entries
             self._ring_couriers()

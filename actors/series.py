@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import anyio
 
 from ..kernel.checks import label
-from ..kernel.codec import storable
+from ..kernel.codec import lenient, storable
 from ..kernel.errors import AgentFailed, OverBudget, RunEnded, SessionBusy
 from ..kernel.model.budget import Budget, Limits, budget_of
 from ..kernel.model.snapshots import Outcome
@@ -198,6 +198,8 @@ class SeriesActor:
                 "refused: a scout needs an agent that runs in a fenced child process, such as a command. "
                 "Use one, or shape 'ship'.",
             )
+        if not self.wake.text.strip() and self.claim.spec.calls_agent and not self.claim.is_job:
+            return Ending(FAILED, "refused: it has no prompt, and its lane is not free. Give it a prompt.")
         return self.stop
 
     async def _monitor(self) -> Ending | None:
@@ -239,7 +241,7 @@ class SeriesActor:
 
     async def _deliver(self) -> Ending:
         host, wake = self.pool.host, self.wake
-        if host.sessions is not None:
+        if host.sessions is not None and not self.claim.is_job:
             named = await host.sessions.begin(wake)
             self.in_session = True
             if named and named != wake.session:
@@ -269,7 +271,7 @@ class SeriesActor:
             error = error.exceptions[0]
         if isinstance(error, RetryLater):
             reason = storable(str(error), MAX_REASON)
-            return Ending(SKIPPED, reason, retry_after=round(error.after * SECOND))
+            return Ending(SKIPPED, reason, retry_after=round(error.after * SECOND), postponed=self.called)
         if isinstance(error, SessionBusy):
             return Ending(SKIPPED, "its session is in another turn", retry_after=SECOND, keeps_turn=True)
         if self.stop is None and not isinstance(error, AgentFailed):
@@ -308,8 +310,12 @@ class SeriesActor:
             ending.child = await self.pool.if_live(wake.session)
 
 
+def _text_of(reply: object) -> str:
+    return lenient(reply) if isinstance(reply, dict | list) else str(reply)
+
+
 def _ending_of(reply: object) -> Ending:
-    result = reply if isinstance(reply, Result) else Result(text=str(reply))
+    result = reply if isinstance(reply, Result) else Result(text=_text_of(reply))
     text = None if result.text is None else storable(str(result.text), MAX_REPLY)
     if result.outcome == Outcome.FAILED:
         return Ending(FAILED, storable(text or "the agent said that it failed", MAX_REASON))

@@ -33,7 +33,9 @@ class Timer:
         self._asked = True  # to tick, whatever is due
         self._offset = 0  # the store's time less ours, in which the next two are
         self._wake_at: int | None = None  # when the first series needs a slot
-        self._look_at: int | None = None  # when a queue or a `max_lateness` needs a look, slot or no slot
+        self._look_at: int | None = (
+            None  # when a queue, a lane or a `max_lateness` needs a look, slot or no slot
+        )
         self._seen_wall = self._seen_monotonic = self._up_since = 0  # the last is on the monotonic clock
         self._carried = Carried()
 
@@ -42,6 +44,13 @@ class Timer:
         self._bell.ring()
 
     def expect(self, at: int) -> None:
+        """For a series that falls due then. If no slot is free by that time, its wait may become a long one."""
+        if self._look_at is None or at + LONG_WAIT < self._look_at:
+            self._look_at = at + LONG_WAIT
+            self._bell.ring()
+        self._wake_by(at)
+
+    def _wake_by(self, at: int) -> None:
         if self._wake_at is None or at < self._wake_at:
             self._wake_at = at
             self._bell.ring()
@@ -82,17 +91,14 @@ class Timer:
         if free is None:
             return None
         now += self._offset
-        wait = None if self._wake_at is None else self._wake_at - now
-        if not free and wait is not None:  # all that is left to do is to tell of a long wait
-            up_for = self._seen_monotonic - self._up_since
-            wait = None if self._carried.backlog_told else max(wait, -up_for) + LONG_WAIT
+        wait = None if self._wake_at is None or not free else self._wake_at - now
         if self._look_at is not None and (wait is None or self._look_at - now < wait):
             return self._look_at - now
         return wait
 
     async def _tick(self, free: int | None) -> None:
         pool = self._pool
-        asked, self._asked, self._wake_at = self._asked, False, None
+        asked, self._asked, self._wake_at, self._look_at = self._asked, False, None, None
         self._bell.answer()
         messages = pool.outbox.take()
         if pool.outbox.backed_up():  # after an outage: runs that ended long ago still look alive
@@ -117,9 +123,10 @@ class Timer:
         self._on_tick(ticked)
 
     def _plan(self, ticked: Ticked, free: int | None) -> None:
-        outlook, soonest = ticked.outlook, 0 if ticked.moved else ticked.now + _AFTER_IDLE_TICK
+        soonest = 0 if ticked.moved else ticked.now + _AFTER_IDLE_TICK
         self._carried = ticked.carried
-        looks = [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
-        self._look_at = min((at if at > ticked.now else max(at, soonest) for at in looks), default=None)
-        if (at := outlook.wake_at) is not None:
-            self.expect(max(at, soonest) if free and at <= ticked.now else at)
+        if (at := ticked.look_at) is not None:
+            at = at if at > ticked.now else max(at, soonest)
+            self._look_at = at if self._look_at is None else min(at, self._look_at)
+        if (at := ticked.wake_at) is not None:
+            self._wake_by(max(at, soonest) if free and at <= ticked.now else at)

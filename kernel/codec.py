@@ -22,6 +22,11 @@ def dumps_members(value: dict[str, Any]) -> str:
     return dumps({key: orjson.Fragment(orjson.dumps(member)) for key, member in value.items()})
 
 
+def lenient(value: Any) -> str:
+    """`dumps`, for a value from the host's code. What JSON has no form for becomes its text."""
+    return orjson.dumps(value, default=str, option=orjson.OPT_NON_STR_KEYS).decode()
+
+
 def canonical(value: Any) -> str:
     """JSON in which equal values have equal text."""
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()

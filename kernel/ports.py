@@ -89,7 +89,7 @@ class Filter:
 class Outlook(NamedTuple):
     """The earliest of each time that the timer must keep."""
 
-    wake_at: int | None  # in the queue that was asked about
+    wakes: dict[str, int]  # the least `wake_at` in each queue of a lane that has a series: see `state.waits`
     expires_at: int | None
     look_at: int | None  # of any wait
     has_waits: bool
@@ -136,7 +136,7 @@ class Transaction(Protocol):
 
     # Queues
 
-    def outlook(self, queue: str) -> Outlook: ...
+    def outlook(self) -> Outlook: ...
 
     def lines(self, queues: Sequence[str], now: int, limit: int) -> Sequence[LineRow]:
         """For each queue and priority, `limit` of the lines with `first_at <= now`: by `served`, then `first_at`.
@@ -153,14 +153,14 @@ class Transaction(Protocol):
     def first_wake(self, queue: str) -> int | None:
         """The least `wake_at` in a queue."""
 
-    def upcoming(self, limit: int) -> Sequence[SeriesRow]:
-        """Series with an empty `waits_for`, by `wake_at` alone."""
+    def upcoming(self, queue: str, limit: int) -> Sequence[SeriesRow]:
+        """The series in a lane's queue, by `wake_at` alone."""
 
-    def count_due(self, start: int, end: int, limit: int) -> int:
-        """Series with an empty `waits_for` and `start <= wake_at < end`, counted up to `limit`."""
+    def count_due(self, queue: str, start: int, end: int, limit: int) -> int:
+        """The series in a lane's queue with `start <= wake_at < end`, counted up to `limit`."""
 
     def waiting(self, limit: int) -> Sequence[SeriesRow]:
-        """Series with a `wake_at` and a `waits_for` that is not empty, by `waits_for`."""
+        """The series that have a `wake_at` and are in the queue of a cause, by that cause."""
 
     def count_waiting(self, prefix: str, limit: int) -> int:
         """Series whose `waits_for` starts with `prefix`, counted up to `limit`."""

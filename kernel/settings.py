@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from attrs import Factory, frozen
 
+from .model.lane import Terms
 from .time.units import DAY, SECOND
 
 
 @frozen(kw_only=True)
 class Settings:
     max_concurrent_runs: int = 100
+    max_runs_per_owner: int | None = 10
     max_steps: int | None = 200
     max_unmetered_calls: int | None = 300
     max_waiting_entries: int = 10_000
@@ -21,7 +23,7 @@ class Settings:
     interrupt_grace: int = 5 * SECOND
     shutdown_grace: int = 10 * SECOND
     fires: bool = False  # only a scheduler that fires trims history, since others may have other limits
-    agents: Collection[str | None] | None = None  # those hosted, with None for the default; or None, for any
+    lanes: Mapping[str, Terms] = Factory(dict)  # those that it takes runs from, by queue
     idempotent: Collection[str | None] = ()  # the agents that ignore a key that they have seen
     has_sessions: bool = False
     receivers: Collection[str] = ()

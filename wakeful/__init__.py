@@ -27,6 +27,8 @@ from .kernel.errors import (
     WakefulError,
 )
 from .kernel.model.budget import Budget
+from .kernel.model.erasure import Erasure, Forgetter, Purged
+from .kernel.model.lane import Lane
 from .kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
 from .kernel.model.snapshots import (
     Balance,
@@ -34,6 +36,7 @@ from .kernel.model.snapshots import (
     EntryKind,
     Event,
     Health,
+    LaneHealth,
     LogLine,
     Outcome,
     ReceiverHealth,
@@ -57,11 +60,15 @@ __all__ = [
     "Cron",
     "Entry",
     "EntryKind",
+    "Erasure",
     "Event",
     "Every",
+    "Forgetter",
     "Health",
     "Heartbeat",
     "InvalidInput",
+    "Lane",
+    "LaneHealth",
     "LogLine",
     "Mode",
     "NotFound",
@@ -69,6 +76,7 @@ __all__ = [
     "Outcome",
     "OverBudget",
     "Priority",
+    "Purged",
     "ReceiverHealth",
     "Result",
     "RetryLater",

@@ -22,7 +22,7 @@ from ...kernel.time.units import aware, to_micros
 from ..events import EventStream
 from ..host import BOARD
 from ..root import Root
-from ..transactions import commands, declare, lookup, queries
+from ..transactions import commands, declare, lanes, lookup, queries
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
 from . import single_runs
@@ -179,6 +179,14 @@ class Scheduler:
     async def cancel_mission(self, mission: str) -> builtins.list[Series]:
         return await self._apply_to_mission(commands.cancel, mission)
 
+    async def hold(self, lane: str | None = None) -> None:
+        """Nothing starts, in the whole store or in one lane, until `release`. Runs in progress go on."""
+        await self._writer.write(partial(lanes.set_held, name=label("lane", lane), held=True))
+
+    async def release(self, lane: str | None = None) -> None:
+        """Ends that same hold. Each series that fell due fires once."""
+        await self._writer.write(partial(lanes.set_held, name=label("lane", lane), held=False))
+
     def turn(self, session: str) -> AbstractAsyncContextManager[Turn]:
         """Marks a session as in mid-turn, for every process, after waiting for any wake in it."""
         return open_turn(self._root, label("session", session) or "")
@@ -268,7 +276,7 @@ class Scheduler:
     async def upcoming(self, limit: int = 20) -> builtins.list[Series]:
         """The series that the timer will look at first."""
         size = whole(limit, "limit", most=10_000)
-        return await self._writer.read(lambda b: [queries.show_row(b, row) for row in b.tx.upcoming(size)])
+        return await self._writer.read(partial(queries.upcoming, limit=size))
 
     async def waiting(self, limit: int = 20) -> builtins.list[Series]:
         """Series that are held back: those in a queue for some cause, then those that wait for a slot."""
@@ -277,7 +285,7 @@ class Scheduler:
     async def due_between(self, edges: Sequence[datetime], *, limit: int = 1000) -> builtins.list[int]:
         """How many series are next due between each edge and the next, each counted up to `limit`."""
         spans = builtins.list(pairwise(to_micros(aware(edge, "edges")) for edge in edges))
-        return await self._writer.read(lambda b: [b.tx.count_due(start, end, limit) for start, end in spans])
+        return await self._writer.read(lambda work: [queries.count_due(work, *span, limit) for span in spans])
 
     async def status(self) -> Health:
         store, role, problem = self._root.host.store, self.role, self.problem

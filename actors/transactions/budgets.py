@@ -1,4 +1,4 @@
-"""Reading and setting ceilings."""
+"""Reading and setting ceilings, and spend from outside a run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,16 +6,17 @@ from typing import Any
 from attrs import evolve
 
 from ...kernel.checks import label
-from ...kernel.errors import Conflict, InvalidInput, shown
-from ...kernel.model.budget import Budget, limits_of
+from ...kernel.errors import Conflict, InvalidInput, OverBudget, shown
+from ...kernel.model.budget import Budget, Limits, limits_of
 from ...kernel.model.options import WINDOW_BUDGETS
 from ...kernel.model.snapshots import Balance
+from ...kernel.model.wake import Step
 from ...kernel.ports import Filter
-from ...kernel.rules import admission, waiting
+from ...kernel.rules import admission, ledger, promises, spending, waiting
 from ...kernel.state import waits
-from ...kernel.state.accounts import MISSION, OWNER, SERIES, STORE, Account
+from ...kernel.state.accounts import EVERY_OWNER, MISSION, OWNER, SERIES, STORE, Account
 from ...kernel.state.showing import balance_of
-from . import damage, declare
+from . import damage, declare, lanes
 from .lookup import Reference, look_up, readable
 from .work import UnitOfWork
 
@@ -26,26 +27,38 @@ def _checked(scope: str) -> str:
         return scope
     if f"{kind}:" not in (OWNER, MISSION, SERIES) or not name:
         raise InvalidInput(
-            "scope", f"{shown(scope)} is not one. Use store, owner:NAME, mission:NAME or series:ID."
+            "scope", f"{shown(scope)} is not one. Use store, owner:NAME, owner:*, mission:NAME or series:ID."
         )
     return f"{kind}:{label('scope', name)}"
 
 
 def _shown(work: UnitOfWork, account: Account) -> Balance:
     """An owner whose series were made by agents is shown with the default that binds those."""
+    if _usable(account).scope.startswith(OWNER):
+        rows = work.tx.find(Filter(owner=account.scope.removeprefix(OWNER)), 0, 100)
+        by_agent = not rows or any(row.lineage for row in rows)
+        account = account.with_defaults(work.accounts.get(STORE), by_agent=by_agent)
+    return balance_of(account)
+
+
+def _usable(account: Account) -> Account:
     if account.damage:
         raise Conflict(
             f"The account {account.scope} cannot be read ({account.damage}). {admission.MEND_ACCOUNT}"
         )
-    if account.scope.startswith(OWNER):
-        rows = work.tx.find(Filter(owner=account.scope.removeprefix(OWNER)), 0, 100)
-        if not rows or any(row.lineage for row in rows):
-            account = account.as_agents_see_it()
+    return account
+
+
+def _every_owner(work: UnitOfWork) -> Balance:
+    ledger.start_day(account := Account(EVERY_OWNER), work.now)
+    account.set_limits(_usable(work.accounts.get(STORE)).for_owners or {})
     return balance_of(account)
 
 
 def balance(work: UnitOfWork, scope: Reference) -> Balance:
-    if not (name := _checked(scope.text)).startswith(SERIES):
+    if (name := _checked(scope.text)) == EVERY_OWNER:
+        return _every_owner(work)
+    if not name.startswith(SERIES):
         return _shown(work, work.accounts.get(name))
     row = look_up(work, scope._replace(text=name.removeprefix(SERIES)))
     return _shown(work, work.accounts.own(readable(work, row)))
@@ -53,13 +66,54 @@ def balance(work: UnitOfWork, scope: Reference) -> Balance:
 
 def balances(work: UnitOfWork, after: str, limit: int) -> list[Balance]:
     """The store, and then the shared accounts by name. One that cannot be read is left out."""
-    found = [] if after else [work.accounts.get(STORE)]
-    after = "" if after == STORE else after
-    while len(found) < limit and (rows := work.tx.accounts_under("", after, limit)):
-        after, scopes = rows[-1].scope, [row.scope for row in rows if row.scope not in (STORE, OWNER)]
+    store, start = work.accounts.get(STORE), "" if after == STORE else after
+    found, last = list[str](), start
+    while len(found) < limit and (rows := work.tx.accounts_under("", last, limit)):
+        last, scopes = (
+            rows[-1].scope,
+            [row.scope for row in rows if row.scope not in (STORE, OWNER, EVERY_OWNER)],
+        )
         work.accounts.fetch(scopes)
-        found += [account for account in map(work.accounts.get, scopes) if not account.damage]
-    return [_shown(work, account) for account in found[:limit]]
+        found += [scope for scope in scopes if not work.accounts.get(scope).damage]
+    found += [EVERY_OWNER] if store.for_owners and start < EVERY_OWNER else []
+    page = [*([] if after else [STORE]), *sorted(found)][:limit]
+    return [
+        _every_owner(work) if each == EVERY_OWNER else _shown(work, work.accounts.get(each)) for each in page
+    ]
+
+
+def _drawn_on(work: UnitOfWork, scope: Reference) -> list[Account]:
+    """The accounts that a scope's spend counts in, from its own to the store's, with the host's ceilings."""
+    if (name := _checked(scope.text)) == EVERY_OWNER:
+        raise InvalidInput("scope", f"{EVERY_OWNER} has ceilings, and no spend of its own. Name one owner.")
+    if name.startswith(SERIES):
+        series = readable(work, look_up(work, scope._replace(text=name.removeprefix(SERIES))))
+        work.save(series)
+        return list(map(_usable, work.accounts.drawn_on(series, series.scopes())))
+    store, own = _usable(work.accounts.get(STORE)), _usable(work.accounts.get(name))
+    own = own.with_defaults(store, by_agent=False) if name.startswith(OWNER) else own
+    return [store] if own is store else [own, store]
+
+
+def charge(work: UnitOfWork, scope: Reference, step: Step) -> Balance:
+    if spending.charge_step(None, step, _drawn_on(work, scope)) is None:
+        raise Conflict("The store's ledger cannot hold that much more.")
+    return balance(work, scope)
+
+
+def check(work: UnitOfWork, scope: Reference) -> None:
+    if shortage := ledger.reached(_drawn_on(work, scope)[:1]):
+        ceiling = shortage.ceiling
+        raise OverBudget(
+            f"There is nothing left under {shortage.account.describe(ceiling)}. It lifts {ceiling.window.lifts}."
+        )
+
+
+def shortage(work: UnitOfWork, reference: Reference) -> str | None:
+    series = readable(work, look_up(work, reference))
+    if lanes.terms_of(work, series.spec.lane).free:
+        return None
+    return promises.shortage(series, work.accounts.drawn_on(series, series.scopes()), work.now)
 
 
 def set_limits(work: UnitOfWork, scope: Reference, budgets: Mapping[str, Budget]) -> Balance:
@@ -72,12 +126,25 @@ def set_limits(work: UnitOfWork, scope: Reference, budgets: Mapping[str, Budget]
             declare.set_limits(work, _readable_account(work, SERIES + series.id), series)
         declare.update(work, Reference(series.id, None, scope.author), lambda old: evolve(old, **options))
         return _shown(work, work.accounts.own(series))
+    given = {window: limits_of(budget) for window, budget in budgets.items()}
+    if name == EVERY_OWNER:
+        return _set_for_owners(work, given)
     account = _readable_account(work, name)
-    limits = (account.limits or {}) | {window: limits_of(budget) for window, budget in budgets.items()}
+    limits = (account.limits or {}) | given
     if limits != (account.limits or {}):
         account.set_limits(limits)
         declare.open_ceiling_queues(work, account)
     return _shown(work, account)
+
+
+def _set_for_owners(work: UnitOfWork, given: dict[str, Limits]) -> Balance:
+    store = _usable(work.accounts.get(STORE))
+    if (limits := (store.for_owners or {}) | given) != (store.for_owners or {}):
+        store.for_owners = limits
+        for kind in (waits.CEILING, waits.RESERVED):
+            for queue in work.queues.under(kind + OWNER):
+                waiting.open_wide(queue)
+    return _every_owner(work)
 
 
 def _readable_account(work: UnitOfWork, scope: str) -> Account:

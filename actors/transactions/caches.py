@@ -1,4 +1,4 @@
-"""A unit of work's notes, accounts and queues. Each is read once, and written back by `flush` if it has changed."""
+"""A unit of work's notes, accounts, queues and lanes. Each is read once; `flush` writes back what has changed."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 from ...kernel.ports import Changes, Transaction
 from ...kernel.rules import ledger, waiting
 from ...kernel.state.accounts import OWNER, SERIES, STORE, Account, account_row, read_account
-from ...kernel.state.notes import Note, NoteKind
+from ...kernel.state.lanes import LaneState, stored_lane
+from ...kernel.state.notes import LANE, Note, NoteKind
 from ...kernel.state.rows import AccountRow, NoteRow, WaitRow
 from ...kernel.state.series import SeriesState
 from ...kernel.state.waits import Queue, read_queue, wait_row
@@ -15,6 +16,9 @@ from ...kernel.time.units import DAY
 T = TypeVar("T")
 
 PAGE = 1000
+
+_BLANK_LANE = stored_lane(LaneState())
+_STORED_LANE = NoteKind[dict[str, Any]](LANE.prefix, dict)
 
 
 class Notes:
@@ -74,6 +78,7 @@ class Accounts:
         self._loaded: dict[str, Account] = {}
         self._stored: dict[str, AccountRow] = {}
         self._in_use: dict[str, Account] = {}
+        self._dropped: list[str] = []
         self._today = tx.now // DAY
         same_day = earlier is not None and earlier._today == self._today
         self._earlier = (earlier._loaded, earlier._stored) if earlier and same_day else ({}, {})
@@ -99,6 +104,11 @@ class Accounts:
             account = self._in_use[scope] = self._loaded[scope]
         return account
 
+    def drop(self, scope: str) -> None:
+        for cache in (self._loaded, self._stored, self._in_use, *self._earlier):
+            cache.pop(scope, None)
+        self._dropped.append(scope)
+
     def start_afresh(self, scope: str) -> Account:
         account = self._loaded[scope] = self._in_use[scope] = read_account(scope, None)
         ledger.start_day(account, self._tx.now)
@@ -122,8 +132,9 @@ class Accounts:
         accounts = [] if series is None else [self.own(series)]
         for scope in scopes or ():
             account = self.get(scope)
-            by_agent = (series is None or series.lineage) and scope.startswith(OWNER)
-            accounts.append(account.as_agents_see_it() if by_agent else account)
+            if scope.startswith(OWNER):
+                account = account.with_defaults(store, by_agent=series is None or bool(series.lineage))
+            accounts.append(account)
         accounts.append(store)
         return accounts
 
@@ -146,7 +157,48 @@ class Accounts:
             if not account.damage and (row.body != stored.body or row.served != stored.served):
                 self._stored[scope] = row
                 changes.accounts.append(row)
+        changes.drop_accounts += self._dropped
+        self._dropped.clear()
         self._in_use.clear()
+
+
+class Lanes:
+    """There are few, so all are read together. One may be changed at any time, even after a flush."""
+
+    def __init__(self, notes: Notes, earlier: "Lanes | None" = None) -> None:
+        self.hosted: list[str] | None = None  # see `lanes.hosted`
+        self.nodes_read = False
+        self._notes = notes
+        self._loaded: dict[str, LaneState] | None = earlier._loaded if earlier else None
+        self._stored: dict[str, dict[str, Any]] = earlier._stored if earlier else {}
+        self._in_use: dict[str, LaneState] = {}
+
+    def all(self) -> dict[str, LaneState]:
+        if self._loaded is None:
+            self._loaded = {note.subject: note.value for note in self._notes.each(LANE)}
+            self._stored = {queue: stored_lane(lane) for queue, lane in self._loaded.items()}
+        self._in_use = self._loaded
+        return self._loaded
+
+    def get(self, queue: str) -> LaneState:
+        lane = self._in_use.get(queue) or self.own(queue)
+        return lane if lane.terms.same_as is None else self.own(lane.terms.same_as)
+
+    def own(self, queue: str) -> LaneState:
+        """Even if it is only another name for a lane."""
+        return self.all().setdefault(queue, LaneState())
+
+    def home(self, queue: str) -> str:
+        """The queue whose name its lane goes by."""
+        same_as = self.own(queue).terms.same_as
+        return queue if same_as is None else same_as
+
+    def flush(self, changes: Changes) -> None:
+        """It comes before that of the notes."""
+        for queue, lane in self._in_use.items():
+            if (stored := stored_lane(lane)) != self._stored.get(queue, _BLANK_LANE):
+                self._stored[queue] = stored
+                self._notes.put(_STORED_LANE, queue, stored)
 
 
 class Queues:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from attrs import Factory, define
 
 from ...kernel import codec
+from ...kernel.model.lane import Terms
 from ...kernel.model.wake import Wake
-from ...kernel.rules import admission, overlap, waiting
+from ...kernel.rules import admission, lanes, overlap, waiting
 from ...kernel.rules.admission import Conditions, Occurrence, Post, Skip, Start
 from ...kernel.rules.overlap import Overlap
 from ...kernel.rules.results import Settlement
@@ -14,6 +15,7 @@ from ...kernel.rules.waiting import Wait
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import OWNER, STORE, shared_scopes
 from ...kernel.state.damage import parents_left_in
+from ...kernel.state.lanes import LaneState
 from ...kernel.state.rows import SeriesRow
 from ...kernel.state.runs import RunState
 from ...kernel.state.series import SeriesState
@@ -26,15 +28,27 @@ MAX_BATCH = 256
 _BETWEEN_CLOCK_READS = 16
 
 
+@define(weakref_slot=False)
+class Opening:
+    """A lane that a round takes from."""
+
+    home: str  # see `Lanes.home`
+    state: LaneState
+    terms: Terms
+    room: int  # starts that are left
+    filled: bool = False  # the round has used those up, or wanted one and found none
+
+
 @define
 class Round:
-    """One pass over the front of the queue for a slot, and what came of it."""
+    """One pass over the front of the lanes' queues, and what came of it."""
 
     conditions: Conditions
     node: str
     free: int  # slots that are left
-    turns: int  # series that this node has taken from that queue
+    turns: int  # series that this node has taken from them
     passed: int  # of those in its last round, how many needed no slot; this one reads ahead for as many again
+    lanes: dict[str, Opening] = Factory(dict)  # by queue
     claims: list[tuple[Claim, Wake]] = Factory(list)
     probes: list[Probe] = Factory(list)
     out_of_slots: bool = False
@@ -44,14 +58,18 @@ def claim(work: UnitOfWork, round_: Round) -> None:
     """Starts as many due series as there are slots, and deals with those on the way that need none."""
     size = min(max(round_.free, 2 * round_.passed, 1), MAX_BATCH)
     began_with = round_.turns
-    lines = queues.fronts(work, [waits.SLOT], size)[waits.SLOT]
-    order = waiting.in_turn(
-        lines, size, round_.turns, waiting.passed_over_by(round_.conditions.up_since, work.now)
-    )
+    lines, wanted = [], 0
+    for queue, lane in round_.lanes.items():
+        wanted += (share := min(size, max(lane.room, 2 * round_.passed, 1)))
+        for line in queues.fronts(work, [queue], share)[queue]:
+            line.whole |= share < size  # the rest could not start, and must not hold up other lanes
+            lines.append(line)
+    overdue = waiting.passed_over_by(round_.conditions.up_since, work.now)
+    order = waiting.in_turn(lines, wanted, round_.turns, overdue)
     rows, favoured = order.series, order.favoured
     _read_ahead(work, rows, round_.conditions)
     for row in rows:
-        if work.dropped and row.n in work.dropped:
+        if round_.lanes[row.waits_for].filled or (work.dropped and row.n in work.dropped):
             continue
         if (series := work.adopt(row)) is None:
             damage.set_aside(work, row)
@@ -75,10 +93,11 @@ def _read_ahead(work: UnitOfWork, rows: Sequence[SeriesRow], conditions: Conditi
             sessions.add(row.session or work.settings.mission_session(row.mission))
     work.accounts.fetch(scopes)
     if work.queues.may_exist:
-        causes = [waits.RESERVED + scope for scope in scopes] + [
-            waits.SESSION + session for session in sessions
-        ]
-        work.queues.fetch(causes)
+        work.queues.fetch(
+            [waits.RESERVED + scope for scope in scopes]
+            + [waits.OWNER + row.owner for row in rows if row.owner]
+            + [waits.SESSION + session for session in sessions]
+        )
     if sessions:
         _read_turns(work, list(sessions), conditions)
 
@@ -93,13 +112,11 @@ def _read_turns(work: UnitOfWork, sessions: list[str], conditions: Conditions) -
 
 
 def _consider(work: UnitOfWork, series: SeriesState, round_: Round) -> None:
-    out, occurrence, elsewhere = Settlement(), None, None
-    if series.waits_for:  # it has joined a queue since its row was read
-        return
-    if series.spec.unknown or series.spec.agent not in (work.settings.agents or ()):
-        elsewhere = admission.unknown_here(series, work.settings)
-    if elsewhere is not None and (series.spec.unknown or series.lease is None):
-        queues.join(work, series, elsewhere)
+    out, occurrence = Settlement(), None
+    if series.waits_for or series.spec.lane not in round_.lanes:  # its row is out of date
+        return work.save(series)
+    if series.spec.unknown:
+        queues.join(work, series, admission.unknown_here(series))
         work.unreadable = True
     elif series.lease is None or _lease_is_free(work, series, round_, out):
         occurrence = admission.next_occurrence(series, round_.conditions, out)
@@ -128,10 +145,12 @@ def _decide(
         conditions.entries[kind] = work.tx.count_entries(kind.value, work.settings.max_waiting_entries)
     decision = admission.admit(series, occurrence, accounts, conditions)
     if type(decision) is Start:
-        if round_.free:
+        if (lane := round_.lanes[series.spec.lane]).room and round_.free:
             run = admission.start(series, occurrence, decision, accounts, conditions, round_.node)
-            run.scopes = scopes
-            _hand_over(work, series, run, round_)
+            run.scopes, run.lane, lane.room = scopes, lane.home, lane.room - 1
+            lanes.count_start(lane.state, lane.terms, series.n, work.now)
+            _hand_over(work, series, run, lane.terms, round_)
+        lane.filled = not lane.room
         round_.out_of_slots = not round_.free
     elif type(decision) is Post:
         entry_id = work.new_entry_id()
@@ -147,7 +166,7 @@ def _decide(
         queues.join(work, series, decision)
 
 
-def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, round_: Round) -> None:
+def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: Terms, round_: Round) -> None:
     spec, key = series.spec, f"{series.id}:{run.seq}"
     wake = Wake(
         series.id,
@@ -184,6 +203,7 @@ def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, round_: Rou
         run.asked,
         series.baseline,
         run.log_pages,
+        terms.free,
     )
     round_.claims.append((claim, wake))
     round_.free -= 1

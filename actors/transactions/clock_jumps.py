@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.ports import Filter
-from ...kernel.rules import lifecycle, waiting
+from ...kernel.rules import lanes, lifecycle, waiting
 from ...kernel.rules.timing import BIG_STEP_BACK
 from ...kernel.state import notes
 from ...kernel.state.entries import claimant
@@ -45,6 +45,8 @@ def rewind(work: UnitOfWork) -> bool:
             work.notes.put(notes.HOST_TURN, turn.subject, turn.value, min(turn.at, work.now + turns.LASTS))
         for queue in work.queues.under(""):
             waiting.rewind(queue, work.now)
+        for lane in work.lanes.all().values():
+            lanes.rewind(lane, work.now)
     work.needs_tick = True
     return bool(rows)
 

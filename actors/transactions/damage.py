@@ -1,5 +1,6 @@
 """Setting aside a series that cannot be read, and freeing what it held."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from ...kernel.model.budget import Usage
@@ -74,12 +75,14 @@ def running(work: UnitOfWork) -> list[SeriesState]:
 
 
 def recount(work: UnitOfWork, scopes: Sequence[str]) -> None:
-    """Sets what is reserved in these shared accounts to what the runs in progress hold."""
+    """Sets what is reserved in these shared accounts to what the runs in progress hold, and counts each lane's."""
     if not scopes:
         return
     work.flush()
     held = {scope: Usage() for scope in scopes}
-    for series in running(work):
+    alive = running(work)
+    _recount_lanes(work, alive)
+    for series in alive:
         if series.lease is not None and series.lease.reserved is not None:
             own = [SERIES + series.id] if series.ledger is None else []
             for scope in held.keys() & {*own, *(series.lease.scopes or ()), STORE}:
@@ -89,3 +92,14 @@ def recount(work: UnitOfWork, scopes: Sequence[str]) -> None:
         if (ledger := work.accounts.get(scope).ledger).reserved != amount:
             ledger.reserved = amount
             work.queues.open(waits.RESERVED + scope)
+            work.queues.open(scope)  # an owner's queue has the name of its account
+
+
+def _recount_lanes(work: UnitOfWork, alive: Sequence[SeriesState]) -> None:
+    counts = Counter(each.lease.lane for each in alive if each.lease and each.lease.lane is not None)
+    for queue in {*counts, *work.lanes.all()}:
+        lane = work.lanes.get(queue)
+        work.needs_tick |= lane.running > counts[queue]
+        lane.running = counts[queue]
+        if lane.outage is not None and all(each.n != lane.outage.probe for each in alive):
+            lane.outage.probe = None

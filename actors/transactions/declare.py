@@ -21,7 +21,7 @@ from ...kernel.state.runs import read_run
 from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState
 from ...kernel.state.spec import Definition, definition_of, schedule_of
 from ...kernel.time.units import DAY
-from . import damage
+from . import damage, lanes
 from .lookup import Reference, look_up, parent_of, readable
 from .queries import show
 from .work import UnitOfWork
@@ -91,6 +91,7 @@ def add(
 ) -> SeriesState:
     """With `since`, a time in the past, what has fallen due from then on fires once. If it raises, nothing changed."""
     series = lifecycle.create(n, series_id, definition, work.now, lineage, since)
+    lanes.check_prompt(work, definition)
     if lineage:
         _check_quota(work, series.owner)
     _check_run_budget(work, series, definition)
@@ -134,6 +135,7 @@ def redefine(
     if series.definition().same_as(new):
         return series
     check_identity(work, new, series)
+    lanes.check_prompt(work, new)
     if new.spec.run_budget != series.spec.run_budget:
         _check_run_budget(work, series, new)
     limited = series.status == COMPLETED and (series.lineage or not author.is_host)

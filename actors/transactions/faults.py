@@ -4,13 +4,13 @@ A series that cannot be read is set aside as broken, and comes back by itself on
 raises all the same, the fault is ours: the transaction is redone without that step, and the series waits a minute.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from ...kernel.errors import StoreError
 from ...kernel.model.budget import Usage
 from ...kernel.model.snapshots import EntryKind
-from ...kernel.rules import admission, history, status, waiting
+from ...kernel.rules import history, status, waiting
 from ...kernel.rules.results import Ending
 from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.waiting import Wait
@@ -131,7 +131,7 @@ def recheck_queues(work: UnitOfWork) -> None:
     for queue in work.queues.under(waits.NODE):
         lines = queues.fronts(work, [queue.cause], 1)[queue.cause]
         firsts = filter(None, (work.adopt(line.series[0]) for line in lines))
-        if any(admission.unknown_here(series, work.settings) for series in firsts):
+        if any(series.spec.unknown for series in firsts):
             work.still_unreadable = True
         else:
             waiting.open_wide(queue)
@@ -143,9 +143,6 @@ def open_every_queue(work: UnitOfWork, after: str) -> str | None:
     found = list(filter(None, map(work.queues.adopt, page)))
     for queue in found:
         waiting.open_queue(queue)
-    damage.recount(work, _subjects(waits.RESERVED, (queue.cause for queue in found)))
+    causes = [queue.cause for queue in found if queue.cause.startswith((waits.RESERVED, waits.OWNER))]
+    damage.recount(work, [cause.removeprefix(waits.RESERVED) for cause in causes])
     return page[-1].cause if len(page) == PAGE else None
-
-
-def _subjects(kind: str, causes: Iterable[str]) -> list[str]:
-    return [cause.removeprefix(kind) for cause in causes if cause.startswith(kind)]

@@ -23,6 +23,7 @@ class Claim:
     asked: bool  # by `run_now`
     baseline: str
     log_pages: int  # those of earlier attempts
+    is_job: bool  # its lane is free, so it needs no prompt and has no conversation
 
 
 @define

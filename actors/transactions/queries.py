@@ -1,5 +1,6 @@
 """Reading series, history and health. Nothing here writes."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
@@ -7,12 +8,14 @@ from operator import attrgetter
 from typing import Any
 
 from ...kernel.errors import NotFound
-from ...kernel.model.schedule import Schedule
+from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Run, Series
 from ...kernel.rules import admission, trust
+from ...kernel.rules.lanes import HELD, UNHOSTED
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
+from ...kernel.state.lanes import WHOLE_STORE
 from ...kernel.state.notes import NodeInfo, Note, ReceiverState
 from ...kernel.state.rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
 from ...kernel.state.series import DESTROYED, VISIBLE, SeriesState
@@ -25,7 +28,7 @@ from ...kernel.state.showing import (
     series_position,
 )
 from ...kernel.time.units import maybe_datetime, to_datetime, to_timedelta
-from . import damage
+from . import damage, lanes
 from .lookup import Reference, look_up, look_up_run, parent_of
 from .work import UnitOfWork
 
@@ -35,7 +38,10 @@ _RECENT_RUNS = 20  # a run in progress is among them, even with skips on record 
 
 
 def show(work: UnitOfWork, series: SeriesState, schedule: Schedule | None = None) -> Series:
-    return series_of(series, series.ledger or work.accounts.own(series).ledger, work.now, schedule)
+    ledger, wake_at = series.ledger or work.accounts.own(series).ledger, series.wake_at()
+    due = wake_at is not None and wake_at <= work.now and not series.waits_for and series.lease is None
+    obstacle = lanes.obstacle(work, series.spec.lane) if due else None
+    return series_of(series, ledger, work.now, schedule, obstacle and obstacle.reason)
 
 
 def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
@@ -45,8 +51,21 @@ def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
     return broken_series(row, damage.problem_with(work, row))
 
 
+def _upcoming(work: UnitOfWork, limit: int) -> list[SeriesRow]:
+    rows = (row for queue in work.outlook().wakes for row in work.tx.upcoming(queue, limit))
+    return sorted(rows, key=lambda row: row.wake_at if isinstance(row.wake_at, int) else 0)[:limit]
+
+
+def upcoming(work: UnitOfWork, limit: int) -> list[Series]:
+    return [show_row(work, row) for row in _upcoming(work, limit)]
+
+
+def count_due(work: UnitOfWork, start: int, end: int, limit: int) -> int:
+    return min(sum(work.tx.count_due(queue, start, end, limit) for queue in work.outlook().wakes), limit)
+
+
 def waiting(work: UnitOfWork, limit: int) -> list[Series]:
-    found = (show_row(work, row) for row in (*work.tx.waiting(limit), *work.tx.upcoming(limit)))
+    found = (show_row(work, row) for row in (*work.tx.waiting(limit), *_upcoming(work, limit)))
     return list(islice((series for series in found if series.waiting), limit))
 
 
@@ -136,7 +155,7 @@ def _node(note: Note[NodeInfo], running: int) -> Node:
         to_datetime(info.started_at),
         info.slots,
         running,
-        tuple(info.agents),
+        tuple(name for name in info.lanes if name != DEFAULT_LANE),
         tuple(info.receivers),
     )
 
@@ -147,23 +166,41 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
     nodes = tuple(
         _node(each, leases.get(each.subject, 0)) for each in live_nodes(work, shared=shared, led=led)
     )
+    due, behind = _count_due(work)
     return Health(
         now=to_datetime(now),
         running=bool(nodes) or (led and not shared),
         role=role,
-        behind=to_timedelta(0 if outlook.wake_at is None else max(now - outlook.wake_at, 0)),
-        due=tx.count_due(0, now + 1, COUNT_LIMIT),
-        next_run_at=maybe_datetime(outlook.wake_at),
+        behind=to_timedelta(behind),
+        due=due.pop("slot", 0),
+        next_run_at=maybe_datetime(min(outlook.wakes.values(), default=None)),
         runs_in_progress=sum(leases.values()),
         series={status: tally.get(status, 0) for status in VISIBLE},
         inbox={kind.value: tx.count_entries(kind.value, COUNT_LIMIT) for kind in EntryKind},
         nodes=nodes,
         problem=problem or _problem(work, silent_leader=led and not (shared or nodes)),
-        waiting=_count_waiting(work) if outlook.has_waits else {},
+        waiting=dict(due + Counter(_count_waiting(work) if outlook.has_waits else {})),
         receivers=tuple(
             _receiver(work, name) for name in sorted({name for node in nodes for name in node.receivers})
         ),
+        held=work.lanes.get(WHOLE_STORE).held,
+        lanes=lanes.health(work, COUNT_LIMIT),
     )
+
+
+def _count_due(work: UnitOfWork) -> tuple[Counter[str], int]:
+    """The series that are due in their lanes, by what they wait for; and how late those are that lack only a slot."""
+    counts, behind = Counter[str](), 0
+    for queue, first in work.outlook().wakes.items():
+        if first <= work.now:
+            if obstacle := lanes.obstacle(work, queue):
+                kind = {HELD: "hold", UNHOSTED: "node"}.get(obstacle.state, "lane")
+            else:
+                kind, behind = "slot", max(behind, work.now - first)
+            counts[kind] = min(
+                counts[kind] + work.tx.count_due(queue, 0, work.now + 1, COUNT_LIMIT), COUNT_LIMIT
+            )
+    return counts, behind
 
 
 def _receiver(work: UnitOfWork, name: str) -> ReceiverHealth:

@@ -1,7 +1,7 @@
 """Reading queues in their order, joining them, and calling from those that have opened. See `rules.waiting`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from ...kernel.rules import waiting
@@ -68,10 +68,10 @@ def join(work: UnitOfWork, series: SeriesState, wait: Wait) -> None:
         work.post(alert, None if alert is wait.first_alert else series)
 
 
-def serve(work: UnitOfWork) -> None:
-    """For each queue whose time has come: raises its alert, calls the first in it, or drops it if it is empty."""
+def serve(work: UnitOfWork) -> list[SeriesState]:
+    """For each queue whose time has come: raises its alert, or drops it if it is empty. Returns those it calls."""
     by_width: dict[int, list[Queue]] = defaultdict(list)
-    room = MOST_CALLED
+    room, called = MOST_CALLED, list[SeriesState]()
     for queue in filter(None, map(work.queues.adopt, work.tx.due_waits(work.now, MOST_CALLED))):
         if queue.alert_at is not None and queue.alert_at <= work.now:
             _check_long_wait(work, queue)
@@ -82,7 +82,8 @@ def serve(work: UnitOfWork) -> None:
     for width, queues in by_width.items():
         lines = fronts(work, [queue.cause for queue in queues], width)
         for queue in queues:
-            _call(work, queue, lines[queue.cause], width)
+            called += _call(work, queue, lines[queue.cause], width)
+    return called
 
 
 def _check_long_wait(work: UnitOfWork, queue: Queue) -> None:
@@ -92,7 +93,7 @@ def _check_long_wait(work: UnitOfWork, queue: Queue) -> None:
         work.post(alert)
 
 
-def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> None:
+def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> Iterator[SeriesState]:
     if not lines:
         if (first := work.tx.first_wake(queue.cause)) is None:
             work.queues.drop(queue.cause)
@@ -105,5 +106,6 @@ def _call(work: UnitOfWork, queue: Queue, lines: list[Line], width: int) -> None
         if series := work.adopt(row):
             waiting.call(series, queue, favoured=row.n in order.favoured)
             work.save(series)
+            yield series
         else:
             damage.set_aside(work, row)

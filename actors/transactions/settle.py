@@ -5,7 +5,7 @@ Each checks that the lease is still the sender's, so a late message changes noth
 
 from ...kernel.model.budget import Limits
 from ...kernel.model.wake import Step
-from ...kernel.rules import overlap, settlement, spending
+from ...kernel.rules import lanes, outages, overlap, settlement, spending
 from ...kernel.rules.results import Ending
 from ...kernel.state import lease, waits
 from ...kernel.state.logs import kept_pages
@@ -26,7 +26,11 @@ def holder(work: UnitOfWork, claim: Claim) -> SeriesState | None:
 def spend(work: UnitOfWork, claim: Claim, step: Step) -> str | None:
     """Books one step. Returns why the run must stop, if it must."""
     if (series := work.series.get(claim.n)) is None:
-        spending.charge_step(None, step, work.accounts.drawn_on(None, claim.scopes))
+        work.flush()
+        kept = [
+            row.scope for row in work.tx.accounts(claim.scopes or ())
+        ]  # a purged owner's must not come back
+        spending.charge_step(None, step, work.accounts.drawn_on(None, kept))
         return spending.ENDED
     run = _run_of(work, series, claim)
     live = run is not None and run is series.running() and run.attempt == claim.attempt
@@ -68,15 +72,28 @@ def close(work: UnitOfWork, series: SeriesState, ending: Ending) -> None:
     assert run is not None
     accounts, ordinal = work.accounts.drawn_on(series, run.scopes), run.ordinal
     ended_at = work.now if ending.at is None else work.now - (work.began - ending.at)
+    if run.lane is not None:
+        _leave_lane(work, series, run, run.lane, ending)
     work.save(series, settlement.settle(series, ending, accounts, work.settings, ended_at))
     if (
         run.log_pages and run.ordinal != ordinal
     ):  # it has joined the record before it, which keeps its own log
         work.drop_logs(series.n, ordinal, kept_pages(run.log_pages))
     if work.queues.may_exist:
+        if series.owner:
+            work.queues.open(waits.OWNER + series.owner)
         for account in accounts:
             if account.ceilings:
                 work.queues.open(waits.RESERVED + account.scope)
+
+
+def _leave_lane(work: UnitOfWork, series: SeriesState, run: RunState, queue: str, ending: Ending) -> None:
+    lane, run.lane = work.lanes.get(queue), None
+    if (outage := lane.outage) is not None and outages.explains(outage, ending):
+        run.in_outage = True
+        if alert := outages.alert(queue, outage, ending, probe=outage.probe == series.n):
+            work.post(alert)
+    lanes.count_end(lane, series.n)
 
 
 def probed(work: UnitOfWork, probe: Probe, live: bool) -> None:

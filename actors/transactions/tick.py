@@ -8,16 +8,17 @@ from attrs import define, frozen
 from ...kernel.model.wake import Wake
 from ...kernel.ports import Outlook
 from ...kernel.rules import admission, waiting
+from ...kernel.rules import lanes as rules
 from ...kernel.rules.admission import Conditions
 from ...kernel.state import notes
 from ...kernel.state.accounts import STORE
+from ...kernel.state.lanes import WHOLE_STORE
 from ...kernel.state.series import SeriesState
-from . import damage, faults, queues
-from .claim import MAX_BATCH, Round, claim
+from ...kernel.time.units import MINUTE
+from . import damage, faults, lanes, queues
+from .claim import MAX_BATCH, Opening, Round, claim
 from .messages import Claim, Message, Probe
 from .work import UnitOfWork
-
-SLOTS = "slots"  # the topic of the alert that runs wait for one
 
 
 @frozen
@@ -26,7 +27,7 @@ class Carried:
 
     turns: int = 0  # see `Round`
     passed: int = 0
-    backlog_told: bool | None = None  # whether the wait for slots has raised its alert, if it knows
+    first: bool = True
 
 
 @frozen
@@ -46,7 +47,9 @@ class Ticked:
     answers: list[Any]  # one for each message
     claims: list[tuple[Claim, Wake]]
     probes: Sequence[Probe]
-    outlook: Outlook
+    wake_at: int | None  # when a run can next start, given a slot
+    look_at: int | None  # when something else needs a tick
+    has_waits: bool
     carried: Carried
     stops: dict[str, str]  # why runs are to be interrupted, by key
     rewind: bool
@@ -62,6 +65,9 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     round_ = Round(conditions, ticker.node, ticker.free or 0, ticker.carried.turns, ticker.carried.passed)
 
     answers = _deliver(work, messages) if messages else []
+    if ticker.carried.first:
+        for queue, terms in work.settings.lanes.items():
+            work.lanes.own(queue).terms = terms
     if ticker.free is not None:
         _advance(work, round_, outlook)
     stops, rewind = (
@@ -70,11 +76,11 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
 
     work.flush()
     outlook = work.outlook()
-    carried = Carried(
-        round_.turns, round_.passed, _watch_backlog(work, round_, outlook, ticker.carried.backlog_told)
-    )
+    wakes, looks = ([], []) if ticker.free is None else _watch_lanes(work, round_, outlook)
+    looks += [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
     return Ticked(
-        now, answers, round_.claims, round_.probes, outlook, carried, stops, rewind,
+        now, answers, round_.claims, round_.probes, min(wakes, default=None), min(looks, default=None),
+        outlook.has_waits, Carried(round_.turns, round_.passed, first=False), stops, rewind,
         moved=work.wrote, disturbed=not tx.undisturbed,
     )  # fmt: skip
 
@@ -84,6 +90,7 @@ def _deliver(work: UnitOfWork, messages: Sequence[Message]) -> list[Any]:
     work.accounts.fetch(
         {STORE, *(scope for _, about, _ in messages if about.scopes for scope in about.scopes)}
     )
+    lanes.hear(work, messages)
     return [faults.guarded(work, handle, about, detail) for handle, about, detail in messages]
 
 
@@ -97,13 +104,35 @@ def _advance(work: UnitOfWork, round_: Round, outlook: Outlook) -> None:
                 damage.set_aside(work, row)
             if work.out_of_time():
                 break
+    called = []
     if outlook.has_waits:
         work.flush()
-        queues.serve(work)
+        called = queues.serve(work)
         work.flush()
-    due = outlook.wake_at is not None and outlook.wake_at <= now
-    if (round_.free and (due or work.wrote)) or _long_behind(outlook, round_.conditions):
+    if not work.lanes.get(WHOLE_STORE).held:
+        _open_lanes(work, round_)
+    if round_.lanes:
         claim(work, round_)
+    for series in called:  # one that its lane holds back must not hold up those of other lanes
+        if series.called_for and not series.waits_for and series.n in work.series:
+            if lanes.obstacle(work, series.spec.lane):
+                waiting.leave(series)
+                work.save(series)
+
+
+def _open_lanes(work: UnitOfWork, round_: Round) -> None:
+    """Those that can start something. One that seems far behind is looked at too, since its first may need no slot."""
+    by_home: dict[str, Opening] = {}
+    for queue, first in work.outlook().wakes.items():
+        if first <= work.now and (terms := work.settings.lanes.get(queue)) is not None:
+            lane = work.lanes.get(queue)
+            room, behind_at = (
+                rules.room(lane, terms, work.now),
+                rules.behind_at(lane, first, round_.conditions.up_since),
+            )
+            if (room and round_.free) or (behind_at is not None and behind_at <= work.now and not lane.held):
+                home = work.lanes.home(queue)
+                round_.lanes[queue] = by_home.setdefault(home, Opening(home, lane, terms, room))
 
 
 def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> None:
@@ -112,28 +141,34 @@ def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> No
     save(series, admission.expire(series, conditions))
 
 
-def _long_behind(outlook: Outlook, conditions: Conditions) -> bool:
-    due_by = waiting.passed_over_by(conditions.up_since, conditions.now)
-    return due_by is not None and outlook.wake_at is not None and outlook.wake_at <= due_by
+def _watch_lanes(work: UnitOfWork, round_: Round, outlook: Outlook) -> tuple[list[int], list[int]]:
+    """Raises and closes their alerts. Returns when each of this node's can next start a run, and when to look again."""
+    wakes, looks = [], lanes.give_all_clears(work, outlook.wakes)
+    for queue, first in outlook.wakes.items():
+        if (look_at := rules.behind_at(work.lanes.get(queue), first, round_.conditions.up_since)) is not None:
+            looks += [look_at] if look_at > work.now else _tell_backlog(work, round_, queue)
+        if queue in work.settings.lanes:
+            if (obstacle := lanes.obstacle(work, queue)) is None:
+                wakes.append(first)
+            elif obstacle.until is not None:
+                wakes.append(max(first, obstacle.until))
+    return wakes, looks
 
 
-def _watch_backlog(work: UnitOfWork, round_: Round, outlook: Outlook, told: bool | None) -> bool:
-    """The queue for a slot raises one alert for a long wait, as any other does, until it has caught up."""
-    if told is None:
-        told = work.notes.exists(notes.BACKLOG)
-    if told and (outlook.wake_at is None or outlook.wake_at > work.now):
-        work.notes.drop(notes.BACKLOG)
-        work.alerts.close(SLOTS)
-        return False
-    if not told and round_.out_of_slots and _long_behind(outlook, round_.conditions):
-        if not work.notes.exists(notes.BACKLOG):
-            slots = work.settings.max_concurrent_runs
-            work.post(
-                waiting.waiting_alert(f"every slot is taken. Raise max_concurrent_runs from {slots:,}", SLOTS)
-            )
-            work.notes.put(notes.BACKLOG, "", None)
-        return True
-    return told
+def _tell_backlog(work: UnitOfWork, round_: Round, queue: str) -> list[int]:
+    """For a lane that is far behind. If it is not yet clear why, it returns when to look again."""
+    opening = round_.lanes.get(queue)
+    if opening is not None and not opening.filled and not round_.out_of_slots:
+        return [work.now]
+    if opening is not None and opening.terms.limit is not None:  # a count that damage left too high
+        damage.recount(work, [STORE])
+    cause = lanes.obstacle(work, queue)
+    if cause is None and opening is not None and round_.out_of_slots:
+        cause = rules.slots_taken(work.settings.max_concurrent_runs)
+    if cause is None:  # it is for the nodes that host it to say
+        return [work.now + MINUTE]
+    lanes.tell_backlog(work, work.lanes.get(queue), cause)
+    return []
 
 
 def _take_requests(work: UnitOfWork, node: str) -> tuple[dict[str, str], bool]:

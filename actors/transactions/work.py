@@ -33,7 +33,7 @@ from ...kernel.state.series import (
 from ...kernel.state.showing import run_of
 from ...kernel.time.units import SECOND, to_datetime
 from .alerts import Alerts
-from .caches import Accounts, Notes, Queues
+from .caches import Accounts, Lanes, Notes, Queues
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
 
@@ -66,6 +66,7 @@ class UnitOfWork:
         self._finished_with = earlier._forget_idle() if earlier else []
         self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
         self.notes, self.queues = Notes(tx), Queues(tx)
+        self.lanes: Lanes = Lanes(self.notes, earlier.lanes if earlier else None)
         self.alerts = Alerts(tx, self.notes)
         self.changes = Changes()
         self.dropped: set[int] = set()
@@ -98,9 +99,9 @@ class UnitOfWork:
         return self._monotonic() > self.began + TIME_ALLOWED
 
     def outlook(self) -> Outlook:
-        """Of the queue for a slot, as of the last flush."""
+        """As of the last flush."""
         if self._outlook is None:
-            self._outlook = self.tx.outlook(waits.SLOT)
+            self._outlook = self.tx.outlook()
         return self._outlook
 
     # Series
@@ -225,7 +226,9 @@ class UnitOfWork:
                 self.alerts.open(notice.topic, OpenAlert(row.id, notice.ends_at))
         if self.events is not None:
             entry = entry_of(row)
-            self.events.append(Event("posted", to_datetime(self.now), entry.series_id, entry=entry))
+            self.events.append(
+                Event("posted", to_datetime(self.now), entry.series_id, entry=entry, owner=entry.owner)
+            )
 
     def _check_receivers(self, series: SeriesState) -> None:
         """A report that waits for a receiver that nothing has must not wait unseen."""
@@ -244,7 +247,9 @@ class UnitOfWork:
     def tell(self, kind: str, series: SeriesState, run: RunState | None = None) -> None:
         if self.events is not None:
             shown = run_of(series.n, series.id, series.name, run) if run else None
-            self.events.append(Event(kind, to_datetime(self.now), series.id, shown))
+            self.events.append(
+                Event(kind, to_datetime(self.now), series.id, shown, owner=series.owner or None)
+            )
 
     def tally(self) -> dict[str, int]:
         """How many series have each status, as of the last flush."""
@@ -273,7 +278,7 @@ class UnitOfWork:
         if changes.drop_inbox:
             self.queues.open(waits.INBOX + EntryKind.TASK)
             self.queues.open(waits.INBOX + EntryKind.AMBIENT)
-        for cache in (self.alerts, self.accounts, self.queues, self.notes):
+        for cache in (self.alerts, self.accounts, self.queues, self.lanes, self.notes):
             cache.flush(changes)
         for pending in (
             self._dirty,

@@ -12,13 +12,17 @@ from ...actors.root import open_root
 from ...kernel.checks import label, whole
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.budget import Budget
-from ...kernel.model.schedule import receiver_names
+from ...kernel.model.erasure import Forgetter
+from ...kernel.model.lane import Job, Lane, Terms
+from ...kernel.model.schedule import DEFAULT_LANE, receiver_names
 from ...kernel.model.snapshots import EntryKind
-from ...kernel.model.wake import Agent, Wake
+from ...kernel.model.wake import Wake
 from ...kernel.ports import Monitor, Receiver, SessionStore
 from ...kernel.settings import Settings
+from ...kernel.state import waits
 from ...kernel.time.units import MINUTE, Duration, duration
 from ..stores import StoreLike, store_at
+from .threads import as_agent
 from .tracing import traced
 from .worktrees import in_worktrees
 
@@ -28,18 +32,21 @@ _DEFAULT = Settings()
 @asynccontextmanager
 async def open_scheduler(
     store: StoreLike,
-    agent: Agent | None = None,
+    agent: Job | Lane | None = None,
     *,
-    agents: Mapping[str, Agent] | None = None,
+    agents: Mapping[str, Job | Lane] | None = None,
     sessions: SessionStore | None = None,
     monitors: Mapping[str, Monitor] | None = None,
     notify: Receiver | Mapping[str, Receiver] | None = None,
     alerts: Sequence[str] | str | None = None,
     board: Receiver | None = None,
+    forgetters: Sequence[Forgetter] = (),
     mission_session: Callable[[str], str] = _DEFAULT.mission_session,
     idempotent: bool | None = None,
     max_concurrent_runs: int = _DEFAULT.max_concurrent_runs,
+    max_runs_per_owner: int | None = _DEFAULT.max_runs_per_owner,
     daily_budget: Budget | None = None,
+    monthly_budget: Budget | None = None,
     max_steps: int | None = _DEFAULT.max_steps,
     max_unmetered_calls: int | None = _DEFAULT.max_unmetered_calls,
     max_waiting_entries: int = _DEFAULT.max_waiting_entries,
@@ -54,14 +61,22 @@ async def open_scheduler(
 ) -> AsyncIterator[Scheduler]:
     """Opens `store` and fires its series at `agent` until the block ends. See docs/library.md for the options.
 
-    `agents` are for the series that name one. With no agent at all, it manages schedules and fires nothing. An agent
-    that is an async context manager is entered before its first wake and left after its last.
+    `agents` are for the series that name one. Any may be a `Lane`, which gives it limits. With no agent at all, it
+    manages schedules and fires nothing. An agent that is an async context manager is entered before its first wake and
+    left after its last.
     """
-    hosted, receivers = _hosted(agent, agents), _receivers(notify)
-    if not isinstance(daily_budget, Budget | None):
-        raise InvalidInput("daily_budget", f"{shown(daily_budget)} is not a Budget. Use Budget(usd=20), say.")
+    lanes, receivers = _lanes(agent, agents), _receivers(notify)
+    hosted = {name: lane.agent for name, lane in lanes.items()}
+    for name, budget in (("daily_budget", daily_budget), ("monthly_budget", monthly_budget)):
+        if not isinstance(budget, Budget | None):
+            raise InvalidInput(name, f"{shown(budget)} is not a Budget. Use Budget(usd=20), say.")
+    for forgetter in (each for each in forgetters if not hasattr(each, "erase")):
+        raise InvalidInput(
+            "forgetters", f"{shown(forgetter)} has no `erase`. See docs/erasure.md for what it needs."
+        )
     settings = Settings(
         max_concurrent_runs=whole(max_concurrent_runs, "max_concurrent_runs", least=1),
+        max_runs_per_owner=_limit(max_runs_per_owner, "max_runs_per_owner"),
         max_steps=_limit(max_steps, "max_steps"),
         max_unmetered_calls=_limit(max_unmetered_calls, "max_unmetered_calls"),
         max_waiting_entries=whole(max_waiting_entries, "max_waiting_entries", least=1),
@@ -71,7 +86,7 @@ async def open_scheduler(
         history_age=duration(history_age, "history_age", least=MINUTE),
         interrupt_grace=duration(interrupt_grace, "interrupt_grace"),
         shutdown_grace=duration(shutdown_grace, "shutdown_grace"),
-        agents=frozenset(hosted) or None,
+        lanes=_terms(lanes),
         idempotent=frozenset(
             hosted if idempotent else _claiming(hosted, "idempotent") if idempotent is None else ()
         ),
@@ -87,13 +102,18 @@ async def open_scheduler(
         store=opened,
         settings=settings,
         clock=clock,
-        agents={name: traced(in_worktrees(each)) for name, each in hosted.items()},
+        agents={name: traced(in_worktrees(as_agent(each))) for name, each in hosted.items()},
         fencing=_claiming(hosted, "fences"),
         sessions=sessions,
         monitors=dict(monitors or {}),
         run_command=partial(_run_command, hosted),
         receivers=receivers | ({BOARD: board} if board else {}),
         listeners=[listen] if (listen := getattr(opened, "listen", None)) and clock.real else [],
+        forgetters=list(
+            {
+                id(each): each for each in (*forgetters, sessions, *hosted.values()) if each is not None
+            }.values()
+        ),
         on_resist=on_resist,
     )
     async with AsyncExitStack() as stack:
@@ -102,25 +122,42 @@ async def open_scheduler(
                 await stack.enter_async_context(each)
         root = await stack.enter_async_context(open_root(host))
         scheduler = Scheduler(root)
-        if daily_budget is not None:
-            await scheduler.budgets.set(daily=daily_budget)
+        if daily_budget is not None or monthly_budget is not None:
+            await scheduler.budgets.set(daily=daily_budget, monthly=monthly_budget)
         if hosted:
             await root.start()
         yield scheduler
 
 
-def _hosted(default: Agent | None, named: Mapping[str, Agent] | None) -> dict[str | None, Agent]:
+def _lanes(default: Job | Lane | None, named: Mapping[str, Job | Lane] | None) -> dict[str | None, Lane]:
+    """By name, with None for the default."""
     if not isinstance(named, Mapping | None):
         raise InvalidInput("agents", f'{shown(named)} is not a dict. Write it like {{"coder": agent}}.')
-    hosted = {label("agents", name or ""): agent for name, agent in (named or {}).items()}
-    hosted |= {} if default is None else {None: default}
-    for name, agent in hosted.items():
-        if not callable(agent) or inspect.isclass(agent):
+    given = {label("agents", name or ""): each for name, each in (named or {}).items()}
+    if DEFAULT_LANE in given:
+        if default is not None:
+            raise InvalidInput(
+                "agents", f"{DEFAULT_LANE!r} names the default agent, which is given too. Rename it."
+            )
+        default = given.pop(DEFAULT_LANE)
+    given |= {} if default is None else {None: default}
+    lanes = {name: each if isinstance(each, Lane) else Lane(each) for name, each in given.items()}
+    for name, lane in lanes.items():
+        if not callable(lane.agent) or inspect.isclass(lane.agent):
             field = "agent" if name is None else f"agents, {name}"
             raise InvalidInput(
-                field, f"{shown(agent)} cannot be woken. Give an async function that takes a Wake."
+                field, f"{shown(lane.agent)} cannot be woken. Give a function that takes a Wake."
             )
-    return hosted
+    return lanes
+
+
+def _terms(lanes: Mapping[str | None, Lane]) -> dict[str, Terms]:
+    """By queue. A lane with several names goes by the first."""
+    terms, homes = {waits.NO_AGENT: Terms()} if lanes else {}, dict[int, str]()
+    for name, lane in lanes.items():
+        home = homes.setdefault(id(lane), queue := waits.lane_queue(name))
+        terms[queue] = lane.terms()._replace(same_as=None if home == queue else home)
+    return terms
 
 
 def _receivers(notify: Receiver | Mapping[str, Receiver] | None) -> dict[str, Receiver]:
@@ -148,7 +185,7 @@ def _routes(
     return {EntryKind.REPORT: default, EntryKind.ALERT: list(named or default or receivers)}
 
 
-def _claiming(hosted: Mapping[str | None, Agent], trait: str) -> set[str | None]:
+def _claiming(hosted: Mapping[str | None, Job], trait: str) -> set[str | None]:
     """The names of the agents that have this attribute, set to True."""
     return {name for name, agent in hosted.items() if getattr(agent, trait, False) is True}
 
@@ -166,7 +203,7 @@ def _limit(value: int | None, name: str) -> int | None:
     return None if value is None else whole(value, name, least=1)
 
 
-async def _run_command(agents: Mapping[str | None, Agent], command: Sequence[str], wake: Wake) -> str:
+async def _run_command(agents: Mapping[str | None, Job], command: Sequence[str], wake: Wake) -> str:
     """A scout's monitor sees what the host has named for its agent."""
     from ..process.children import run_monitor
 

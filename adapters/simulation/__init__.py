@@ -45,7 +45,7 @@ async def simulate(
     assumed = None if usd_per_run is None else nanos(usd_per_run, "usd_per_run")
     cap = None if max_unmetered_calls is None else whole(max_unmetered_calls, "max_unmetered_calls", least=1)
     start = Clock().micros() if now is None else to_micros(aware(now, "now"))
-    play = Play(start, days, Settings(max_unmetered_calls=cap), assumed)
+    play = Play(start, days, Settings(max_unmetered_calls=cap, max_runs_per_owner=None), assumed)
     source = store_at(store, real_time=now is None)
     # Opening a file store that is not there would create it.
     missing = source is not store and not source.shared and not os.path.exists(source.name)

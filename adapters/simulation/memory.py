@@ -6,7 +6,7 @@ time only goes forward, nothing is rolled back, and the unit of work holds every
 
 from bisect import insort
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 from itertools import islice
 from operator import attrgetter
@@ -40,8 +40,9 @@ class Memory:
 
     undisturbed = True
 
-    def __init__(self, now: int) -> None:
+    def __init__(self, now: int, lanes: Iterable[str]) -> None:
         self.now = now
+        self._lanes = list(lanes)
         self._schedules: dict[int, ScheduleRow] = {}
         self._states: dict[int, StateRow] = {}
         self._accounts: dict[str, AccountRow] = {}
@@ -133,9 +134,10 @@ class Memory:
             heappop(self._looks)
         return None
 
-    def outlook(self, queue: str) -> Outlook:
-        expires_at, look_at = self._next_expiry(), self._next_look()
-        return _new(Outlook, (self.first_wake(queue), expires_at, look_at, bool(self._waits)))
+    def outlook(self) -> Outlook:
+        firsts = ((queue, self.first_wake(queue)) for queue in self._lanes)
+        wakes = {queue: at for queue, at in firsts if at is not None}
+        return _new(Outlook, (wakes, self._next_expiry(), self._next_look(), bool(self._waits)))
 
     def first_wake(self, queue: str) -> int | None:
         first = self._next_coming(queue)
@@ -208,6 +210,9 @@ class Memory:
         return {session: self._turns[session] for session in sessions if session in self._turns}
 
     def notes(self, keys: Sequence[str]) -> Sequence[NoteRow]:
+        return ()
+
+    def notes_under(self, prefix: str, after: str, limit: int) -> Sequence[NoteRow]:
         return ()
 
     def count(self, where: object, limit: int) -> int:

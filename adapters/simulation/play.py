@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import cast
 
 import anyio.from_thread
+from attrs import evolve
 
 from ...actors.transactions import settle
 from ...actors.transactions.claim import MAX_BATCH
@@ -15,9 +16,10 @@ from ...actors.transactions.tick import Carried, Ticker, tick
 from ...actors.transactions.work import UnitOfWork
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import NANOS, Usage
+from ...kernel.model.lane import Terms
 from ...kernel.model.wake import Step
 from ...kernel.ports import Changes, Filter, Store, Transaction
-from ...kernel.rules import ledger, waiting
+from ...kernel.rules import ledger, spending, waiting
 from ...kernel.rules.results import Ending, Settlement
 from ...kernel.settings import Settings
 from ...kernel.state import lease
@@ -26,7 +28,6 @@ from ...kernel.state.rows import AccountRow
 from ...kernel.state.runs import LETTERS, OK, SKIPPED, RunState
 from ...kernel.state.series import ACTIVE, Cost, SeriesState
 from ...kernel.state.spec import schedule_of
-from ...kernel.state.waits import SLOT
 from ...kernel.time.units import DAY, SECOND, maybe_datetime, to_datetime
 from ..display.views import describe
 from .memory import Memory
@@ -72,7 +73,7 @@ class Play:
     def run(self, source: Store | None, progress: Callable[[int], object]) -> Simulation:
         accounts = [] if source is None else self._read(source)
         self._check_size()
-        memory = cast(Transaction, Memory(self.start))
+        memory = cast(Transaction, Memory(self.start, self.settings.lanes))
         self._set_up(memory, accounts)
         self._play(memory, progress)
         return self._result()
@@ -100,7 +101,9 @@ class Play:
                         work.checked(row)
                 for row in (row for node in tx.leases() for row in tx.leased(node, MAX_SERIES)):
                     work.checked(row)
-                scopes = {STORE, OWNER}
+                queues = {series.spec.lane for series in self.series.values()}
+                lanes = {queue: Terms(free=work.lanes.get(queue).terms.free) for queue in queues}
+                self.settings, scopes = evolve(self.settings, lanes=lanes), {STORE, OWNER}
                 for series in self.series.values():
                     scopes.update(series.scopes() or (), [SERIES + series.id] * (series.ledger is None))
                     if series.lease is not None:
@@ -155,7 +158,7 @@ class Play:
 
     def _cost(self, series: SeriesState) -> tuple[Cost | None, bool]:
         """What each run is taken to report, and whether that is known."""
-        if not series.spec.calls_agent:
+        if not series.spec.calls_agent or spending.is_free(series, self.settings):
             return series.last_cost, True
         usd, tokens, steps = series.last_cost or Cost(None, None, 1)
         usd = self.assumed if usd is None else usd
@@ -165,7 +168,7 @@ class Play:
         return None if unmetered else Cost(0, tokens, steps), False
 
     def _play(self, tx: Transaction, progress: Callable[[int], object]) -> None:
-        now, work, done, carried = self.start, None, 0, Carried(backlog_told=False)
+        now, work, done, carried = self.start, None, 0, Carried(first=False)
         while now <= self.end:
             anyio.from_thread.check_cancelled()
             tx.now = now
@@ -180,8 +183,10 @@ class Play:
             for claim, _ in ticked.claims:
                 self._perform(work, claim)
             work.flush()
-            outlook, carried = tx.outlook(SLOT), ticked.carried
-            times = [at for at in (outlook.wake_at, outlook.expires_at, outlook.look_at) if at is not None]
+            outlook, carried = work.outlook(), ticked.carried
+            times = [
+                at for at in (*outlook.wakes.values(), outlook.expires_at, outlook.look_at) if at is not None
+            ]
             if (soonest := min(times, default=self.end + 1)) > now:
                 now = soonest
             elif not ticked.moved:  # something is due and does not move, which must not stop time

@@ -21,7 +21,7 @@ TABLES = {
         CREATE INDEX schedules_finished ON schedules (finished_at) WHERE finished_at IS NOT NULL;
         CREATE INDEX schedules_boot ON schedules (n) WHERE boot = 1
     """,
-    # Without `waits_for` in `states_owned`, SQLite prefers `states_line`, and reads all of the queue for a slot.
+    # Without `waits_for` in `states_owned`, SQLite prefers `states_line`, and reads all of a lane's queue.
     "states": """
         CREATE TABLE states (
             n {key}, waits_for {text} NOT NULL, owner {text} NOT NULL, priority INTEGER NOT NULL, wake_at BIGINT,
@@ -29,7 +29,7 @@ TABLES = {
         );
         CREATE INDEX states_line ON states (waits_for, owner, priority, wake_at{and_n}) WHERE wake_at IS NOT NULL;
         CREATE INDEX states_owned ON states (waits_for, wake_at)
-            WHERE wake_at IS NOT NULL AND waits_for = '' AND owner <> '';
+            WHERE wake_at IS NOT NULL AND waits_for < 'A' AND owner <> '';
         CREATE INDEX states_expiry ON states (expires_at) WHERE expires_at IS NOT NULL;
         CREATE INDEX states_node ON states (node) WHERE node <> '';
         CREATE INDEX states_turn ON states (turn) WHERE turn <> ''

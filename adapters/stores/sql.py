@@ -26,6 +26,7 @@ from ...kernel.state.rows import (
     WaitRow,
 )
 from ...kernel.state.series import NAMED, RANKS, VISIBLE
+from ...kernel.state.waits import FIRST_CAUSE
 from .sql_base import IN_LINE, R, SqlBase, first, marks, typed
 
 __all__ = ["R", "SqlTransaction", "marks", "typed"]
@@ -33,17 +34,29 @@ __all__ = ["R", "SqlTransaction", "marks", "typed"]
 SERIES = ", ".join(f"{'s' if name in ScheduleRow._fields else 'p'}.{name}" for name in SeriesRow._fields)
 MOST_MADE_READY = 20_000  # lines in one call, which bounds a tick when a million owners fall due at once
 
-_OWNED = "waits_for = '' AND owner <> '' AND wake_at IS NOT NULL"
-_UNOWNED = "waits_for = '' AND owner = '' AND wake_at IS NOT NULL"
+_OWNED = f"waits_for = ? AND waits_for < '{FIRST_CAUSE}' AND owner <> '' AND wake_at IS NOT NULL"
+_UNOWNED = "waits_for = ? AND owner = '' AND wake_at IS NOT NULL"
 _RANKS = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
 _NAMED = ", ".join(f"'{status}'" for status in NAMED)
 _LAST = "\U0010ffff"
 
 
-_FIRST_WAKES = ", ".join(first("lines", "first_at", f"waits_for = ? AND ready = {ready}") for ready in (0, 1))
+def _first_wakes(queue: str) -> str:
+    return ", ".join(
+        first("lines", "first_at", f"waits_for = {queue} AND ready = {ready}") for ready in (0, 1)
+    )
+
+
+def _lane_after(condition: str) -> str:
+    return first("lines", "waits_for", f"waits_for < '{FIRST_CAUSE}' AND {condition}")
+
+
+# It steps through the index from one lane to the next, and ends with a row that has no lane.
 _OUTLOOK = (
-    f"SELECT {_FIRST_WAKES}, {first('states', 'expires_at', 'true')}, {first('waits', 'look_at', 'true')}, "
-    f"{first('waits', 'cause', 'true')}"
+    f"WITH RECURSIVE q(lane) AS (SELECT {_lane_after('true')} "
+    f"UNION ALL SELECT {_lane_after('waits_for > q.lane')} FROM q WHERE q.lane IS NOT NULL) "
+    f"SELECT q.lane, {_first_wakes('q.lane')}, {first('states', 'expires_at', 'true')}, "
+    f"{first('waits', 'look_at', 'true')}, {first('waits', 'cause', 'true')} FROM q"
 )
 
 
@@ -186,12 +199,14 @@ class SqlTransaction(SqlBase):
 
     # Queues
 
-    def outlook(self, queue: str) -> Outlook:
-        timed, ready, expires_at, look_at, cause = self.query(_OUTLOOK, (queue, queue))[0]
-        return Outlook(_least(timed, ready), _least(expires_at), _least(look_at), cause is not None)
+    def outlook(self) -> Outlook:
+        rows = self.query(_OUTLOOK)
+        wakes = {lane: at for lane, timed, ready, *_ in rows if (at := _least(timed, ready)) is not None}
+        *_, expires_at, look_at, cause = rows[0]
+        return Outlook(wakes, _least(expires_at), _least(look_at), cause is not None)
 
     def first_wake(self, queue: str) -> int | None:
-        return _least(*self.query(f"SELECT {_FIRST_WAKES}", (queue, queue))[0])
+        return _least(*self.query(f"SELECT {_first_wakes('?')}", (queue, queue))[0])
 
     def lines(self, queues: Sequence[str], now: int, limit: int) -> Sequence[LineRow]:
         row_id, found = self.row_id, []
@@ -224,25 +239,26 @@ class SqlTransaction(SqlBase):
     def expired(self, now: int, limit: int) -> Sequence[SeriesRow]:
         return self._by_state("expires_at <= ? ORDER BY expires_at LIMIT ?", (now, limit))
 
-    def upcoming(self, limit: int) -> Sequence[SeriesRow]:
+    def upcoming(self, queue: str, limit: int) -> Sequence[SeriesRow]:
         parts = [_OWNED, *(f"{_UNOWNED} AND priority = {rank}" for rank in RANKS)]
         firsts = " UNION ALL ".join(
             f"SELECT * FROM (SELECT n, wake_at FROM states WHERE {part} ORDER BY wake_at LIMIT {limit:d}) t"
             for part in parts
         )
         chosen = self.among.format(f"SELECT n FROM ({firsts}) u ORDER BY wake_at LIMIT {limit:d}")
-        return self._by_state(f"p.n {chosen} ORDER BY p.wake_at + 0, p.n", ())
+        return self._by_state(f"p.n {chosen} ORDER BY p.wake_at + 0, p.n", [queue] * len(parts))
 
-    def count_due(self, start: int, end: int, limit: int) -> int:
+    def count_due(self, queue: str, start: int, end: int, limit: int) -> int:
         parts = (_OWNED, f"{_UNOWNED} AND priority IN {tuple(RANKS)}")
         due = " UNION ALL ".join(
             f"SELECT 1 FROM states WHERE {part} AND wake_at >= ? AND wake_at < ?" for part in parts
         )
-        return self._count(f"({due}) u", (start, end, start, end), limit)
+        return self._count(f"({due}) u", (queue, start, end) * 2, limit)
 
     def waiting(self, limit: int) -> Sequence[SeriesRow]:
         firsts = (
-            "SELECT n FROM states WHERE waits_for > '' AND wake_at IS NOT NULL ORDER BY waits_for LIMIT ?"
+            f"SELECT n FROM states WHERE waits_for >= '{FIRST_CAUSE}' AND wake_at IS NOT NULL "
+            "ORDER BY waits_for LIMIT ?"
         )
         return self._by_state(f"p.n {self.among.format(firsts)} ORDER BY p.waits_for || '', p.n", (limit,))
 

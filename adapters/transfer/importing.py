@@ -105,6 +105,7 @@ class Import:
             ours.ledger if _has_spend(ours) else theirs.ledger,
             limits=(theirs.limits or {}) | (ours.limits or {}),
             served=max(ours.served, theirs.served),  # which keeps the store's count past every owner's turn
+            for_owners=(theirs.for_owners or {}) | (ours.for_owners or {}),
             other=(theirs.other or {}) | (ours.other or {}),
         )
 

@@ -21,6 +21,7 @@ from .workplace import allowed, folder, model_name
 MAX_METADATA = 64 * 1024
 MAX_NESTING = 100
 MAX_RECEIVERS = 20
+DEFAULT_LANE = "default"  # the name of the default agent's
 DEFAULT_TIMEOUT = timedelta(minutes=30)
 DEFAULT_MONITOR_TIMEOUT = timedelta(minutes=1)
 
@@ -49,6 +50,7 @@ class Shape(StrEnum):
     SCOUT = "scout"
 
 
+_CEILINGS = ("daily_budget", "monthly_budget", "total_budget")
 _ID = re.compile(r"(recur|sched)_[0-9a-f]{8,}")
 
 
@@ -184,6 +186,7 @@ class Schedule:
     carry_reply: bool = field(default=False, kw_only=True)
     run_budget: Budget | None = field(default=None, kw_only=True)
     daily_budget: Budget | None = field(default=None, kw_only=True)
+    monthly_budget: Budget | None = field(default=None, kw_only=True)
     total_budget: Budget | None = field(default=None, kw_only=True)
     shape: Shape = field(default=Shape.SHIP, converter=_shape, kw_only=True)
     report: bool | tuple[str, ...] = field(default=True, converter=_report, kw_only=True)
@@ -200,12 +203,13 @@ class Schedule:
                 "trigger",
                 f"{shown(self.trigger)} is not one. Use Cron('0 9 * * *'), Every('15m') or Once(at).",
             )
-        if not text("prompt", self.prompt).strip() and self.mode is not Mode.MONITOR:
-            raise InvalidInput("prompt", "it is empty. Say what the agent should do.")
         _clean(self)
+        if not text("prompt", self.prompt).strip() and self.mode is not Mode.MONITOR:
+            if self.agent is None or self.mode is Mode.TASK or self.target is Target.AMBIENT:
+                raise InvalidInput("prompt", "it is empty. Say what the agent should do.")
         _check_trigger(self)
         _check_delivery(self)
-        if (self.run_budget, self.daily_budget, self.total_budget) != (None, None, None):
+        if (self.run_budget, self.daily_budget, self.monthly_budget, self.total_budget) != (None,) * 4:
             _check_budgets(self)
 
 
@@ -215,6 +219,8 @@ def _clean(schedule: Schedule) -> None:
     for name in ("name", "session", "mission", "owner", "agent"):
         if (value := getattr(schedule, name)) is not None:
             put(name, label(name, value))
+    if schedule.agent == DEFAULT_LANE:
+        put("agent", None)
     if schedule.name and _ID.fullmatch(schedule.name):
         raise InvalidInput("name", f"{shown(schedule.name)} looks like a series id. Choose another name.")
     if schedule.max_iterations is not None:
@@ -265,7 +271,7 @@ def _check_delivery(schedule: Schedule) -> None:
 
 
 def _check_budgets(schedule: Schedule) -> None:
-    for name in ("run_budget", "daily_budget", "total_budget"):
+    for name in ("run_budget", *_CEILINGS):
         budget = getattr(schedule, name)
         if not isinstance(budget, Budget | None):
             raise InvalidInput(name, f"{shown(budget)} is not a Budget. Use Budget(usd=0.50), say.")
@@ -277,8 +283,8 @@ def _check_budgets(schedule: Schedule) -> None:
         )
     if 0 in (run.usd, run.tokens, run.steps):
         raise InvalidInput("run_budget", "no run fits in a budget of zero. Raise it, or leave it out.")
-    check_fit(run, schedule.daily_budget, "the series' daily_budget")
-    check_fit(run, schedule.total_budget, "the series' total_budget")
+    for name in _CEILINGS:
+        check_fit(run, getattr(schedule, name), f"the series' {name}")
 
 
 def check_fit(run: Budget, ceiling: Budget | None, whose: str) -> None:

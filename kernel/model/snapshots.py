@@ -144,6 +144,8 @@ class Event:
     run: Run | None = None
     entry: Entry | None = None
     detail: str | None = None
+    owner: str | None = None  # of its series
+    cursor: str | None = None  # pass as `after` to resume from here
 
 
 @frozen
@@ -164,9 +166,11 @@ class Balance:
     spent_today: Amounts
     spent_total: Amounts
     reserved: Amounts
-    left: Budget  # under the tighter ceiling, after reservations
+    left: Budget  # under the tightest ceiling, after reservations
     unmetered_today: int  # agent calls whose cost is unknown
     days: dict[date, Amounts]  # spend by UTC day, today included; only the store keeps more than two
+    monthly: Budget
+    spent_month: Amounts  # in the UTC calendar month
 
 
 @frozen
@@ -181,6 +185,7 @@ class Node:
     running: int
     agents: tuple[str, ...] = ()  # the named agents that it hosts
     receivers: tuple[str, ...] = ()
+    draining: bool = False  # it starts nothing, and is finishing its runs
 
 
 @frozen
@@ -190,6 +195,19 @@ class ReceiverHealth:
     error: str | None  # of the last send, unless that worked
     failing_since: datetime | None
     next_try_at: datetime | None
+
+
+@frozen
+class LaneHealth:
+    name: str
+    state: str  # open, full, held, paused, ramping or unhosted
+    reason: str | None  # why it is not open
+    running: int  # on all nodes
+    due: int  # counted up to 10,000
+    behind: timedelta  # how long the oldest of those has been due
+    limit: int | None
+    rate: str | None
+    free: bool
 
 
 @frozen
@@ -209,3 +227,5 @@ class Health:
         str, int
     ]  # series that wait for something other than a slot, by kind of cause, up to 10,000
     receivers: tuple[ReceiverHealth, ...] = ()  # those that a running scheduler has
+    held: bool = False  # the whole store is
+    lanes: tuple[LaneHealth, ...] = ()

@@ -33,6 +33,13 @@ class Step(NamedTuple):
     estimated: bool = False
 
 
+def checked_spend(usd: float | Decimal | None, tokens: int | None) -> tuple[int | None, int | None]:
+    cost = None if usd is None else nanos(usd)
+    if cost is not None and cost > MAX_STEP_USD * NANOS:
+        raise InvalidInput("usd", f"{shown(usd)} is too much for one step. Use {MAX_STEP_USD:,} or less.")
+    return cost, None if tokens is None else whole(tokens, "tokens", most=MAX_STEP_TOKENS)
+
+
 Meter = Callable[[Step], Awaitable[None]]
 
 
@@ -136,10 +143,7 @@ class Wake:
         At a ceiling the run is interrupted at its next await. A further `spend` is booked too, and
         raises `OverBudget`.
         """
-        cost = None if usd is None else nanos(usd)
-        if cost is not None and cost > MAX_STEP_USD * NANOS:
-            raise InvalidInput("usd", f"{shown(usd)} is too much for one step. Use {MAX_STEP_USD:,} or less.")
-        count = None if tokens is None else whole(tokens, "tokens", most=MAX_STEP_TOKENS)
+        cost, count = checked_spend(usd, tokens)
         if self.meter is not None:
             await self.meter(Step(cost, count, covers_earlier or count is None, 1, estimated))
 
@@ -154,7 +158,7 @@ class Wake:
             await self.meter(Step(cost, count, covers_earlier, 0))
 
     def log(self, text: str) -> None:
-        """Adds an entry to the run's log, which any process can read a moment later. Call it on the event loop."""
+        """Adds an entry to the run's log, which any process can read a moment later."""
         if self.running is not None:
             self.running.log(str(text))
 

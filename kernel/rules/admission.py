@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
-from ..errors import shown
 from ..model.budget import Usage
 from ..model.schedule import Mode
 from ..model.snapshots import EntryKind
@@ -53,6 +52,7 @@ class Occurrence:
 class Start:
     turn: str  # the session that it takes, if others may use that
     reserve: Usage
+    free: bool = False
 
 
 class Post(NamedTuple):
@@ -92,23 +92,9 @@ def _catch_up_retry(series: SeriesState, run: RunState, conditions: Conditions, 
         history.skip_span(series, span, "an earlier occurrence was waiting to be tried again", now, out)
 
 
-def unknown_here(series: SeriesState, settings: Settings) -> Wait | None:
-    """For a series whose spec this node cannot read in full, or whose agent it does not host."""
-    spec = series.spec
-    if spec.unknown:
-        return Wait(waits.NODE + spec.unknown, not_here(series))
-    if settings.agents is None or spec.agent in settings.agents or not spec.calls_agent:
-        return None
-    hosted = sorted(filter(None, settings.agents))
-    missing = (
-        f"has no agent named {shown(spec.agent)}" if spec.agent else "has no default agent, and it names none"
-    )
-    fix = "Install or declare it, and restart the scheduler" if spec.agent else "Give it an agent"
-    choices = f" (it has {', '.join(hosted)})" if hosted else ""
-    return Wait(
-        f"{waits.NODE}agent {spec.agent or ''}",
-        f"it cannot run on this node, which {missing}{choices}. {fix}",
-    )
+def unknown_here(series: SeriesState) -> Wait:
+    """For a series whose spec this node cannot read in full."""
+    return Wait(waits.NODE + series.spec.unknown, not_here(series))
 
 
 def admit(
@@ -124,15 +110,18 @@ def admit(
     for account in accounts:
         if account.damage:
             return damaged_account(account)
-    want = spending.reservation(series, run)
+    if free := spending.is_free(series, conditions.settings):
+        accounts, want = [account.without_ceilings_on_spend() for account in accounts], Usage(runs=1)
+    else:
+        want = spending.reservation(series, run)
     shortage = ledger.fit(accounts, want, None if spec.posted else spec.run_budget)
-    if limit := _limit_in_the_way(series, accounts, shortage, conditions):
+    if limit := _limit_in_the_way(series, accounts, shortage, conditions, free=free):
         return limit if spec.once and not run.manual else Skip(limit.reason, limit.alert)
     session = session_of(series, conditions.settings) if spec.takes_turn else ""
-    if session or shortage or conditions.queues:
+    if session or series.owner or shortage or conditions.queues:
         if wait := _others_in_the_way(series, session, accounts, shortage, want, conditions):
             return wait
-    return Post(entry_kind(series)) if spec.posted else Start(session, want)
+    return Post(entry_kind(series)) if spec.posted else Start(session, want, free)
 
 
 def session_of(series: SeriesState, settings: Settings) -> str:
@@ -182,7 +171,12 @@ def _mistimed(series: SeriesState, occurrence: Occurrence, now: int) -> Skip | W
 
 
 def _limit_in_the_way(
-    series: SeriesState, accounts: Sequence[Account], shortage: Shortage | None, conditions: Conditions
+    series: SeriesState,
+    accounts: Sequence[Account],
+    shortage: Shortage | None,
+    conditions: Conditions,
+    *,
+    free: bool,
 ) -> Wait | None:
     """A limit that has been used up. Each has an alert of its own, once a day."""
     own, settings = accounts[0], conditions.settings
@@ -196,7 +190,7 @@ def _limit_in_the_way(
         first, text = ledger.first_today(accounts[-1], kind), f"is held back: {reason}. Acknowledge some."
     else:
         cap = settings.max_unmetered_calls
-        if cap is None or own.ledger.unmetered < cap or not series.spec.calls_agent:
+        if cap is None or own.ledger.unmetered < cap or free or not series.spec.calls_agent:
             return None
         cause, until = waits.ceiling_causes(own.scope) + "unmetered", (conditions.now // DAY + 1) * DAY
         reason = f"it has made {cap} agent calls of unknown cost today"
@@ -232,24 +226,34 @@ def _others_in_the_way(
     want: Usage,
     conditions: Conditions,
 ) -> Wait | None:
-    """What other runs hold, or wait for: its session, and then room in each of its accounts.
+    """What other runs hold, or wait for: its session, its owner's share of the slots, and room in each account.
 
     Where others already queue, it joins them even if there is room, so that it passes none of them.
     """
-    limited = [account for account in accounts if account.ceilings] if want else []
-    causes = [waits.RESERVED + account.scope for account in limited]
+    most = conditions.settings.max_runs_per_owner if series.owner and series.spec.calls_agent else None
+    crowded = None if shortage is None else shortage.account.scope
+    until = conditions.host_turns.get(session)
+    taken: dict[str, bool] = {}  # by cause, in the order in which it meets them
     if session:
-        cause, until = waits.SESSION + session, conditions.host_turns.get(session)
-        busy = until is not None or conditions.turns.get(session, series.n) != series.n
-        if busy or (series.turn != session and _must_queue(series, cause, conditions)):
-            return Wait(
-                cause, f"session {session} is in another turn", until, has_room=not busy, later=causes
-            )
-    for position, (account, cause) in enumerate(zip(limited, causes, strict=True), 1):
-        crowded = shortage is not None and shortage.account is account
-        if crowded or _must_queue(series, cause, conditions):
-            reason = f"other runs have reserved what is left of {account.whose} budget"
-            return Wait(cause, reason, has_room=not crowded, later=causes[position:])
+        taken[waits.SESSION + session] = (
+            until is not None or conditions.turns.get(session, series.n) != series.n
+        )
+    if most is not None:
+        taken[waits.OWNER + series.owner] = accounts[-2].ledger.held_runs >= most
+    for account in accounts if want else ():
+        if account.ceilings:
+            taken[waits.RESERVED + account.scope] = account.scope == crowded
+    for position, (cause, full) in enumerate(taken.items(), 1):
+        has_turn = position == 1 and session and series.turn == session
+        if full or (conditions.queues and not has_turn and _must_queue(series, cause, conditions)):
+            if cause.startswith(waits.SESSION):
+                reason = f"session {session} is in another turn"
+            elif cause.startswith(waits.OWNER):
+                reason, until = f"{series.owner} has {most} runs going, which is max_runs_per_owner", None
+            else:
+                whose = Account(cause.removeprefix(waits.RESERVED)).whose
+                reason, until = f"other runs have reserved what is left of {whose} budget", None
+            return Wait(cause, reason, until, has_room=not full, later=list(taken)[position:])
     return None
 
 
@@ -339,6 +343,7 @@ def start(
     if run.ordinal:
         run.ended = run.reason = run.reply = None
         run.outcome, run.priced, run.fallback_usd = RUNNING, False, 0
+        run.in_outage = False
     else:
         history.place(series, run)
     run.attempt += 1
@@ -346,8 +351,10 @@ def start(
     run.started = series.last_run_at = conditions.now
     run.session = turn or (not run.resumed and run.session) or f"{series.id}-{run.seq}"
     run.resumed = bool(turn)
-    run.child = not turn and conditions.settings.has_sessions and series.spec.calls_agent
-    run.reserved = decision.reserve
+    run.child = (
+        not turn and conditions.settings.has_sessions and series.spec.calls_agent and not decision.free
+    )
+    run.reserved, run.free = decision.reserve, decision.free
     ledger.reserve(accounts, decision.reserve)
     series.move_lease(lease.RUNNING)
     series.lease, series.node, series.turn = run, node, turn

@@ -99,6 +99,7 @@ def conclude(series: SeriesState, run: RunState, now: int, out: Settlement) -> N
     series.recent = series.recent[1 - RECENT :] + LETTERS[run.outcome]
     if run.outcome in SUCCESSES:
         series.failures = series.backoff_until = 0
+        series.lane_cause = ""
         if series.spec.slowest:
             _set_pace(series, run, now)
         if series.alarm or series.told_at:

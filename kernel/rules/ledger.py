@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..model.budget import RUNS, WINDOWS, Ceiling, Limits, Usage, Window
+from ..model.budget import MONTHLY, RUNS, WINDOWS, Ceiling, Limits, Usage, Window
 from ..model.snapshots import EntryKind
 from ..state.accounts import OWNER, SERIES, STORE, Account, Period
-from ..state.entries import Notice
+from ..state.entries import FAILED_CAUSE, Notice
 from ..state.series import SeriesState
 from ..state.waits import ceiling_causes
 from ..time.units import DAY
@@ -31,7 +31,9 @@ def start_day(account: Account, now: int) -> None:
         for window, first_day in _CALENDAR:
             if (old := first_day(ledger.day)) != (new := first_day(today)):
                 _start_period(account, window, old, new)
-    ledger.day, ledger.unmetered, ledger.alerted = today, 0, None
+    same_month = ledger.alerted and MONTHLY.end(ledger.day * DAY) == MONTHLY.end(now)
+    lasting = [what for what in ledger.alerted or () if same_month and what.startswith(MONTHLY.name)]
+    ledger.day, ledger.unmetered, ledger.alerted = today, 0, lasting or None
 
 
 def _start_period(account: Account, window: Window, old: int, new: int) -> None:
@@ -109,7 +111,7 @@ def reached(accounts: Sequence[Account]) -> Shortage | None:
 
 
 def first_today(account: Account, what: str) -> bool:
-    """True once a day for each `what`, so that each raises one alert."""
+    """True once a day for each `what`, so that each raises one alert. A monthly ceiling's is once a month."""
     alerted = account.ledger.alerted or []
     if what in alerted:
         return False
@@ -122,12 +124,15 @@ def ceiling_name(series: SeriesState, shortage: Shortage) -> str:
 
 
 def ceiling_alert(series: SeriesState, shortage: Shortage) -> Notice | None:
-    """The day's one alert for a ceiling, unless it has been raised."""
+    """A ceiling's one alert, unless it has been raised. An allowance that runs out is news for its user instead."""
     window, dimension, _ = shortage.ceiling
     if not first_today(shortage.account, f"{window.name} {dimension}"):
         return None
     name = ceiling_name(series, shortage)
     text = f"{series.label()} is stopped by {name}. Runs that draw on it start again {window.lifts}."
+    if shortage.account.is_allowance(shortage.ceiling) and series.spec.report:
+        series.reports += 1
+        return Notice(EntryKind.REPORT, text, FAILED_CAUSE, None, series.session, series.reports)
     scope = shortage.account.scope
     own = scope.startswith((SERIES, OWNER))
     return Notice(

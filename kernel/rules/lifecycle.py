@@ -34,11 +34,14 @@ def redefine(
     check_changeable(series)
     out, old = Settlement(), series.spec
     retimed = (old.trigger.identity, series.anchor) != (new.spec.trigger.identity, new.anchor)
-    due = (
-        timing.first_due(new.spec, new.anchor, since or now)
-        if retimed
-        else _due_within(series, new.spec, now)
-    )
+    if (due := timing.same_time_in_new_zone(series, new)) is not None:
+        retimed, series.due = False, due  # it is the same occurrence, so nothing is lost
+    else:
+        due = (
+            timing.first_due(new.spec, new.anchor, since or now)
+            if retimed
+            else _due_within(series, new.spec, now)
+        )
     restarts = retimed and (series.due is None or new.spec.once)
     used_up = not restarts and series.iterations >= (new.spec.max_iterations or series.iterations + 1)
     if retimed or used_up or due != series.due:

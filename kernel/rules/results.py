@@ -24,6 +24,7 @@ class Ending:
     child: str | None = None  # a session in which the work goes on
     baseline: str | None = None  # the monitor's output
     retry_after: int | None = None  # nothing was started; try again after this long
+    postponed: bool = False  # it was the agent that said so
     keeps_turn: bool = False  # and keep its session's turn meanwhile
     cut_short: bool = False  # by a shutdown or a lost node lease, through no fault of the agent
     resisting: bool = False  # its task is still alive

@@ -9,16 +9,24 @@ from ..model.wake import Step
 from ..settings import Settings
 from ..state.accounts import SERIES, Account
 from ..state.entries import Notice
-from ..state.runs import CRASHED, OVER_BUDGET, RunState
+from ..state.runs import CRASHED, FAILED, OVER_BUDGET, RunState
 from ..state.series import Cost, SeriesState
+from ..time.units import MINUTE
 from . import ledger
 from .results import Ending, Settlement
 
 FALLBACK_PRICE = 5 * NANOS // 1_000_000  # of a token that is reported without dollars
+QUICK_FAILURE = MINUTE
 ENDED = "the run has ended"
 
 _LEDGER_SIZE = 2**62
 _NO_LIMITS = Limits()
+
+
+def is_free(series: SeriesState, settings: Settings) -> bool:
+    """Whether it is in a free lane. One that has been seen to spend all the same is held by ceilings like any other."""
+    terms, cost = settings.lanes.get(series.spec.lane), series.last_cost
+    return terms is not None and terms.free and not (cost and (cost.usd or cost.tokens))
 
 
 def reservation(series: SeriesState, run: RunState) -> Usage:
@@ -139,7 +147,7 @@ def _reason_to_stop(
     for account in accounts:
         if account.damage:
             return f"{account.whose} account cannot be read, so its spend cannot be bounded"
-    if (shortage := ledger.reached(accounts)) is not None:
+    if (not run.free or run.usd or run.tokens) and (shortage := ledger.reached(accounts)) is not None:
         out.add(ledger.ceiling_alert(series, shortage))
         return f"it reached {ledger.ceiling_name(series, shortage)}"
     ceiling = run_ceiling(series, run, settings)
@@ -162,12 +170,20 @@ def close(
         ledger.count_run(accounts)
     if ending.unmetered:
         _not_understood(series, run, ending, reserved, accounts, out)
-    elif ending.called and ending.spent_nothing:
+    elif ending.called and (ending.spent_nothing or run.free):
         run.usd = run.usd or 0
+    elif ending.called and run.in_outage and not run.priced and _was_quick(run):
+        _count_unmetered(
+            accounts
+        )  # all the signs are that it was turned away, and the paused lane makes few such
     elif ending.called and (ending.outcome == CRASHED or not run.priced):
         _assume(run, reserved, accounts, crashed=ending.outcome == CRASHED)
     if run.steps:
         _note_cost(series, run, ending, accounts[0], settings, out)
+
+
+def _was_quick(run: RunState) -> bool:
+    return run.outcome == FAILED and (run.ended or 0) - run.started < QUICK_FAILURE
 
 
 def _note_cost(

@@ -19,12 +19,13 @@ LONG_POSTPONEMENT = 10 * MINUTE
 _INCIDENTAL = re.compile(r"\b(?![45]\d\d\b)\w*\d\w*")
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return f"{zlib.crc32(text.encode()):x}"
 
 
-def _cause_of(run: RunState) -> str:
-    return _digest(_INCIDENTAL.sub("", (run.reason or "")[:1000].partition("\n")[0])[:200])
+def cause_in(reason: str | None) -> str:
+    """The same for failures that are alike."""
+    return digest(_INCIDENTAL.sub("", (reason or "")[:1000].partition("\n")[0])[:200])
 
 
 def trouble_topic(series_id: str) -> str:
@@ -45,7 +46,7 @@ def reply(series: SeriesState, run: RunState, remarks: str | None, *, asked: boo
 
 def remarks_alone(series: SeriesState, run: RunState, remarks: str | None, out: Settlement) -> None:
     """The remarks of a run that has no reply to report are a report of their own, unless the last run had the same."""
-    before, series.told_remarks = series.told_remarks, _digest(remarks) if remarks else ""
+    before, series.told_remarks = series.told_remarks, digest(remarks) if remarks else ""
     if (
         remarks
         and series.told_remarks != before
@@ -59,7 +60,7 @@ def no_answer(series: SeriesState, run: RunState, now: int, out: Settlement) -> 
     """Tells the user that an occurrence has come to nothing. A series that has none has the operator's alert alone."""
     if not (series.spec.report and (series.owner or series.session or series.spec.receivers)):
         return
-    cause = _cause_of(run)
+    cause = cause_in(run.reason)
     if run.manual or cause != series.told_cause or not 0 <= now - series.told_at < TELL_AGAIN_AFTER:
         series.told_cause, series.told_at = cause, now
         task = " ".join(series.prompt[:200].split()) + "..." * (len(series.prompt) > 200)
@@ -93,7 +94,7 @@ def failure(series: SeriesState, run: RunState, out: Settlement) -> None:
         if series.alarm != "crashed":
             series.alarm = series.alarm if series.alarm == "failing" else "crashed"
             out.alert(series, "crashed", f"{series.label()} crashed: {run.reason}.", run)
-    else:
+    elif not run.in_outage:
         _raise_alarm(series, run, "failing", f"{series.label()} is failing: {run.reason}", out)
 
 
@@ -101,13 +102,13 @@ def retry_planned(series: SeriesState, run: RunState, at: int, *, failed: bool, 
     late = at - run.due >= LONG_POSTPONEMENT
     if failed and run.outcome != CRASHED and (late or run.tries >= ATTEMPTS_WORTH_KNOWING):
         failure(series, run, out)
-    elif late and not failed:
+    elif late and not failed and not run.in_outage:
         text = f"{series.label()} is postponed until {local_text(at, series.spec.tz)}: {run.reason}"
         _raise_alarm(series, run, "postponed", text, out)
 
 
 def _raise_alarm(series: SeriesState, run: RunState, alarm: str, text: str, out: Settlement) -> None:
-    cause, told = f"{alarm} {_cause_of(run)}", series.alarm_causes or []
+    cause, told = f"{alarm} {cause_in(run.reason)}", series.alarm_causes or []
     if cause not in told:
         series.alarm_causes = [*told[1 - CAUSES_REMEMBERED :], cause]
         out.alert(series, alarm, text, run, topic=trouble_topic(series.id))

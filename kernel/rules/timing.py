@@ -6,9 +6,10 @@ from datetime import datetime
 from ..errors import InvalidInput
 from ..model.schedule import Schedule
 from ..state.series import SeriesState
-from ..state.spec import Spec, definition_of
+from ..state.spec import Definition, Spec, definition_of
+from ..time import cron
 from ..time.occurrences import missed, staggered
-from ..time.timetables import MAX_COUNT, ON_TIME, Span
+from ..time.timetables import MAX_COUNT, ON_TIME, CronTimetable, Span
 from ..time.units import HOUR, MINUTE, local_text, to_datetime, to_micros
 
 BIG_STEP_BACK = 3 * HOUR
@@ -119,6 +120,25 @@ def from_now(series: SeriesState, now: int) -> int | None:
     if series.due is None or unstarted:
         return series.timetable().first(now, series.anchor)
     return series.timetable().resume(now, series.due, series.grid())
+
+
+def same_time_in_new_zone(series: SeriesState, new: Definition) -> int | None:
+    """For a change of zone that leaves the rest of the trigger: the series' next occurrence, as that zone has it.
+
+    It may be past, and then fires at once. Counting from now instead would repeat or drop that day's run.
+    """
+    old, due, timetable = series.spec, series.due, new.spec.timetable
+    if due is None or old.tz == new.spec.tz or old.once or series.anchor != new.anchor:
+        return None
+    if isinstance(before := old.trigger, CronTimetable) and isinstance(
+        after := new.spec.trigger, CronTimetable
+    ):
+        if before.expr == after.expr and not cron.parse(before.expr).follows_clock:
+            moment = cron.instants(after.tz, cron.wall_time(before.tz, due), follows_clock=False)[0]
+            return timetable.first(moment - 1, None)
+    elif before.identity == new.spec.trigger.identity and not (old.hours or new.spec.hours or series.pace):
+        return timetable.resume(due - timetable.period // 2, due, series.grid())
+    return None
 
 
 def gap_after(series: SeriesState, due: int) -> int:

@@ -1,7 +1,7 @@
 """The one way to wait.
 
 A series that cannot start joins the queue for its cause, and costs nothing there. When the cause may have ended, the
-queue is *opened*, and the first in it are *called*: they go back to the queue for a slot, to be admitted like any
+queue is *opened*, and the first in it are *called*: they go back to the queue of their lane, to be admitted like any
 other. One that is turned back rejoins in its old place. One that leaves, for whatever reason, opens the queue again.
 
 Every queue is served in the same order, that of `in_turn`.
@@ -18,7 +18,8 @@ from ..model.snapshots import EntryKind
 from ..state.entries import Notice
 from ..state.rows import LineRow, SeriesRow
 from ..state.series import TIERS, SeriesState
-from ..state.waits import SLOT, Queue
+from ..state.spec import LEVELS
+from ..state.waits import Queue
 from ..time.units import MINUTE, duration_text
 
 LONG_WAIT = 10 * MINUTE
@@ -65,7 +66,7 @@ def join(series: SeriesState, wait: Wait, queue: Queue | None, now: int) -> tupl
 def _give_up_turns(series: SeriesState, wait: Wait) -> None:
     """In the other queues that it was called from. See `Wait.later`."""
     others = [
-        cause for cause in (*(series.called_for or ()), series.waits_for) if cause not in (wait.cause, SLOT)
+        cause for cause in (*(series.called_for or ()), series.waits_for) if cause and cause != wait.cause
     ]
     kept = [] if wait.later is None else [cause for cause in others if cause not in wait.later]
     series.opens = [*(series.opens or ()), *(cause for cause in others if cause not in kept)]
@@ -75,7 +76,7 @@ def _give_up_turns(series: SeriesState, wait: Wait) -> None:
 def leave(series: SeriesState) -> None:
     """Ends all its waiting, so that it is looked at afresh and holds nobody up."""
     causes = (*(series.opens or ()), *(series.called_for or ()), series.waits_for)
-    series.opens = [cause for cause in causes if cause != SLOT]
+    series.opens = [cause for cause in causes if cause]
     series.waits_for = series.wait_reason = ""
     series.called_for, series.favoured = None, False
     if not series.node:
@@ -106,7 +107,7 @@ def take_opening(queue: Queue, now: int) -> int:
 
 def call(series: SeriesState, queue: Queue, *, favoured: bool) -> None:
     queue.turns += 1
-    series.waits_for, series.wait_reason = SLOT, ""
+    series.waits_for = series.wait_reason = ""
     series.called_for = [*(series.called_for or ()), queue.cause]
     series.favoured |= favoured
 
@@ -134,6 +135,10 @@ class Line:
     whole: bool  # no more of them are due
     taken: int = 0
 
+    @property
+    def level(self) -> int:
+        return self.row.priority % LEVELS
+
     def due(self) -> int:
         return self.series[min(self.taken, len(self.series) - 1)].wake_at or 0
 
@@ -150,7 +155,8 @@ def in_turn(lines: Sequence[Line], size: int, turns: int, passed_over_by: int | 
     priority, then due time. There are fewer if the next would be a series that was not read.
 
     `turns` counts those served before. Each FAVOUR_EVERYth goes to the longest waiter of a lower priority, if one fell
-    due by `passed_over_by`.
+    due by `passed_over_by`. While the next in order did so too, every other turn goes to a one-shot that counts as
+    much, since a reminder is for its minute, and would otherwise wait out a whole backlog.
     """
     if len(lines) == 1:
         return Order(lines[0].series[:size])
@@ -167,8 +173,10 @@ def _merged(
     latest = max(served.values(), default=0)
 
     def place(index: int) -> tuple[int, ...]:
-        row = lines[index].row
-        return TIERS[row.priority], served[row.owner], row.priority, lines[index].due(), index
+        line = lines[index]
+        return TIERS[level := line.level], served[line.row.owner], level, line.due(), index
+
+    one_shots = [index for index, line in enumerate(lines) if line.row.priority >= LEVELS]
 
     heap = [place(index) for index in range(len(lines))]
     heapify(heap)
@@ -182,6 +190,10 @@ def _merged(
                 return
             turns += 1
             favoured = None if turns % FAVOUR_EVERY else _passed_over(lines, line, passed_over_by)
+            if turns % 2 and passed_over_by is not None and line.due() <= passed_over_by:
+                unread = (each for each in one_shots if lines[each].taken < len(lines[each].series))
+                rival = lines[min(unread, key=place, default=index)]
+                line = rival if TIERS[rival.level] == TIERS[line.level] else line
             line = favoured or line
             served[line.row.owner] = latest = latest + 1
             line.taken += 1
@@ -191,9 +203,7 @@ def _merged(
 
 
 def _passed_over(lines: Sequence[Line], first: Line, due_by: int | None) -> Line | None:
-    lower = (
-        line for line in lines if line.row.priority > first.row.priority and line.taken < len(line.series)
-    )
+    lower = (line for line in lines if line.level > first.level and line.taken < len(line.series))
     oldest = min(lower, key=Line.due, default=None)
     return oldest if oldest and due_by is not None and oldest.due() <= min(due_by, first.due()) else None
 

@@ -1,12 +1,24 @@
 """Accounts: what a scope has spent and reserved, and its ceilings."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from attrs import Factory, define, fields
 
 from .. import codec
-from ..model.budget import DAILY, DIMENSIONS, NANOS, Ceiling, Limits, Usage, Window, amount_text, ceilings_of
+from ..model.budget import (
+    DAILY,
+    DIMENSIONS,
+    NANOS,
+    RUNS,
+    Ceiling,
+    Limits,
+    Usage,
+    Window,
+    amount_text,
+    ceilings_of,
+)
 from .fields import reader
 from .rows import DAMAGE, AccountRow
 from .spec import read_limits
@@ -14,6 +26,7 @@ from .spec import read_limits
 # A scope is STORE, or one of these prefixes and a name. OWNER alone stands for the series that have no owner.
 STORE = "store"
 OWNER, MISSION, SERIES = "owner:", "mission:", "series:"
+EVERY_OWNER = "owner:*"  # has no account: its ceilings are kept in the store's
 
 STORE_LIMITS = {DAILY.name: Limits(usd=20 * NANOS)}
 AGENT_OWNER_LIMITS = {DAILY.name: Limits(usd=5 * NANOS, runs=300)}  # these bind only series that agents made
@@ -131,16 +144,32 @@ class Account:
     limits: dict[str, Limits] | None = None  # those that someone has set, by window
     served: int = 0  # the number of the last start that drew on it; the store's counts them all
     other: dict[str, Any] | None = None  # stored keys that are kept as they are
+    for_owners: dict[str, Limits] | None = None  # in the store's account: the limits of EVERY_OWNER
     damage: str = ""  # why it cannot be read; it is then blank, and is never saved
 
     def set_limits(self, limits: dict[str, Limits]) -> None:
         self.limits = limits
         self.ceilings = ceilings_of(STORE_LIMITS | limits if self.scope == STORE else limits)
 
-    def as_agents_see_it(self) -> "Account":
-        """An owner's account, with the default ceilings in each window where it has none of its own."""
-        ceilings = ceilings_of(AGENT_OWNER_LIMITS | self.limits) if self.limits else _AGENT_OWNER_CEILINGS
-        return Account(self.scope, self.ledger, ceilings, self.limits, damage=self.damage)
+    def with_defaults(self, store: "Account", *, by_agent: bool) -> "Account":
+        """An owner's account, with a ceiling in each window where it has none of its own and there is a default."""
+        if not by_agent and not store.for_owners:
+            return self
+        given = *(store.for_owners or {}).items(), *(self.limits or {}).items()
+        ceilings = _owners_ceilings(given, by_agent)
+        return Account(
+            self.scope, self.ledger, ceilings, self.limits, for_owners=store.for_owners, damage=self.damage
+        )
+
+    def is_allowance(self, ceiling: Ceiling) -> bool:
+        """For an account `with_defaults`: whether it has this ceiling as every owner does."""
+        window = ceiling.window.name
+        return self.scope != STORE and window in (self.for_owners or ()) and window not in (self.limits or ())
+
+    def without_ceilings_on_spend(self) -> "Account":
+        return Account(
+            self.scope, self.ledger, tuple(each for each in self.ceilings if each.dimension == RUNS)
+        )
 
     @property
     def whose(self) -> str:
@@ -156,7 +185,17 @@ class Account:
         return first
 
 
-_AGENT_OWNER_CEILINGS = ceilings_of(AGENT_OWNER_LIMITS)
+@lru_cache(maxsize=1024)
+def _owners_ceilings(given: tuple[tuple[str, Limits], ...], by_agent: bool) -> tuple[Ceiling, ...]:
+    return ceilings_of((AGENT_OWNER_LIMITS if by_agent else {}) | dict(given))
+
+
+def _read_windows(stored: dict[str, Any]) -> dict[str, Limits]:
+    return {window: read_limits(each) for window, each in stored.items()}
+
+
+def _stored_windows(limits: dict[str, Limits]) -> dict[str, Any]:
+    return {window: tuple(each) for window, each in limits.items()}
 
 
 def shared_scopes(lineage: Iterable[str] | None, mission: str | None, owner: str | None) -> list[str]:
@@ -175,7 +214,8 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
     if row is not None:
         try:
             body = codec.loads(row.body)
-            limits = {window: read_limits(each) for window, each in body.pop("limits").items()}
+            limits = _read_windows(body.pop("limits"))
+            account.for_owners = _read_windows(body.pop("owners")) if "owners" in body else None
             account.ledger, account.served = checked_ledger(body.pop("ledger")), int(row.served)
             account.other = body
         except DAMAGE as error:
@@ -186,8 +226,10 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
 
 
 def account_row(account: Account, now: int) -> AccountRow:
-    limits = {window: tuple(each) for window, each in account.limits.items()} if account.limits else {}
+    limits = _stored_windows(account.limits) if account.limits else {}
     body = {"ledger": stored_ledger(account.ledger), "limits": limits}
+    if account.for_owners:
+        body["owners"] = _stored_windows(account.for_owners)
     return AccountRow(
         account.scope, "", account.served, now, codec.dumps(body | account.other if account.other else body)
     )

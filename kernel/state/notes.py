@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from attrs import frozen
 
 from .. import codec
+from .lanes import read_lane
 from .rows import DAMAGE, NoteRow
 
 T = TypeVar("T")
@@ -45,8 +46,17 @@ class NodeInfo(NamedTuple):
     started_at: int
     slots: int
     lock_id: str = ""  # which tick lock it holds, on a file store
-    agents: Sequence[str] = ()  # the named ones that it hosts
+    lanes: Sequence[str] = ()  # the names of those that it hosts
     receivers: Sequence[str] = ()
+    draining: bool = False
+
+
+class EventLog(NamedTuple):
+    """How far the kept events reach. See `events`."""
+
+    id: str
+    head: int = 0
+    dropped_to: int = 0
 
 
 class ReceiverState(NamedTuple):
@@ -112,7 +122,9 @@ TALLY = NoteKind("tally", _counts, exported=False)  # how many series have each 
 CLOCK = NoteKind("clock", _nothing)  # `at` is, to the minute, when anything was last written
 UPTIME = NoteKind("uptime", _uptime)  # `at` is when it was last added to
 REWIND = NoteKind("ask:rewind", int)  # the clock went far back; series up to this number have been put right
-BACKLOG = NoteKind("backlog", _nothing, exported=False)  # the wait for slots has raised its alert
+EVENTS = NoteKind(  # someone has asked for events
+    "events", lambda value: EventLog(str(value[0]), *map(int, value[1:])), exported=False
+)
 
 # About a process, by its id.
 NODE = NoteKind("node:", lambda value: NodeInfo(*value), exported=False)  # `at` is when its lease lapses
@@ -122,6 +134,7 @@ STOP = NoteKind(
 )  # by "node:run key": why to interrupt that run
 
 # About other things.
+LANE = NoteKind("lane:", read_lane, exported=False)  # by its queue
 RECEIVER = NoteKind("receiver:", lambda value: ReceiverState(*value), exported=False)  # by name
 ALERT = NoteKind("alert:", lambda value: OpenAlert(*value))  # by topic
 HOST_TURN = NoteKind(
@@ -136,7 +149,7 @@ IN_SOURCE = NoteKind("source:", _nothing)  # by a source's key, then the identit
 REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick finds both in one read
 
 KINDS: tuple[NoteKind[Any], ...] = (
-    *(TALLY, CLOCK, UPTIME, REWIND, BACKLOG),
-    *(NODE, BATCH, STOP, RECEIVER, ALERT),
+    *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
+    *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
     *(HOST_TURN, BROKEN, ITEM, IMPORTED, ROUTINE, IN_SOURCE),
 )

@@ -34,9 +34,9 @@ class StateRow(NamedTuple):
     """How far a series has got. `state` is the truth, and the columns before it are there to be indexed."""
 
     n: int
-    waits_for: str  # the queue that it is in; empty for the queue for a slot
+    waits_for: str  # the queue that it is in: see `waits`
     owner: str
-    priority: int  # its rank, 0 to 4
+    priority: int  # its rank: see `series.RANKS`
     wake_at: int | None  # None if it is in no queue
     expires_at: int | None  # when `max_lateness` runs out
     node: str  # where its call is alive

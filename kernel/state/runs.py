@@ -56,6 +56,9 @@ class RunState:
     fallback_usd: int = 0  # the part of this attempt's dollars that is tokens at the fallback price
     resumed: bool = False  # `session` is one that others use too, and not one made for this run
     log_pages: int = 0  # how many its log has had
+    lane: str | None = None  # the queue of the lane that counts this attempt as running
+    free: bool = False  # it is taken to spend nothing
+    in_outage: bool = False  # this attempt went wrong as its lane's others do, which has an alert of its own
 
     def reported(self) -> Usage:
         """Its cost less what was only assumed, which would leave a retry no room."""
@@ -66,7 +69,7 @@ class RunState:
 _NAMES = [field.name for field in fields(RunState)]
 _RESERVED, _ASSUMED = _NAMES.index("reserved"), _NAMES.index("assumed")
 _all_fields = reader(_NAMES)
-_history_fields = reader(_NAMES[:_RESERVED])
+history_fields = reader(_NAMES[:_RESERVED])
 
 
 def stored_run(run: RunState) -> list[Any]:
@@ -86,7 +89,7 @@ def restored_run(stored: list[Any]) -> RunState:
 
 
 def run_row(n: int, run: RunState) -> Row:
-    return n, run.ordinal, run.started, codec.to_bytes(_history_fields(run)).decode()
+    return n, run.ordinal, run.started, codec.to_bytes(history_fields(run)).decode()
 
 
 def read_run(row: RunRow | NamedRunRow) -> RunState:

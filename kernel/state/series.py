@@ -13,7 +13,8 @@ from .accounts import Account, Ledger, read_ledger, shared_scopes, stored_ledger
 from .fields import reader
 from .rows import Row, SeriesRow
 from .runs import RunState, restored_run, stored_run
-from .spec import Definition, Spec, read_spec
+from .spec import LEVELS, Definition, Spec, read_spec
+from .waits import FIRST_CAUSE
 
 # Plain strings, which are quicker than enum members to look up and to encode.
 ACTIVE, PAUSED, COMPLETED, ARCHIVED = map(str, Status)
@@ -23,10 +24,10 @@ UNFINISHED = (ACTIVE, PAUSED)
 NAMED = (ACTIVE, PAUSED, COMPLETED, BROKEN)  # these hold their name
 VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
 
-# A series' rank in a queue; the least goes first. Only the outer two count between owners.
-RANKS = range(5)
+# A series' rank in a queue is its level of priority, of which the least goes first, and whether it is a one-shot.
+RANKS = range(2 * LEVELS)
 TOP_RANK = 0
-TIERS = (0, 1, 1, 1, 2)  # of each rank
+TIERS = (0, 1, 1, 1, 2)  # of each level: only the outer two count between owners
 
 LEAST_LATENESS = SECOND // 10  # no run starts at the very instant that it is due
 
@@ -71,7 +72,7 @@ class SeriesState:
     ledger: Ledger | None  # None once it has moved to an account of its own, to be shared with children
     node: str = ""  # where its call is alive
     turn: str = ""  # the session that it holds
-    waits_for: str = ""  # see `waits`
+    waits_for: str = ""  # a cause, unless it is in the queue of its lane: see `waits`
 
     lease: RunState | None = None  # see `lease`
     retry: RunState | None = None  # the occurrence that is to be tried again
@@ -112,6 +113,7 @@ class SeriesState:
     alarm_reason: str = ""
     told_cause: str = ""  # a digest of the last failure that its user was told of
     told_at: int = 0
+    lane_cause: str = ""  # the failure for which it has counted against its lane, since it last worked
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
@@ -214,8 +216,8 @@ def read_series(row: SeriesRow) -> SeriesState:
     ) = row  # fmt: skip
     series = SeriesState(
         n, series_id, status, created_at, lineage, name, owner, mission, session, prompt, metadata, read_spec(rules),
-        anchor, read_ledger(codec.loads(ledger)) if ledger else None, node, turn, waits_for,
-        *(stored := codec.loads(state)),
+        anchor, read_ledger(codec.loads(ledger)) if ledger else None, node, turn,
+        waits_for if waits_for >= FIRST_CAUSE else "", *(stored := codec.loads(state)),
     )  # fmt: skip
     if len(stored) < _SHORTEST or type(series.due) is not type(series.fire_at):
         raise ValueError("its state is incomplete")
@@ -243,7 +245,9 @@ def schedule_row(series: SeriesState) -> Row:
 def place_of(series: SeriesState) -> Place:
     wake_at, spec = series.wake_at(), series.spec
     rank = TOP_RANK if series.favoured else spec.agents_rank if series.agents_priority else spec.hosts_rank
-    return Place(series.status, "" if wake_at is None else series.waits_for, rank, wake_at, series.turn)
+    return Place(
+        series.status, "" if wake_at is None else series.waits_for or spec.lane, rank, wake_at, series.turn
+    )
 
 
 def state_row(series: SeriesState, place: Place | None = None) -> Row:

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from ..errors import InvalidInput, shown
-from ..model.budget import DAILY, NANOS, TOTAL, Budget, Limits, Usage, Window, budget_of
+from ..model.budget import DAILY, MONTHLY, NANOS, TOTAL, Budget, Limits, Usage, Window, budget_of
 from ..model.schedule import Schedule
 from ..model.snapshots import Amounts, Balance, Outcome, Run, Series, Status
 from ..time.timetables import ON_TIME
@@ -21,7 +21,14 @@ _OUTCOMES = {letter: Outcome(outcome) for outcome, letter in LETTERS.items()}
 _STATUSES = {str(status): status for status in Status}
 
 
-def series_of(series: SeriesState, ledger: Ledger, now: int, schedule: Schedule | None = None) -> Series:
+def series_of(
+    series: SeriesState,
+    ledger: Ledger,
+    now: int,
+    schedule: Schedule | None = None,
+    obstacle: str | None = None,
+) -> Series:
+    """`obstacle` is what keeps it from starting, if it is due and its lane has no room."""
     recent = tuple(map(_OUTCOMES.__getitem__, series.recent))
     if series.running():
         recent += (Outcome.RUNNING,)
@@ -43,7 +50,7 @@ def series_of(series: SeriesState, ledger: Ledger, now: int, schedule: Schedule 
         ledger.usd / NANOS,
         None if cost is None or cost.usd is None else cost.usd / NANOS,
         tuple(series.parents()) if series.lineage else None,
-        _waiting(series, now),
+        obstacle or _waiting(series, now),
         None,
         f"n_{series.n}",
         next_run if next_run is None or series.due == next_at else maybe_datetime(series.due),
@@ -181,4 +188,6 @@ def balance_of(account: Account) -> Balance:
         budget_of(Limits(**left)),
         ledger.unmetered,
         {EPOCH.date() + timedelta(day): _amounts(days[day]) for day in sorted(days)},
+        _budget(account, MONTHLY),
+        _amounts(ledger.spent(MONTHLY)),
     )

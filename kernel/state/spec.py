@@ -31,9 +31,16 @@ from ..time.timetables import (
 )
 from ..time.triggers import Cron, Heartbeat, Once, Trigger
 from ..time.units import DAY, SECOND, to_datetime, to_micros, to_timedelta, zone
+from . import waits
 
 _TICK = timedelta(microseconds=1)
-_RANKS = {Priority.HIGH: (0, 1), Priority.NORMAL: (2, 2), Priority.LOW: (4, 3)}
+_LEVELS = {
+    Priority.HIGH: (0, 1),
+    Priority.NORMAL: (2, 2),
+    Priority.LOW: (4, 3),
+}  # set by the host, and by an agent
+
+LEVELS = 5  # of priority. A one-shot's rank is its level and this, so that one-shots have lines of their own.
 
 
 class _Form(NamedTuple):
@@ -101,6 +108,7 @@ class Spec:
     carry_reply: bool
     run_budget: Limits | None
     daily_budget: Limits | None
+    monthly_budget: Limits | None
     total_budget: Limits | None
     report: bool | tuple[str, ...]
     agent: str | None
@@ -120,6 +128,7 @@ class Spec:
     ceilings: tuple[Ceiling, ...] = field(init=False)
     posted: bool = field(init=False)  # an inbox entry is the whole delivery
     calls_agent: bool = field(init=False)
+    lane: str = field(init=False)  # its queue
     takes_turn: bool = field(init=False)  # in a session that others may use
     spawns: bool = field(init=False)
     needs_fence: bool = field(init=False)
@@ -131,7 +140,7 @@ class Spec:
         self.hours = read_hours(self.active_hours, self.tz) if self.active_hours else None
         self.timetable = self._narrowed(self.trigger)
         self.once = self.trigger.once
-        self.hosts_rank, self.agents_rank = _RANKS[self.priority]
+        self.hosts_rank, self.agents_rank = (level + LEVELS * self.once for level in _LEVELS[self.priority])
         beat = self.trigger if isinstance(self.trigger, HeartbeatTimetable) else None
         self.at_boot, self.slowest = beat is not None, beat.slowest if beat else None
         budgets = {window: getattr(self, name) for window, name in WINDOW_BUDGETS.items()}
@@ -139,6 +148,7 @@ class Spec:
         self.ceilings = ceilings_of(self.limits)
         self.posted = self.mode is Mode.TASK or self.target is Target.AMBIENT
         self.calls_agent = self.mode is not Mode.MONITOR and not self.posted
+        self.lane = waits.lane_queue(self.agent) if self.calls_agent else waits.NO_AGENT
         self.takes_turn = self.calls_agent and self.target is Target.RESUME
         self.spawns = self.target is Target.SPAWN
         self.needs_fence = self.calls_agent and self.shape is Shape.SCOUT

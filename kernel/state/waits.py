@@ -1,8 +1,8 @@
 """What a series can wait for.
 
-Every series that has something to run is in one queue, which its `waits_for` names. SLOT is the queue of those that
-need only their time to come and a free slot. Any other queue is named for its *cause*, a kind and a subject such as
-`session:ops`, and has a `Queue` that says when to look at it.
+Every series that has something to run is in one queue, which its row's `waits_for` names. Those that need only their
+time to come and a slot are in the queue of their *lane*. Any other queue is named for its *cause*, a kind and a subject
+such as `session:ops`, and has a `Queue` that says when to look at it.
 """
 
 from contextlib import suppress
@@ -11,12 +11,17 @@ from operator import attrgetter
 from attrs import define, fields
 
 from .. import codec
+from ..model.schedule import DEFAULT_LANE
 from .rows import DAMAGE, WaitRow
 
-SLOT = ""
+# The queues of lanes. A named lane's is NO_AGENT and its name, so all of them sort before FIRST_CAUSE.
+DEFAULT = ""
+NO_AGENT = "@"  # for the series that call no agent, which any node takes
+FIRST_CAUSE = "A"
 
 # The kinds of cause, and what opens a queue of each.
 SESSION = "session:"  # the turn in that session ends
+OWNER = "owner:"  # one of that owner's runs ends
 RESERVED = "reserved:"  # a run gives back its reservation in that account
 CEILING = "ceiling:"  # that ceiling's window ends, or it is raised
 HOURS = "hours:"  # those active hours begin
@@ -24,7 +29,15 @@ INBOX = "inbox:"  # an entry of that kind is acknowledged
 ACCOUNT = "account:"  # that account can be read again
 NODE = "node:"  # a node that knows that option or zone looks
 ERROR = "error:"  # a short time passes after a rule raised that exception
-KINDS = (SESSION, RESERVED, CEILING, HOURS, INBOX, ACCOUNT, NODE, ERROR)
+KINDS = (SESSION, OWNER, RESERVED, CEILING, HOURS, INBOX, ACCOUNT, NODE, ERROR)
+
+
+def lane_queue(name: str | None) -> str:
+    return DEFAULT if name in (None, DEFAULT_LANE) else f"{NO_AGENT}{name}"
+
+
+def lane_name(queue: str) -> str:
+    return DEFAULT_LANE if queue == DEFAULT else queue.removeprefix(NO_AGENT)
 
 
 def ceiling_causes(scope: str) -> str:

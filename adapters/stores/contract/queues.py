@@ -52,7 +52,7 @@ class QueuesContract:
         with writing(new_store) as tx:
             add(tx, {"wake_at": 10})
             assert [len(tx.lines([""], now, 9)) for now in (9, 10, 9, 10)] == [0, 1, 0, 1]
-            assert tx.first_wake("") == tx.outlook("").wake_at == 10
+            assert tx.first_wake("") == tx.outlook().wakes[""] == 10
 
     def test_the_heads_of_a_line_are_its_earliest_due_series(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:
@@ -73,11 +73,12 @@ class QueuesContract:
         with writing(new_store) as tx:
             add(tx, {"wake_at": 30, "expires_at": 60}, {"owner": "o", "priority": 4, "wake_at": 20}, {})
             add(tx, {"waits_for": "q", "wake_at": 10, "expires_at": 50})
-            assert tx.outlook("") == Outlook(20, 50, None, has_waits=False)
+            assert tx.outlook() == Outlook({"": 20}, 50, None, has_waits=False)
             tx.apply(Changes(waits=[WaitRow("q", None, "")]))
-            assert tx.outlook("q") == Outlook(10, 50, None, has_waits=True)
+            assert tx.outlook() == Outlook({"": 20}, 50, None, has_waits=True)
             tx.apply(Changes(waits=[WaitRow("r", 80, ""), WaitRow("s", 70, "")]))
-            assert tx.outlook("r") == Outlook(None, 50, 70, has_waits=True)
+            add(tx, *({"waits_for": lane, "wake_at": at} for lane, at in (("@", 7), ("@é", 9), ("@é", 8))))
+            assert tx.outlook() == Outlook({"": 20, "@": 7, "@é": 8}, 50, 70, has_waits=True)
 
     def test_series_expire_in_any_queue(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:
@@ -94,9 +95,12 @@ class QueuesContract:
         times = [("", 4, 10), ("o", 1, 30), ("", 1, 20), ("", 0, 40), ("p", 0, 41), ("", 0, None)]
         with writing(new_store) as tx:
             a, c, b, d, e, _ = add(tx, *({"owner": o, "priority": p, "wake_at": at} for o, p, at in times))
-            add(tx, {"wake_at": 11, "waits_for": "q"}, {"wake_at": 11, "waits_for": "q", "owner": "o"})
-            assert (keys(tx.upcoming(10)), keys(tx.upcoming(3))) == ([a, b, c, d, e], [a, b, c])
-            assert (tx.count_due(10, 40, 10), tx.count_due(11, 99, 10), tx.count_due(0, 99, 2)) == (3, 4, 2)
+            f, g = add(
+                tx, {"wake_at": 11, "waits_for": "@q"}, {"wake_at": 12, "waits_for": "@q", "owner": "o"}
+            )
+            assert (keys(tx.upcoming("", 10)), keys(tx.upcoming("", 3))) == ([a, b, c, d, e], [a, b, c])
+            assert [tx.count_due("", *each) for each in ((10, 40, 10), (11, 99, 10), (0, 99, 2))] == [3, 4, 2]
+            assert (keys(tx.upcoming("@q", 10)), tx.count_due("@q", 0, 99, 10)) == ([f, g], 2)
 
     def test_waiting_series_are_counted_by_prefix(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:
@@ -105,7 +109,7 @@ class QueuesContract:
             assert tx.count_waiting("a:", 2) == 2
 
     def test_waiting_series_are_listed_by_queue(self, new_store: NewStore) -> None:
-        places = [("b", 1), ("", 1), ("a", 2), ("a", None)]
+        places = [("b", 1), ("@lane", 1), ("a", 2), ("a", None)]
         with writing(new_store) as tx:
             b, _, a, _ = add(tx, *({"waits_for": queue, "wake_at": at} for queue, at in places))
             assert (keys(tx.waiting(9)), keys(tx.waiting(1))) == ([a, b], [a])

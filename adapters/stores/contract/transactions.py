@@ -40,8 +40,8 @@ class BasicsContract:
             assert not any(contents(store).values())
             with store.transaction(NOW, write=False) as tx:
                 assert (tx.first_wake(""), tx.entry("a"), tx.leases()) == (None, None, {})
-                assert tx.outlook("") == Outlook(None, None, None, has_waits=False)
-                assert not [*tx.upcoming(1), *tx.expired(NOW, 1), *tx.all_runs(None, 1)]
+                assert tx.outlook() == Outlook({}, None, None, has_waits=False)
+                assert not [*tx.upcoming("", 1), *tx.expired(NOW, 1), *tx.all_runs(None, 1)]
 
     def test_asking_for_nothing_gives_nothing(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

@@ -75,7 +75,7 @@ def upgrade_series(schedule: ScheduleRow, progress: ProgressRow | None, now: int
         row = row._replace(wake_at=None, expires_at=None)
     into.states.append(row)
     if row.wake_at is not None:
-        into.lines.append(LineKey("", row.owner, row.priority))
+        into.lines.append(LineKey(row.waits_for, row.owner, row.priority))
 
 
 def _damage(schedule: ScheduleRow, progress: ProgressRow) -> str:

@@ -100,7 +100,7 @@ class PostgresTransaction(SqlTransaction):
         self.wrote |= bool(changes)
         self._concerns_timers |= bool(
             changes.states or changes.progress or changes.moves or changes.waits
-        ) or any(NoteRow(*row).key.startswith(notes.REQUESTS) for row in changes.notes)
+        ) or any(NoteRow(*row).key.startswith((notes.REQUESTS, notes.LANE.prefix)) for row in changes.notes)
 
     def put(self, table: str, rows: Sequence[Row]) -> None:
         super().put(table, rows)
@@ -113,6 +113,6 @@ class PostgresTransaction(SqlTransaction):
                 (highest, highest),
             )
 
-    def outlook(self, queue: str) -> Outlook:
-        self._ticked = True  # only a tick asks this and writes
-        return super().outlook(queue)
+    def outlook(self) -> Outlook:
+        self._ticked = True  # little but a tick asks this and writes
+        return super().outlook()

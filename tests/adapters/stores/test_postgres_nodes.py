@@ -278,7 +278,7 @@ async def test_the_listener_hears_others_commands_but_no_ticks_and_reconnects(po
         with store.transaction(0, write=True) as tx:
             tx.apply(changes)
             if tick:
-                tx.outlook("")
+                tx.outlook()
 
     async with anyio.create_task_group() as group:
         listener.open(), other.open()

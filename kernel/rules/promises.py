@@ -1,0 +1,50 @@
+"""Whether a series' next run has room, for the confirmation that promises it."""
+
+from collections.abc import Sequence
+
+from attrs import evolve
+
+from ..state.accounts import MISSION, STORE, Account
+from ..state.runs import RunState
+from ..state.series import SeriesState
+from . import ledger, spending
+from .ledger import Shortage
+
+
+def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str | None:
+    if (at := series.wake_at()) is None:
+        return None
+
+    def lasting(account: Account) -> Account:
+        ceilings = tuple(each for each in account.ceilings if (each.window.end(now) or at + 1) > at)
+        return evolve(account, ceilings=ceilings)
+
+    if found := _used_up(series, [lasting(account) for account in accounts]):
+        fate = "It will wait" if series.spec.once else "Its runs will be skipped"
+        return (
+            f"There is no room for its next run under {_name(series, found)}. "
+            f"{fate} until that lifts, {found.ceiling.window.lifts}."
+        )
+    if found := _used_up(series, [each for each in accounts if _is_shared(each)]):
+        return (
+            f"There may be no room for its next run: {_name(series, found)} is used up now, "
+            "and owners take turns when it is short."
+        )
+    return None
+
+
+def _is_shared(account: Account) -> bool:
+    return account.scope.startswith((STORE, MISSION))
+
+
+def _name(series: SeriesState, found: Shortage) -> str:
+    """A user reads it, and the size of what owners share is the host's business."""
+    if _is_shared(found.account):
+        return f"{found.account.whose} {found.ceiling.window.adjective} ceiling"
+    return ledger.ceiling_name(series, found)
+
+
+def _used_up(series: SeriesState, accounts: Sequence[Account]) -> Shortage | None:
+    want = spending.reservation(series, series.retry or RunState(0, 0, 0, 0))
+    found = ledger.fit(accounts, want, None if series.spec.posted else series.spec.run_budget)
+    return found if found and found.spent else None
