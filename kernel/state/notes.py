@@ -104,6 +104,24 @@ class LastApplied(NamedTuple):
     removed: bool = False  # it has since been taken out of its source
 
 
+class PurgeOrder(NamedTuple):
+    """A purge, and how far it has got."""
+
+    id: str
+    counts: dict[str, int]  # by the fields of `Purged`
+    shared_sessions: Sequence[str] = ()
+    erased_by: Sequence[str] = ()  # the processes and places that have erased its sessions
+
+
+class PurgedSeries(NamedTuple):
+    """What a purge still needs to know of a series that it has deleted."""
+
+    name: str
+    ancestors: Sequence[str]
+    sessions: Sequence[str]  # that it has used, less those that it spawned
+    of_mission: bool  # they are its mission's
+
+
 def _nothing(value: object) -> None:
     return None
 
@@ -146,10 +164,19 @@ IMPORTED = NoteKind("imported:", _nothing, exported=False)  # by checksum: an ex
 ROUTINE = NoteKind("routine:", lambda value: LastApplied(*value))  # by `rules.routines.Identity`
 IN_SOURCE = NoteKind("source:", _nothing)  # by a source's key, then the identity of a routine from it
 
+# About purges.
+PURGE = NoteKind("purge:", lambda value: PurgeOrder(*value))  # by owner, until it is finished
+PURGED_SERIES = NoteKind("purged:", lambda value: PurgedSeries(*value))  # by owner, a tab and series id
+RECEIPT = NoteKind("receipt:", PURGE.load, exported=False, expires=True)  # by the id of one that is finished
+SCRUB = NoteKind("scrub", str, exported=False)  # the id of the last, until the store's files are scrubbed
+# By where sessions are kept. With no subject: a scheduler that fires has told of its places.
+PLACE = NoteKind("place:", _nothing, exported=False)
+
 REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick finds both in one read
 
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
     *(HOST_TURN, BROKEN, ITEM, IMPORTED, ROUTINE, IN_SOURCE),
+    *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),
 )
