@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import anyio
@@ -13,6 +13,7 @@ from attrs import Factory, asdict, define
 from ...actors.context import current_run
 from ...actors.host import log
 from ...kernel.errors import AgentFailed, InvalidInput, shown
+from ...kernel.model.erasure import Erasure
 from ...kernel.model.schedule import Target
 from ...kernel.model.wake import RetryLater, Wake
 from ...kernel.model.workplace import allowed, kinds_in
@@ -25,7 +26,7 @@ from .coding.mounting import check_mountable, mcp_server, store_location
 from .coding.recognising import instead_of_acp
 from .outages import DEFAULT_WAIT, REFUSALS
 from .pricing import Prices, Pricing
-from .session_files import SessionFiles
+from .session_files import SessionFile, SessionFiles
 
 try:
     from acp import PROTOCOL_VERSION, RequestError, schema
@@ -110,7 +111,12 @@ class AcpAgent:
     async def __call__(self, wake: Wake) -> str | None:
         if self._coding_agent is not None:
             return await self._coding_agent(wake)
-        run = _Run(self, wake, self._files)
+        async with (
+            nullcontext() if wake.target is Target.SPAWN else self._files.in_turn(wake.session) as file
+        ):
+            return await self._converse(_Run(self, wake, self._files, file))
+
+    async def _converse(self, run: "_Run") -> str | None:
         # The conversation is shielded, so that an interrupt is first a request and only then a signal.
         with anyio.CancelScope() as outer:
             async with anyio.create_task_group() as tasks:
@@ -133,6 +139,13 @@ class AcpAgent:
         """Makes the next wake to `session` start a new conversation."""
         await (self._coding_agent or self._files).forget(session)
 
+    @property
+    def place(self) -> str | None:
+        return self._files.place
+
+    async def erase(self, erasure: Erasure) -> None:
+        await self._files.erase(erasure)
+
 
 @define
 class _Session:
@@ -144,8 +157,9 @@ class _Session:
 
 
 class _Run:
-    def __init__(self, agent: AcpAgent, wake: Wake, files: SessionFiles) -> None:
+    def __init__(self, agent: AcpAgent, wake: Wake, files: SessionFiles, file: SessionFile | None) -> None:
         self.agent, self.wake, self.files = agent, wake, files
+        self.file = file  # a spawned run has none
         self.name = os.path.basename(agent.command[0])
         self.client: Client | None = None  # once the prompt is sent
         self.patience = anyio.CancelScope()
@@ -222,7 +236,7 @@ class _Run:
 
     async def _open_session(self, client: Client, offers: schema.AgentCapabilities) -> OpenedSession:
         where = {"cwd": working_folder(self.wake, self.agent.cwd), "mcpServers": self._mcp_servers()}
-        saved = {} if self.wake.target is Target.SPAWN else await self.files.read(self.wake.session)
+        saved = {} if self.file is None else await self.files.read(self.wake.session)
         if saved and (resumed := await self._resume(client, offers, saved, where)):
             return resumed
         opened = await client.ask("session/new", NewSession, **where)
@@ -319,8 +333,8 @@ class _Run:
             log.exception("The totals of session %r could not be saved", self.wake.session)
 
     async def _save(self) -> None:
-        if self.wake.target is not Target.SPAWN:
-            await self.files.write(self.wake.session, asdict(self.session))
+        if self.file is not None:
+            await self.file.write(asdict(self.session))
 
     def _failure(self, error: RequestError) -> Exception:
         said = f"{self.name} answered: {error}" + (f" ({error.data})" if error.data else "")

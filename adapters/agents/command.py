@@ -12,6 +12,7 @@ import anyio.lowlevel
 from ...actors.host import log
 from ...kernel.checks import label
 from ...kernel.errors import AgentFailed, InvalidInput, OverBudget, shown
+from ...kernel.model.erasure import Erasure
 from ...kernel.model.wake import Result, RetryLater, Wake
 from ..process.children import Child, argument_list, open_child
 from ..process.environment import name_patterns
@@ -107,6 +108,14 @@ class CommandAgent:
             if child is None or not interrupted or not _has_answered(child, reading):
                 raise
         return self._answer(child, reading)
+
+    @property
+    def place(self) -> str | None:
+        return self.coding and self.coding.place
+
+    async def erase(self, erasure: Erasure) -> None:
+        if self.coding is not None:
+            await self.coding.erase(erasure)
 
     def _structured(self, text: str | None) -> tuple[str | None, Event | None]:
         """A reply's text, and the structured result that it is, if it is one."""

@@ -11,6 +11,7 @@ import anyio
 from ...actors.api.scheduler import Scheduler, crash
 from ...actors.virtual_clock import VirtualClock
 from ...kernel.errors import SessionBusy
+from ...kernel.model.erasure import Erasure
 from ...kernel.model.schedule import Schedule, Target
 from ...kernel.model.snapshots import Outcome
 from ...kernel.model.wake import Result, Wake
@@ -163,6 +164,36 @@ class SessionContract(ABC):
             await clock.advance("1h")
             _expect(await _outcomes(scheduler), ["ok", "skipped", "ok"], "runs once the child has closed")
 
+    @_test
+    async def test_if_it_erases_it_takes_one_owners_sessions_and_no_others(
+        self, store: Any, folder: Path
+    ) -> None:
+        if not hasattr(store, "erase"):
+            return
+        wakes = {owner: _wakes_of(owner) for owner in ("user-1", "user-2")}
+        for wake in (*wakes["user-1"], *wakes["user-2"]):
+            await _take_turn(store, wake)
+        before = [await store.state(wake.session) for wake in wakes["user-2"]]
+        for _ in range(2):
+            await store.erase(_ERASURE)
+        restarted: Any = await self.make_store(folder / "sessions")
+        _expect(restarted.place, store.place, "its place after a restart")
+        await _expect_erased(restarted, wakes["user-1"], folder)
+        _expect(
+            [await restarted.state(wake.session) for wake in wakes["user-2"]], before, "another's sessions"
+        )
+
+    @_test
+    async def test_if_it_erases_the_end_of_a_turn_brings_nothing_back(self, store: Any, folder: Path) -> None:
+        if not hasattr(store, "erase"):
+            return
+        for wake in (wakes := _wakes_of("user-1")):
+            wake.session = await store.begin(wake) or wake.session
+        await store.erase(_ERASURE)
+        for wake in wakes:
+            await store.end(wake, Outcome.OK, "Done for user-1.", detached=False)
+        await _expect_erased(store, wakes, folder)
+
     def _scheduler(self, store: SessionStore, path: Path, clock: VirtualClock) -> Any:
         async def agent(wake: Wake) -> Result:
             await self.put(store, CHILD, SessionState.LIVE)
@@ -174,6 +205,25 @@ class SessionContract(ABC):
 async def _take_turn(store: SessionStore, wake: Wake, outcome: Outcome = Outcome.OK) -> None:
     wake.session = await store.begin(wake) or wake.session
     await store.end(wake, outcome, "Done." if outcome is Outcome.OK else None, detached=False)
+
+
+_ERASURE = Erasure(owner="user-1", sessions=["user-1.chat", "unknown"], series=["recur_user-1"])
+
+
+def _wakes_of(owner: str) -> list[Wake]:
+    """One in a named session, and one in a session that it spawns."""
+    series = f"recur_{owner}"
+    return [
+        Wake(series, f"{series}:{seq}", f"Check for {owner}", session, target=target, owner=owner)
+        for seq, session, target in ((1, f"{owner}.chat", Target.RESUME), (2, f"{series}-2", Target.SPAWN))
+    ]
+
+
+async def _expect_erased(store: SessionStore, wakes: list[Wake], folder: Path) -> None:
+    for wake in wakes:
+        _expect(await store.state(wake.session), SessionState.GONE, f"the erased session {wake.session!r}")
+    left = [path.name for path in folder.rglob("*") if path.is_file() and b"user-1" in path.read_bytes()]
+    _expect(left, [], "the files that name the erased owner")
 
 
 async def _outcomes(scheduler: Scheduler) -> list[str]:

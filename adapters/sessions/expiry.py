@@ -7,6 +7,7 @@ from ...kernel.errors import StoreError
 from ...kernel.ports import SessionState
 from .transcript_file import TranscriptFile
 
+OWNER_MARK = "owner-"  # and a digest: an empty file that says whose a series' folder is
 SWEEPS = 30  # in one `age`
 
 
@@ -40,8 +41,16 @@ def drop_older(series: Path, before: float) -> None:
     for path in series.glob("*.jsonl"):
         if path.stat().st_mtime < before:
             _remove(path, even_if_live=True)
-    with suppress(OSError):
-        series.rmdir()  # only if it is empty
+    drop_if_empty(series)
+
+
+def drop_if_empty(series: Path) -> None:
+    """A series' folder, with the mark of its owner."""
+    if not any(series.glob("*.jsonl")):
+        with suppress(OSError):
+            for mark in series.glob(OWNER_MARK + "*"):
+                mark.unlink()
+            series.rmdir()
 
 
 def _remove(path: Path, *, even_if_live: bool) -> None:

@@ -67,6 +67,9 @@ class TranscriptFile:
     def size(self) -> int:
         return os.fstat(self._fd).st_size
 
+    def is_at(self, path: Path) -> bool:
+        return path.exists() and os.path.samestat(os.fstat(self._fd), path.stat())
+
     def has_messages(self) -> bool:
         return next(self.messages_backwards(), None) is not None
 

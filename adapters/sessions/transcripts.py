@@ -4,8 +4,9 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from ...actors.clock import Clock
 from ...kernel.checks import label, whole
 from ...kernel.codec import storable
 from ...kernel.errors import Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable, shown
+from ...kernel.model.erasure import Erasure
 from ...kernel.model.schedule import Target
 from ...kernel.model.snapshots import Outcome
 from ...kernel.model.wake import Wake
@@ -34,6 +36,10 @@ __all__ = ["Message", "Transcripts"]
 class _Turn(NamedTuple):
     file: TranscriptFile  # holds the lock
     before: int  # the file's size without the wake
+
+
+class _Forgotten(Exception):
+    pass
 
 
 class Transcripts:
@@ -70,6 +76,13 @@ class Transcripts:
 
     async def state(self, session: str) -> SessionState:
         return await run_sync(self._state, _name(session))
+
+    @property
+    def place(self) -> str:
+        return f"the transcripts in {self.folder}"
+
+    async def erase(self, erasure: Erasure) -> None:
+        await run_sync(self._erase, erasure)
 
     # For the host
 
@@ -109,6 +122,10 @@ class Transcripts:
         """Says that the work in a detached session is over, which frees its series' lease."""
         await run_sync(self._mark, _name(session), "closed", None)
 
+    async def forget(self, session: str) -> None:
+        """Deletes a session's transcript. A wake that is in its turn there then records nothing."""
+        await run_sync(self._forget, _name(session))
+
     # In a worker thread
 
     def _begin(self, wake: Wake) -> None:
@@ -120,6 +137,8 @@ class Transcripts:
                     raise SessionBusy(f"Session {session!r} is in the turn of run {file.turn}.")
                 if not spawn and file.path.parent != self.folder:  # it is a conversation now, so it is kept
                     file.path.rename(self._named_path(session))
+                if spawn and wake.owner and file.path.parent != self.folder:
+                    (file.path.parent / _mark_of(wake.owner)).touch(0o600)
                 file.end_crashed_turn(self._clock.now())
                 before, file.turn = file.size(), wake.key
                 if file.status == "closed":
@@ -133,7 +152,11 @@ class Transcripts:
         if (turn := self._turns.pop(wake, None)) is None:
             return
         spawn = wake.target == Target.SPAWN
-        with closing(turn.file), self._writing(_name(wake.session), spawn=spawn) as file:
+        with (
+            closing(turn.file),
+            suppress(_Forgotten),
+            self._writing(_name(wake.session), spawn=spawn, begun=turn.file) as file,
+        ):
             turn.file.leave_turn()
             if detached:
                 file.status = file.status or "live"  # a quick child may have closed it already
@@ -197,6 +220,27 @@ class Transcripts:
             file.status, file.pid = status, pid
             file.note(self._clock.now())
 
+    def _forget(self, session: str) -> None:
+        with self._locked():
+            for path in (self._named_path(session), self._spawned_path(session)):
+                with suppress(FileNotFoundError):
+                    path.unlink()
+                    sync_folder(path.parent)
+            expiry.drop_if_empty(self._spawned_path(session).parent)
+
+    def _erase(self, erasure: Erasure) -> None:
+        """The marks also find the folders of series that the store no longer knows."""
+        for session in erasure.sessions:
+            self._forget(session)
+        with self._explained():
+            marked = [mark.parent for mark in self._spawned.glob(f"*/{_mark_of(erasure.owner)}")]
+        for folder in {*marked, *(self._spawned / _file_name(series) for series in erasure.series)}:
+            with self._locked(), suppress(FileNotFoundError):
+                for path in list(folder.glob("*.jsonl")):  # before the mark, in case this is cut short
+                    path.unlink()
+                shutil.rmtree(folder)
+                sync_folder(self._spawned)
+
     def _expire(self, session: str) -> None:
         with self._locked():
             expiry.keep_newest(self._spawned_path(session).parent, self._count)
@@ -239,11 +283,21 @@ class Transcripts:
 
     @contextmanager
     def _writing(
-        self, session: str, *, parent: str | None = None, spawn: bool = False
+        self,
+        session: str,
+        *,
+        parent: str | None = None,
+        spawn: bool = False,
+        begun: TranscriptFile | None = None,
     ) -> Iterator[TranscriptFile]:
-        """What is written is synced after the lock is let go, so that writers share the wait for the disk."""
+        """What is written is synced after the lock is let go, so that writers share the wait for the disk.
+
+        `begun` is the file in which the writer's turn began. If that has been deleted, it raises `_Forgotten`.
+        """
         with self._explained(), ExitStack() as stack:
             with self._locked():
+                if begun is not None and not begun.is_at(self.path(session)):
+                    raise _Forgotten
                 if not (path := self.path(session)).exists() and spawn:
                     path = self._spawned_path(session)
                     _make_folder(path.parent)
@@ -271,6 +325,10 @@ def _file_name(name: str) -> str:
     """Readable, and distinct for distinct names even where file names ignore case."""
     readable = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:60] or "session"
     return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
+
+
+def _mark_of(owner: str) -> str:
+    return expiry.OWNER_MARK + hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
 def _text(text: str) -> str:

@@ -111,9 +111,8 @@ async def test_a_conversation_that_the_release_began_over_acp_goes_on(repo, mock
     id = "0b1f6c1e-3f0e-4c57-9d0a-5a7c1f2e9b44"
     begin = ["claude-agent-acp", "--cli", "-p", "--session-id", id]
     subprocess.run(begin, input=b"MOCK{tag=first}", cwd=repo, check=True)
-    await SessionFiles(tmp_path / "state", "acp").write(
-        "ops", {"id": id, "usd": {}, "tokens": {}, "full": False}
-    )
+    async with SessionFiles(tmp_path / "state", "acp").in_turn("ops") as file:
+        await file.write({"id": id, "usd": {}, "tokens": {}, "full": False})
     run = await run_with(
         AcpAgent(["claude-agent-acp"], state=tmp_path / "state", cwd=repo), "tag=second", session="ops"
     )

@@ -14,7 +14,8 @@ import anyio.lowlevel
 import anyio.to_thread
 
 from ....kernel.errors import AgentFailed
-from ....kernel.model.schedule import Shape
+from ....kernel.model.erasure import Erasure
+from ....kernel.model.schedule import Shape, Target
 from ....kernel.model.wake import RetryLater, Wake
 from ....kernel.model.workplace import allowed, folder, kinds_in, model_name
 from ...process.children import argument_list, open_child, working_folder
@@ -23,7 +24,7 @@ from ...process.fence import StrPath, named_paths, writable_paths
 from ..answers import variables
 from ..pricing import Prices, Pricing
 from ..session_files import SessionFiles
-from .conversations import Conversation, default_state
+from .conversations import Conversation, default_state, record_name
 from .metering import Meter
 from .mounting import check_mountable, mcp_server, store_location
 from .news import Cause
@@ -101,7 +102,11 @@ class CodingAgent:
         await anyio.to_thread.run_sync(importlib.import_module, "genai_prices")  # which would stall the loop
         cwd = os.path.realpath(working_folder(wake, self.cwd) or ".")
         over_acp = self._files("acp") if self.was_acp else None
-        conversation = await Conversation.find(self._files(self.program), over_acp, wake, cwd)
+        files = self._files(self.program, wake.owner if wake.target is Target.SPAWN else None)
+        async with files.in_turn(record_name(wake)) as file:
+            return await self._converse(wake, cwd, await Conversation.find(files, file, over_acp, wake, cwd))
+
+    async def _converse(self, wake: Wake, cwd: str, conversation: Conversation) -> str | None:
         afresh = "its conversation is in another folder" if conversation.moved else None
         running = await self._start(wake, cwd, conversation)
         if (
@@ -126,11 +131,21 @@ class CodingAgent:
 
     async def forget(self, session: str) -> None:
         """Makes the next wake to `session` start a new conversation. It needs `state` or `store`."""
-        for kind in (self.program, *["acp"] * self.was_acp):
-            await self._files(kind).forget(session)
+        await self._files(self.program).forget(session)
 
-    def _files(self, kind: str) -> SessionFiles:
-        return SessionFiles(self._folder(), kind)
+    @property
+    def place(self) -> str | None:
+        named = self._state or self.store
+        return self._files(self.program).place if named else "the coding agents' state in its default folder"
+
+    async def erase(self, erasure: Erasure) -> None:
+        """Only the record of which conversation is whose. The program keeps the conversations themselves."""
+        await SessionFiles(self._state or default_state(self.store or erasure.store), self.program).erase(
+            erasure
+        )
+
+    def _files(self, kind: str, owner: str | None = None) -> SessionFiles:
+        return SessionFiles(self._folder(), kind, owner=owner)
 
     def _folder(self) -> StrPath:
         return self._state or default_state(self.store)

@@ -12,7 +12,7 @@ from ....actors.context import current_run
 from ....actors.host import log
 from ....kernel.model.schedule import Target
 from ....kernel.model.wake import Wake
-from ..session_files import SessionFiles
+from ..session_files import SessionFile, SessionFiles, spawned_name
 
 MOST_FOLDERS = 20  # that one session has conversations in
 
@@ -32,15 +32,17 @@ class Conversation:
     id: str | None
     cut_short: bool  # an earlier attempt at this occurrence was at work in it
     moved: bool  # the session has conversations, but none in this folder
-    _files: SessionFiles
+    _file: SessionFile
     _wake: Wake
     _cwd: str
     _by_folder: dict[str, str]
 
     @classmethod
-    async def find(cls, files: SessionFiles, over_acp: SessionFiles | None, wake: Wake, cwd: str) -> Self:
+    async def find(
+        cls, files: SessionFiles, file: SessionFile, over_acp: SessionFiles | None, wake: Wake, cwd: str
+    ) -> Self:
         """`over_acp` has the conversations that the program began when it was driven over that protocol."""
-        saved = await files.read(_name(wake))
+        saved = await files.read(record_name(wake))
         by_folder, cut_short = saved.get("conversations", {}), saved.get("unfinished") == wake.key
         if wake.target is Target.SPAWN:
             by_folder = by_folder if cut_short else {}
@@ -50,7 +52,7 @@ class Conversation:
             by_folder = {cwd: earlier}
         found = by_folder.get(cwd)
         return cls(
-            found, cut_short and bool(found), bool(by_folder) and not found, files, wake, cwd, by_folder
+            found, cut_short and bool(found), bool(by_folder) and not found, file, wake, cwd, by_folder
         )
 
     async def save(self, id: str, *, unfinished: bool) -> None:
@@ -59,14 +61,13 @@ class Conversation:
         state = {"conversations": self._by_folder, "unfinished": self._wake.key if unfinished else None}
         try:
             if unfinished or self._wake.target is not Target.SPAWN:
-                await self._files.write(_name(self._wake), state)
+                await self._file.write(state)
             else:
-                await self._files.forget(_name(self._wake))
+                await self._file.remove()
         except OSError as error:  # the work is paid for, and goes on
             log.exception("The conversation of session %r could not be saved", self._wake.session)
             self._wake.remark(f"Its conversation could not be saved, so the next run starts afresh: {error}")
 
 
-def _name(wake: Wake) -> str:
-    """No session's name holds a tab."""
-    return f"\t{wake.series_id}" if wake.target is Target.SPAWN else wake.session
+def record_name(wake: Wake) -> str:
+    return spawned_name(wake.series_id) if wake.target is Target.SPAWN else wake.session

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Generic, Protocol
 
 import anyio
 
 from ....actors.host import log
 from ....kernel.errors import InvalidInput
+from ....kernel.model.erasure import Erasure
 from ...sessions.choosing import Limits, Turn, choose
-from ..session_files import SessionFiles
+from ..session_files import SessionFile, SessionFiles
 from .codec import Codec, M
 from .fitting import Fitting
 from .progress import Progress, Run, answered_turn, broken_turn
@@ -55,20 +57,34 @@ class Conversations(Generic[M]):
         if self._files is not None:
             await self._files.forget(session)
 
+    @property
+    def place(self) -> str | None:
+        return self._files and self._files.place
+
+    async def erase(self, erasure: Erasure) -> None:
+        for session in erasure.sessions:
+            self.fitting.forget(session)
+        if self._files is not None:
+            await self._files.erase(erasure)
+
     async def take_turn(self, progress: Progress, run: Run[M]) -> str | None:
         """Returns the reply. If the provider rejects the history, `run` is called again with less of it."""
         if progress.spawned or (self._files is None and self._history is None):
             reply, _ = await run([])
             return reply
+        async with self._files.in_turn(progress.session) if self._files else nullcontext() as file:
+            return await self._take_turn(progress, run, file)
+
+    async def _take_turn(self, progress: Progress, run: Run[M], file: SessionFile | None) -> str | None:
         turns = choose(await self._load(progress.session), self.limits)
         try:
             answer = await self.fitting.run(progress, turns, lambda given: run(self.codec.messages(given)))
         except BaseException as error:
             if progress.started and not isinstance(error, GeneratorExit):
-                await self._save(progress.session, broken_turn(self.codec, progress, error), turns)
+                await self._save(progress.session, broken_turn(self.codec, progress, error), turns, file)
             raise
         if turn := answered_turn(self.codec, progress, answer):
-            await self._save(progress.session, turn, turns)
+            await self._save(progress.session, turn, turns, file)
         return answer[0]
 
     async def _load(self, session: str) -> list[Turn[M]]:
@@ -77,16 +93,18 @@ class Conversations(Generic[M]):
         saved = await self._files.read(session) if self._files else {}
         return self.codec.turns(self.codec.decode(saved.get("messages", [])))
 
-    async def _save(self, session: str, turn: Turn[M], earlier: list[Turn[M]]) -> None:
+    async def _save(
+        self, session: str, turn: Turn[M], earlier: list[Turn[M]], file: SessionFile | None
+    ) -> None:
         if turn.repeats(reversed(earlier)):
             return
         try:
             with anyio.fail_after(SAVE_DEADLINE, shield=True):
                 if self._history is not None:
                     await self._history.append(session, self.codec.messages([turn]))
-                elif self._files is not None:
+                elif file is not None:
                     turns = [*await self._load(session), turn.within(self.limits.chars // 2)]
                     messages = self.codec.messages(choose(turns, self.limits))
-                    await self._files.write(session, {"messages": self.codec.encode(messages)})
+                    await file.write({"messages": self.codec.encode(messages)})
         except Exception:  # the reply was paid for, and is still returned
             log.exception("A turn could not be added to the history of session %r", session)

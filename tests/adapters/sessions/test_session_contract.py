@@ -66,3 +66,17 @@ def test_the_contract_fails_a_store_that_never_sees_a_live_child():
 
     with pytest.raises(AssertionError, match="runs while the child is live"):
         Contract().test_the_lease_is_held_until_the_child_closes_crashes_or_goes()
+
+
+def test_the_contract_fails_a_store_that_leaves_spawned_sessions():
+    class Careless(Transcripts):
+        async def erase(self, erasure):
+            for session in erasure.sessions:
+                await self.forget(session)
+
+    class Contract(TestTranscripts):
+        async def make_store(self, folder):
+            return Careless(folder)
+
+    with pytest.raises(AssertionError, match="the erased session 'recur_user-1-2'"):
+        Contract().test_if_it_erases_it_takes_one_owners_sessions_and_no_others()
