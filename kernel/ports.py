@@ -17,6 +17,7 @@ from .model.wake import Wake
 from .state.rows import (
     AccountRow,
     EntryRow,
+    EventRow,
     LineRow,
     LogRow,
     NamedRunRow,
@@ -45,6 +46,7 @@ class Changes:
     logs: list[Row] = Factory(list)
     signals: list[Row] = Factory(list)
     inbox: list[Row] = Factory(list)
+    events: list[Row] = Factory(list)
     notes: list[Row] = Factory(list)
     progress: list[Row] = Factory(list)  # `ProgressRow`s: new values for those columns of states that exist
     moves: list[Row] = Factory(list)  # `MoveRow`s, likewise
@@ -53,12 +55,14 @@ class Changes:
         list
     )  # the same, for inbox entries of kind `report`, by their own ordinal
     trim_logs: list[Row] = Factory(list)  # and for logs
+    trim_events: list[int] = Factory(list)  # those up to this position
     drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs
     drop_logs: list[Row] = Factory(list)  # `LogKey`s
     drop_series: list[int] = Factory(list)  # with its state, runs and logs
     drop_waits: list[str] = Factory(list)
     drop_accounts: list[str] = Factory(list)  # by scope
     drop_inbox: list[str] = Factory(list)
+    drop_events: list[int] = Factory(list)
     drop_notes: list[str] = Factory(list)
     # The `LineKey` of each line that a series has joined, left or moved in. Its `first_at` becomes the least `wake_at`
     # in it, and its `served` that of the account `owner:OWNER`, or 0. A line that is empty is dropped.
@@ -96,7 +100,10 @@ class Outlook(NamedTuple):
 
 
 class Transaction(Protocol):
-    """One transaction. It reads its own writes, and no other write transaction runs beside it on any handle."""
+    """One transaction. It reads its own writes, and no other write transaction runs beside it on any handle.
+
+    An `owner` or `session` argument that is None means any, and one that is empty finds nothing.
+    """
 
     now: int  # the time given to `Store.transaction`, or the store's own
     store_now: int  # the clock on which node leases run
@@ -186,8 +193,10 @@ class Transaction(Protocol):
     def runs(self, n: int, before: int | None, limit: int) -> Sequence[RunRow]:
         """One series' runs by falling ordinal, from below `before`."""
 
-    def all_runs(self, before: RunPosition | None, limit: int) -> Sequence[NamedRunRow]:
-        """Runs by falling position, from below `before`."""
+    def all_runs(
+        self, before: RunPosition | None, limit: int, *, owner: str | None = None
+    ) -> Sequence[NamedRunRow]:
+        """Runs by falling position, from below `before`. For an owner it may read all of theirs, and no one else's."""
 
     def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
         """Runs with `at < before`."""
@@ -202,6 +211,7 @@ class Transaction(Protocol):
         kinds: Sequence[str],
         *,
         session: str | None = None,
+        owner: str | None = None,
         after: str | None = None,
         newest_first: bool = False,
         limit: int,
@@ -214,6 +224,14 @@ class Transaction(Protocol):
         """Those of one kind by `ready_at`."""
 
     def count_entries(self, kind: str, limit: int) -> int: ...
+
+    # Events
+
+    def events(self, after: int, limit: int, *, owner: str | None = None) -> Sequence[EventRow]:
+        """By position, from past `after`."""
+
+    def last_event(self, start: int, end: int) -> int:
+        """The highest position of an event that is not in the span `start < at <= end`, or 0."""
 
     # Notes
 
@@ -261,6 +279,21 @@ class Store(Protocol):
 
     def has_leader(self) -> bool:
         """Whether any process holds the tick lock."""
+
+    def mark_alive(self, node: str) -> None:
+        """Takes a lock that ends with `close` or with this process, for a node that is about to resign and drain.
+
+        A shared store does nothing, since its nodes have leases.
+        """
+
+    def is_alive(self, node: str) -> bool:
+        """Whether any process holds that lock."""
+
+    def scrub(self) -> None:
+        """Leaves nothing that has been deleted in the store's files, or as little as the database allows.
+
+        It may take long, but holds up other writers only briefly. If it raises, it can be called again.
+        """
 
 
 class SessionState(StrEnum):

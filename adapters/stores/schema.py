@@ -87,6 +87,10 @@ TABLES = {
         CREATE INDEX inbox_report ON inbox (n, ordinal) WHERE kind = 'report';
         CREATE INDEX inbox_owner ON inbox (owner, kind, id) WHERE owner <> ''
     """,
+    "events": """
+        CREATE TABLE events (position {key}, at BIGINT NOT NULL, owner {text} NOT NULL, body {text} NOT NULL);
+        CREATE INDEX events_owner ON events (owner, position) WHERE owner <> ''
+    """,
     "notes": "CREATE TABLE notes (key {text} PRIMARY KEY, at BIGINT NOT NULL, value {text} NOT NULL)",
 }
 

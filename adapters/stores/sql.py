@@ -13,6 +13,7 @@ from ...kernel.state.rows import (
     TABLES,
     AccountRow,
     EntryRow,
+    EventRow,
     LineRow,
     LogRow,
     NamedRunRow,
@@ -63,6 +64,12 @@ _OUTLOOK = (
 def _least(*times: object) -> int | None:
     """SQLite lets a damaged row hold any type, and such a time never comes."""
     return min((time for time in times if isinstance(time, int)), default=None)
+
+
+def _only(**columns: str | None) -> tuple[str, list[str]]:
+    """Further conditions, on the columns that are given. The `<> ''` lets a partial index serve."""
+    given = {column: value for column, value in columns.items() if value is not None}
+    return "".join(f" AND {column} <> '' AND {column} = ?" for column in given), list(given.values())
 
 
 def _by_status(where: Filter) -> bool:
@@ -306,14 +313,19 @@ class SqlTransaction(SqlBase):
         below = 2**62 if before is None else before
         return self._rows("runs", "n = ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?", (n, below, limit))
 
-    def all_runs(self, before: RunPosition | None, limit: int) -> Sequence[NamedRunRow]:
+    def all_runs(
+        self, before: RunPosition | None, limit: int, *, owner: str | None = None
+    ) -> Sequence[NamedRunRow]:
+        source, at = f"runs r {self._join('schedules', 's', 's.n = r.n')}", "r.at"
+        if owner is not None:  # through their series, which spares each fire an index of runs by owner
+            source, at = f"schedules s {self._join('runs', 'r', 'r.n = s.n')}", "r.at + 0"
+        theirs, given = _only(owner=owner)
         sql = (
-            "SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM runs r "
-            f"{self._join('schedules', 's', 's.n = r.n')} "
-            "WHERE s.status <> 'destroyed' AND (r.at, r.n, r.ordinal) < (?, ?, ?) "
-            "ORDER BY r.at DESC, r.n DESC, r.ordinal DESC LIMIT ?"
+            f"SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM {source} "
+            f"WHERE s.status <> 'destroyed' AND ({at}, r.n, r.ordinal) < (?, ?, ?){theirs} "
+            f"ORDER BY {at} DESC, r.n DESC, r.ordinal DESC LIMIT ?"
         )
-        return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), limit)))
+        return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), *given, limit)))
 
     def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
         return typed(
@@ -331,13 +343,14 @@ class SqlTransaction(SqlBase):
         kinds: Sequence[str],
         *,
         session: str | None = None,
+        owner: str | None = None,
         after: str | None = None,
         newest_first: bool = False,
         limit: int,
     ) -> Sequence[EntryRow]:
         compare, order, start = ("<", "DESC", after or _LAST) if newest_first else (">", "ASC", after or "")
-        of_session, extra = ("", []) if session is None else ("AND session <> '' AND session = ?", [session])
-        condition = f"kind = ? AND id {compare} ? {of_session} ORDER BY id {order} LIMIT ?"
+        narrowed, extra = _only(session=session, owner=owner)
+        condition = f"kind = ? AND id {compare} ?{narrowed} ORDER BY id {order} LIMIT ?"
         rows = (row for kind in kinds for row in self._rows("inbox", condition, [kind, start, *extra, limit]))
         return sorted(rows, key=attrgetter("id"), reverse=newest_first)[:limit]
 
@@ -349,6 +362,17 @@ class SqlTransaction(SqlBase):
 
     def count_entries(self, kind: str, limit: int) -> int:
         return self._count("inbox WHERE kind = ?", [kind], limit)
+
+    # Events
+
+    def events(self, after: int, limit: int, *, owner: str | None = None) -> Sequence[EventRow]:
+        theirs, given = _only(owner=owner)
+        tail = f"FROM events WHERE position > ?{theirs} ORDER BY position LIMIT ?"
+        return self.select(EventRow, ", ".join(EventRow._fields), tail, [after, *given, limit])
+
+    def last_event(self, start: int, end: int) -> int:
+        sql = "SELECT position FROM events WHERE at <= ? OR at > ? ORDER BY position DESC LIMIT 1"
+        return next((int(position) for (position,) in self.query(sql, (start, end))), 0)
 
     # Notes
 

@@ -129,11 +129,14 @@ class SqlBase(ABC):
             (("waits",), changes.drop_waits),
             (("accounts",), changes.drop_accounts),
             (("inbox",), changes.drop_inbox),
+            (("events",), changes.drop_events),
             (("notes",), changes.drop_notes),
         ):
             for table in tables if keys else ():
                 for among, batch in self._keys(keys):
                     self.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} {among}", batch)
+        if changes.trim_events:
+            self.execute("DELETE FROM events WHERE position <= ?", [max(changes.trim_events)])
         if changes.lines:
             self._work_out_lines(list(set(map(tuple, changes.lines))))
 

@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -10,11 +12,14 @@ from pathlib import Path
 from typing import Literal
 
 from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable, TryAgain
+from . import sqlite_scrub
 from .migrations.scratch import migrate
 from .schema import FORMAT
 from .sqlite_file import SqliteFile, damaged, data_version
 from .sqlite_tables import SqliteTransaction, connect, create_tables
-from .tick_lock import TickLock
+from .tick_lock import NodeLocks, TickLock
+
+SCRUB_PATIENCE = 20.0  # seconds for which a scrub waits for a long read to end
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -55,11 +60,21 @@ class SqliteStore:
     def has_leader(self) -> bool:
         return self._store.tick_lock is not None and self._store.tick_lock.is_held()
 
+    def mark_alive(self, node: str) -> None:
+        if self._store.node_locks is not None:
+            self._store.node_locks.acquire(node)
+
+    def is_alive(self, node: str) -> bool:
+        return self._store.node_locks is not None and self._store.node_locks.is_held(node)
+
+    def scrub(self) -> None:
+        self._store.scrub()
+
 
 class _MemoryStore:
     """One connection, on which reads and writes take turns."""
 
-    tick_lock = None
+    tick_lock = node_locks = None
 
     def __init__(self) -> None:
         self.name = f":memory: ({id(self):x})"
@@ -97,13 +112,16 @@ class _MemoryStore:
     def lead(self) -> str:
         return "memory"
 
+    def scrub(self) -> None:
+        """It has no files."""
+
 
 class _FileStore:
     """One writer and any number of readers, on files that are checked before each use."""
 
     def __init__(self, path: Path, synchronous: str) -> None:
         self.name = str(path)
-        self.tick_lock = TickLock(path)
+        self.tick_lock, self.node_locks = TickLock(path), NodeLocks(path)
         self._path = path
         self._synchronous = synchronous
         self._mutex = threading.Lock()  # guards the writer
@@ -133,6 +151,7 @@ class _FileStore:
                     file.close()
         finally:
             self.tick_lock.release()
+            self.node_locks.release()
 
     @contextmanager
     def reading(self, now: int) -> Iterator[SqliteTransaction]:
@@ -181,6 +200,19 @@ class _FileStore:
             if file.read_format() < FORMAT and not self._migrate(file, time.time_ns() // 1000, to_lead=True):
                 return None
             return self.tick_lock.acquire()
+
+    def scrub(self) -> None:
+        """One at a time, since each keeps the others from checkpointing."""
+        from filelock import FileLock
+
+        program = [sys.executable, "-IS", sqlite_scrub.__file__, self.name, str(SCRUB_PATIENCE)]
+        with _translated(self.name), FileLock(f"{self._path}.scrub.lock", mode=0o600):
+            with self._mutex:
+                self._checked_file()
+            ran = subprocess.run(program, stdin=subprocess.DEVNULL, capture_output=True)
+        if ran.returncode:
+            why = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "its helper was killed"
+            raise StoreUnavailable(f"Deleted text may remain in the files of {self.name}: {why}. Try again.")
 
     def _migrate(self, file: SqliteFile, now: int, *, to_lead: bool = False) -> bool:
         """False if a process of the older format holds the tick lock.

@@ -1,15 +1,21 @@
-"""The OS file lock that makes one process the ticker of a file store. It dies with its process."""
+"""The OS file locks of a file store: one makes a process the ticker, and others show that a draining one is alive.
+
+Each dies with its process.
+"""
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from ...kernel.errors import StoreUnavailable
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+_GLANCE = 0.005
 _MOMENT = 0.05  # outlasts another process's `is_held`
 _LONG_MOMENT = 0.5  # does so on a busy machine too, for callers to whom a refusal is an error
 
@@ -59,7 +65,7 @@ class TickLock:
         if not self._held and not os.path.exists(self._path):
             return False
         with self._mutex:
-            if self._held or (lock := self._try(patience=0.005)) is None:
+            if self._held or (lock := _try(self._path, _GLANCE)) is None:
                 return True
             lock.release()
             return False
@@ -67,7 +73,7 @@ class TickLock:
     def _hold_present_file(self, patience: float) -> bool:
         if self._held and self._inode() in self._held:
             return True
-        if (lock := self._try(patience)) is None:
+        if (lock := _try(self._path, patience)) is None:
             return False
         if (inode := self._inode()) is None:  # deleted as we took it
             lock.release()
@@ -87,17 +93,51 @@ class TickLock:
         except OSError:
             return None
 
-    def _try(self, patience: float) -> "BaseFileLock | None":
-        from filelock import FileLock, Timeout
 
-        lock = FileLock(self._path, mode=0o600, thread_local=False)
-        try:
-            os.stat(os.path.dirname(self._path))  # filelock would make a deleted folder again
-            lock.acquire(timeout=patience, poll_interval=min(patience / 5, 0.01))
-        except Timeout:
-            return None
-        except OSError as error:
-            raise StoreUnavailable(
-                f"The tick lock {self._path} cannot be taken: {error.strerror}."
-            ) from error
-        return lock
+class NodeLocks:
+    """`Store.mark_alive` and `Store.is_alive`. A node's file is there only while it drains."""
+
+    def __init__(self, store: Path) -> None:
+        self._store = store
+        self._held: dict[str, BaseFileLock] = {}
+
+    def acquire(self, node: str) -> None:
+        if node not in self._held:
+            if (lock := _try(self._path(node), _LONG_MOMENT)) is None:
+                raise StoreUnavailable(f"Another process holds the lock {self._path(node)}.")
+            self._held[node] = lock
+
+    def is_held(self, node: str) -> bool:
+        """It clears away the file of a node that has died."""
+        if not os.path.exists(self._path(node)):
+            return False
+        if (lock := _try(self._path(node), _GLANCE)) is not None:
+            _discard(lock)
+        return lock is None
+
+    def release(self) -> None:
+        while self._held:
+            _discard(self._held.popitem()[1])
+
+    def _path(self, node: str) -> str:
+        return f"{self._store}.{quote(node, safe='')}.lock"
+
+
+def _discard(lock: "BaseFileLock") -> None:
+    with suppress(OSError):
+        os.unlink(lock.lock_file)
+    lock.release()
+
+
+def _try(path: str, patience: float) -> "BaseFileLock | None":
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path, mode=0o600, thread_local=False)
+    try:
+        os.stat(os.path.dirname(path))  # filelock would make a deleted folder again
+        lock.acquire(timeout=patience, poll_interval=min(patience / 5, 0.01))
+    except Timeout:
+        return None
+    except OSError as error:
+        raise StoreUnavailable(f"The lock {path} cannot be taken: {error.strerror}.") from error
+    return lock

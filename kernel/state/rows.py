@@ -192,6 +192,15 @@ class EntryRow(NamedTuple):
     owner: str
 
 
+class EventRow(NamedTuple):
+    """See `events`."""
+
+    position: int
+    at: int
+    owner: str
+    body: str
+
+
 class NoteRow(NamedTuple):
     """See `notes` for the kinds."""
 
@@ -224,6 +233,7 @@ TABLES = {
     "logs": Table(LogRow, 3),
     "signals": Table(SignalRow, 3),
     "inbox": Table(EntryRow, 1),
+    "events": Table(EventRow, 1),
     "notes": Table(NoteRow, 1),
 }
 

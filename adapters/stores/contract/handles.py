@@ -106,3 +106,27 @@ class HandlesContract:
             assert other.lead()
             other.close()
             assert one.lead()
+
+    def test_a_node_is_alive_until_its_handle_closes_unless_the_store_is_shared(
+        self, new_store: NewStore
+    ) -> None:
+        with opened(new_store) as one, opened(new_store) as other:
+            one.lead()
+            one.mark_alive("a")
+            one.resign()
+            assert other.lead() and not other.is_alive("b")
+            assert one.shared or (one.is_alive("a") and other.is_alive("a"))
+            one.close()
+            assert not other.is_alive("a")
+
+    def test_scrubbing_keeps_every_row_and_every_handle_working(self, new_store: NewStore) -> None:
+        with opened(new_store) as one, opened(new_store) as other:
+            with one.transaction(NOW, write=True) as tx:
+                fill(tx)
+                tx.apply(Changes(drop_series=add(tx, *[{"prompt": "deleted" * 999}] * 9)))
+            before = contents(other)
+            one.scrub()
+            assert contents(one) == contents(other) == before
+            put_note(other, "later")
+        with opened(new_store) as store:
+            assert keys(contents(store)["notes"]) == ["k", "later"]

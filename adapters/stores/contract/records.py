@@ -3,6 +3,7 @@
 from ....kernel.ports import Changes
 from ....kernel.state.rows import (
     AccountRow,
+    EventRow,
     LogKey,
     LogRow,
     NamedRunRow,
@@ -56,6 +57,45 @@ class RecordsContract:
             kept, hidden = add(tx, {"status": "archived"}, {"status": "destroyed"})
             tx.apply(Changes(runs=[RunRow(kept, 1, 1, "r"), RunRow(hidden, 1, 2, "r")]))
             assert keys(tx.all_runs(None, 1)) == [kept]
+
+    def test_one_owners_runs_page_as_the_stores_do(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            a, b, *others = add(
+                tx, {"owner": "o"}, {"owner": "o"}, {"owner": "o", "status": "destroyed"}, {"owner": "p"}, {}
+            )
+            times = {1: 20, 2: 10, 3: 30}  # a retry or a step of the clock puts them out of order
+            tx.apply(
+                Changes(runs=[RunRow(n, i, at, "r") for n in (a, b, *others) for i, at in times.items()])
+            )
+            theirs = [run for run in tx.all_runs(None, 99) if run.n in (a, b)]
+            assert list(tx.all_runs(None, 99, owner="o")) == theirs and len(theirs) == 6
+            assert list(tx.all_runs(RunPosition(20, b, 1), 2, owner="o")) == theirs[3:5]
+            assert not tx.all_runs(None, 99, owner="")
+
+    def test_one_owners_entries_are_found(self, new_store: NewStore) -> None:
+        with writing(new_store) as tx:
+            theirs = [entry("a"), entry("b", "alert", "s"), entry("d", session="s")]
+            others = [entry("c", session="s"), entry("e")._replace(owner="")]
+            tx.apply(Changes(inbox=[*(row._replace(owner="o") for row in theirs), *others]))
+            kinds = ["report", "alert"]
+            assert keys(tx.entries(kinds, owner="o", limit=9)) == ["a", "b", "d"]
+            assert keys(tx.entries(kinds, owner="o", after="d", newest_first=True, limit=1)) == ["b"]
+            assert keys(tx.entries(["report"], owner="o", session="s", limit=9)) == ["d"]
+            assert not tx.entries(kinds, owner="", limit=9)
+
+    def test_events_are_found_by_position_owner_and_time(self, new_store: NewStore) -> None:
+        rows = [EventRow(9, 5, "o", "a"), EventRow(10, 99, "", "b"), EventRow(11, 6, "p", "c")]
+        with writing(new_store) as tx:
+            assert tx.last_event(0, 0) == 0
+            tx.apply(Changes(events=[*rows, EventRow(2**40, 7, "o", "d")]))
+            assert list(tx.events(0, 3)) == rows
+            assert keys(tx.events(10, 9)) == [11, 2**40]
+            assert [keys(tx.events(after, 9, owner="o")) for after in (0, 9)] == [[9, 2**40], [2**40]]
+            assert not tx.events(0, 9, owner="")
+            spans = [(7, 8), (6, 7), (5, 8), (5, 99), (4, 99)]
+            assert [tx.last_event(*span) for span in spans] == [2**40, 11, 10, 9, 0]
+            tx.apply(Changes(trim_events=[10, 3], drop_events=[2**40, 12]))
+            assert keys(tx.events(0, 9)) == [11]
 
     def test_the_inbox_pages_by_id_and_by_readiness(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

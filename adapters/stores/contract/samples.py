@@ -9,6 +9,7 @@ from ....kernel.state.rows import (
     TABLES,
     AccountRow,
     EntryRow,
+    EventRow,
     LineKey,
     LogRow,
     NoteRow,
@@ -89,6 +90,7 @@ def fill(tx: Transaction) -> int:
             logs=[LogRow(n, 1, 0, NOW, AWKWARD)],
             signals=[SignalRow("s", "", "1", NOW, AWKWARD)],
             inbox=[entry("a", n=n)],
+            events=[EventRow(1, NOW, "", AWKWARD)],
             notes=[NoteRow("k", NOW, AWKWARD)],
         )
     )

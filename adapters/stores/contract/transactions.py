@@ -7,6 +7,7 @@ from ....kernel.ports import Changes, Filter, Outlook
 from ....kernel.state.rows import (
     TABLES,
     AccountRow,
+    EventRow,
     LineKey,
     LogRow,
     MoveRow,
@@ -75,6 +76,7 @@ class BasicsContract:
                 logs=[LogRow(n, 1, 0, 7, "new")],
                 signals=[SignalRow("s", "", "1", 7, "new")],
                 inbox=[entry("a", "task")],
+                events=[EventRow(1, 7, "o", "new")],
                 notes=[NoteRow("k", 7, "new")],
             )
             tx.apply(changes)
@@ -160,6 +162,7 @@ class BasicsContract:
                 logs=[LogRow(numbers[0], ordinal, part, 1, "") for ordinal in (2, 1) for part in (10, 9)],
                 signals=[SignalRow("s", text, str(digit), 1, "") for text, digit in pairs],
                 inbox=[entry(f"{text}{digit}") for text, digit in pairs],
+                events=[EventRow(position, 1, "", "") for position in (10, 9, 2**40, 1)],
                 notes=[NoteRow(f"{text}{digit}", 1, "") for text, digit in pairs],
             )
             tx.apply(changes)

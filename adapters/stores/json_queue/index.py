@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ from ....kernel import codec
 from ....kernel.ports import Changes
 from ....kernel.state import notes
 from ....kernel.state.accounts import read_account
-from ....kernel.state.rows import TABLES, AccountRow, LineRow, Row, ScheduleRow
+from ....kernel.state.rows import TABLES, AccountRow, EventRow, LineRow, Row, ScheduleRow
 from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
 from ..sql import marks
 from ..sqlite_tables import SqliteTransaction, connect, create_tables
@@ -43,8 +43,17 @@ class FileState:
 class JournalTransaction(SqliteTransaction):
     """A transaction that keeps what it applies, to be one line of the journal."""
 
-    def __init__(self, index: "Index", now: int, *, undisturbed: bool = False) -> None:
+    def __init__(
+        self,
+        index: "Index",
+        now: int,
+        *,
+        undisturbed: bool = False,
+        uncommitted: dict[str, Any] | None = None,
+    ) -> None:
+        """`uncommitted` is an edit to the queue file, which the tables show before the journal has it."""
         super().__init__(index.connection, now, undisturbed=undisturbed)
+        self._uncommitted = uncommitted["changes"] if uncommitted else ()
         self.applied: list[dict[str, Any]] = []
         self.may_mend = False  # a ceiling was changed while a series is set aside, perhaps for that ceiling
 
@@ -54,6 +63,11 @@ class JournalTransaction(SqliteTransaction):
         super().apply(changes)
         if kept := {name: list(rows) for name in _CHANGES if (rows := getattr(changes, name))}:
             self.applied.append(kept)
+
+    def events(self, after: int, limit: int, *, owner: str | None = None) -> Sequence[EventRow]:
+        """Leaves out those of an uncommitted edit, whose positions go to others if the file is edited again."""
+        unsure = {row.position for changes in self._uncommitted for row in changes.get("events", ())}
+        return [row for row in super().events(after, limit, owner=owner) if row.position not in unsure]
 
     def _changes_ceilings(self, rows: list[AccountRow]) -> bool:
         before = {row.scope: row for row in self.accounts([row.scope for row in rows])}

@@ -13,7 +13,7 @@ from ....actors.host import log, log_alerts
 from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable
 from ...files import disk
-from ..tick_lock import TickLock
+from ..tick_lock import NodeLocks, TickLock
 from . import edits, files
 from .index import JournalTransaction
 from .items import Content, id_in, read_content
@@ -38,7 +38,7 @@ class JsonQueueStore:
         self.path = Path(path).expanduser().resolve()
         self.name = str(self.path)
         self.journal_path = self.path.with_name(self.path.name + ".journal")
-        self._tick_lock = TickLock(self.path)
+        self._tick_lock, self._node_locks = TickLock(self.path), NodeLocks(self.path)
         self._write_lock = files.WriteLock(self.path)
         self._mutex = threading.Lock()
         self._reset(None)
@@ -112,6 +112,7 @@ class JsonQueueStore:
 
     def close(self) -> None:
         with self._mutex, ExitStack() as always:
+            always.callback(self._node_locks.release)
             always.callback(self._tick_lock.release)
             if (journal := self._opened) is not None:
                 always.callback(self._reset, None)
@@ -135,7 +136,8 @@ class JsonQueueStore:
             with self._still():
                 self._catch_up()
                 self._read_edits(now)
-        with (tx := JournalTransaction(self._journal.index, now)).savepoint(keep=False):
+        tx = JournalTransaction(self._journal.index, now, uncommitted=self._edit)
+        with tx.savepoint(keep=False):
             yield tx
 
     @contextmanager
@@ -189,6 +191,24 @@ class JsonQueueStore:
 
     def has_leader(self) -> bool:
         return self._tick_lock.is_held()
+
+    def mark_alive(self, node: str) -> None:
+        self._node_locks.acquire(node)
+
+    def is_alive(self, node: str) -> bool:
+        return self._node_locks.is_held(node)
+
+    def scrub(self) -> None:
+        """Writes both files afresh, which also removes any draft that a crash has left."""
+        with self._mutex, self._translated(), self._write_lock:
+            self._prepare_to_write(self._now or time.time_ns() // 1000)
+            listed = self._list(whatever_changed=True)
+            self._journal.compact()
+        if not listed:
+            raise StoreUnavailable(
+                f"Deleted text may remain in {self.name}, which is being edited or cannot be read. "
+                "Correct it, and try again."
+            )
 
     # Catching up
 
@@ -326,23 +346,24 @@ class JsonQueueStore:
             and time.monotonic() >= self._listed_at + pause
         )
 
-    def _list(self, *, closing: bool = False) -> None:
-        """The file goes first. If the journal never hears of it, it reads as a copy with no edits."""
+    def _list(self, *, closing: bool = False, whatever_changed: bool = False) -> bool:
+        """Says whether it wrote the file, which reads as a copy with no edits if the journal never hears of that."""
         index = self._journal.index
         file, revision = index.file, index.seq
         latest = max(file.defined, file.moved if closing else 0)
-        if latest <= file.written or self._file.digest != file.digest:
-            return
+        if (latest <= file.written and not whatever_changed) or self._file.digest != file.digest:
+            return False
         self._forget_edit()
         self._listed_at = time.monotonic() + RETRY_AFTER  # if it fails
         envelope = next_envelope(file.envelope)
         text = queue_text(JournalTransaction(index, self._now), index.store_id, revision, envelope)
-        if self._file.replace(text.encode()):
+        if replaced := self._file.replace(text.encode()):
             written = {"digest": self._file.digest, "envelope": envelope, "written": revision}
             self._commit({"seq": revision + 1, "changes": [], "file": written})
         else:
             self._note_news(True)
         self._listed_at = time.monotonic()
+        return replaced
 
     @contextmanager
     def _kept_behind(self) -> Iterator[None]:

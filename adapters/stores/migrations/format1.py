@@ -16,6 +16,7 @@ from ....kernel.state.notes import SetAside
 from ....kernel.state.rows import DAMAGE, AccountRow, LineKey, NoteRow, ScheduleRow, StateRow
 from ....kernel.state.runs import SKIPPED, RunState
 from ....kernel.state.series import ACTIVE, BROKEN, Cost, Fold, SeriesState, state_row
+from ....kernel.state.sessions import pair_notes
 from ....kernel.state.spec import Spec, read_limits, read_spec
 
 
@@ -61,7 +62,10 @@ _UNREADABLE = "?"
 
 
 def upgrade_series(schedule: ScheduleRow, progress: ProgressRow | None, now: int, into: Changes) -> None:
-    """Adds the series' state, its line, and its note if it is broken. What it waited for is worked out afresh."""
+    """Adds the series' state, line and notes, which others may repeat. What it waited for is worked out afresh."""
+    if isinstance(schedule.owner, str) and isinstance(schedule.session, str):
+        pairs = pair_notes(schedule.owner, schedule.session)
+        into.notes += [kind.row(subject, now, None) for kind, subject in pairs]
     progress = progress or ProgressRow(schedule.n, 1, 0, "", "", "", "")
     if schedule.status == BROKEN:
         aside = SetAside(ACTIVE, _damage(schedule, progress))  # only one that fell due was ever set aside

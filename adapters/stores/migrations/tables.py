@@ -16,7 +16,7 @@ from .format1 import ProgressRow
 
 PAGE = 2000
 
-_NEW_TABLES = ("states", "lines", "waits", "accounts", "logs", "signals", "notes")
+_NEW_TABLES = ("states", "lines", "waits", "accounts", "logs", "signals", "events", "notes")
 _NEW_INDEXES = ("schedules_named", "schedules_hosts", "inbox_owner")
 
 # The definition is read without its prompt and metadata, which the state does not depend on.
@@ -60,6 +60,7 @@ def _move_series(tx: SqlTransaction, types: dict[str, str]) -> None:
         for row in page:
             schedule, progress = ScheduleRow._make(row[:size]), ProgressRow._make(row[size:])
             format1.upgrade_series(schedule, None if progress.n is None else progress, tx.now, changes)
+        changes.notes = list(set(map(tuple, changes.notes)))  # series that share a session give the same ones
         tx.apply(changes)
 
 

@@ -20,6 +20,7 @@ STORAGE = (
     "ALTER TABLE states SET (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.01)",
     "ALTER TABLE lines SET (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.01)",
     "ALTER TABLE runs SET (autovacuum_vacuum_scale_factor = 0.05)",
+    "ALTER TABLE events SET (autovacuum_vacuum_scale_factor = 0.05)",
 )
 _CREATE = (
     *statements(TYPES),

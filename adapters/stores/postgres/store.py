@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 
 from ....kernel.errors import TryAgain
 from ....kernel.ports import Transaction
+from ....kernel.state.rows import TABLES
 from ..schema import FORMAT
 from . import beginning, listening, older, schema
 from .address import parse_address
@@ -142,3 +143,20 @@ class PostgresStore:
 
     def has_leader(self) -> bool:
         return False
+
+    def mark_alive(self, node: str) -> None:
+        """Its lease shows that."""
+
+    def is_alive(self, node: str) -> bool:
+        return False
+
+    def scrub(self) -> None:
+        """Frees the dead rows, and replaces the samples in the planner's statistics. Nobody is kept waiting.
+
+        The server overwrites that space only when it needs it. `VACUUM FULL` would do better, and lock the store.
+        """
+        tables = ", ".join(f'"{self._address.schema}".{table}' for table in (*TABLES, "lines"))
+        with self._links.started(
+            [f"VACUUM (ANALYZE, TRUNCATE false) {tables}"], beginning.MIGRATING.statement
+        ):
+            pass

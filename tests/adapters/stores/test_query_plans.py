@@ -34,6 +34,7 @@ INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
 INSERT INTO wakeful.signals SELECT 'signal' || n, '', '', n, '' FROM {numbers};
 INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || (n % 500),
     n, 1, n, n, '{{}}', 'owner' || (n % 500) FROM {numbers};
+INSERT INTO wakeful.events SELECT n, n, 'owner' || (n % 500), '[]' FROM {numbers};
 INSERT INTO wakeful.notes SELECT 'turn:' || n, n, '0' FROM {numbers}
 """
 
@@ -83,9 +84,15 @@ CALLS = {
     "logs": lambda tx: tx.logs(7, 1, 0),
     "apply drops of logs": applying(trim_logs=[(8, 2), (9, 2)], drop_logs=[(11, 1, 0), (12, 1, 0)]),
     "all_runs": lambda tx: tx.all_runs((5000, 0, 0), 5),
+    "all_runs of an owner": lambda tx: tx.all_runs((9000, 0, 0), 5, owner="owner7"),
     "old_runs": lambda tx: tx.old_runs(SIZE, 5),
     "entries": lambda tx: tx.entries(["task", "report"], limit=5),
     "entries of a session": lambda tx: tx.entries(["task"], session="s7", newest_first=True, limit=5),
+    "entries of an owner": lambda tx: tx.entries(["task"], owner="owner7", newest_first=True, limit=5),
+    "events": lambda tx: tx.events(5000, 5),
+    "events of an owner": lambda tx: tx.events(5000, 5, owner="owner7"),
+    "last_event": lambda tx: tx.last_event(SIZE - 5, SIZE),
+    "apply drops of events": applying(trim_events=[3], drop_events=[30, 31]),
     "entry": lambda tx: tx.entry("msg7"),
     "ready_entries": lambda tx: tx.ready_entries("task", 5),
     "count_entries": lambda tx: tx.count_entries("task", 5),
