@@ -4,9 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable
 
+from attrs import evolve
+
 from ...kernel.errors import Conflict, shown
 from ...kernel.state import notes
-from ...kernel.state.notes import PurgeOrder
+from ...kernel.state.notes import NoteKind, PurgedSeries, PurgeOrder
 from .work import UnitOfWork
 
 ERASED = "[erased]"  # in place of words that may have been an owner's
@@ -34,6 +36,11 @@ def unfinished(work: UnitOfWork) -> dict[str, str]:
     return {note.subject: note.value.id for note in work.notes.each(notes.PURGE)}
 
 
+def deleted_series(owner: str) -> NoteKind[PurgedSeries]:
+    """The notes of an owner's series, by id."""
+    return evolve(notes.PURGED_SERIES, prefix=f"{notes.PURGED_SERIES.prefix}{owner}\t")
+
+
 def begin(work: UnitOfWork, owner: str) -> str:
     """The id of a new purge, or of the one that is under way."""
     if (order := order_for(work, owner)) is None:
@@ -49,8 +56,20 @@ def count(work: UnitOfWork, owner: str, **erased: int) -> None:
         work.notes.put(notes.PURGE, owner, order._replace(counts=counts, erased_by=erased_by))
 
 
-def conclude(work: UnitOfWork, owner: str, order: PurgeOrder) -> None:
+def acknowledge(
+    work: UnitOfWork, owner: str, seen: PurgeOrder, by: Iterable[str], shared: Iterable[str]
+) -> None:
+    """Notes who has erased all but the `shared` sessions, unless more series were found since the order was `seen`."""
+    order = order_for(work, owner)
+    if order is not None and order.counts.get("series") == seen.counts.get("series"):
+        erased_by, kept = sorted({*order.erased_by, *by}), sorted({*order.shared_sessions, *shared})
+        work.notes.put(notes.PURGE, owner, order._replace(erased_by=erased_by, shared_sessions=kept))
+
+
+def conclude(work: UnitOfWork, owner: str) -> None:
     """What is left of the record does not name the owner."""
+    order = order_for(work, owner)
+    assert order is not None
     work.notes.drop(notes.PURGE, owner)
     work.notes.put(notes.RECEIPT, order.id, order._replace(erased_by=()))
     work.notes.put(notes.SCRUB, "", order.id)
