@@ -14,7 +14,8 @@ from . import environments, tables
 from .lab import Lab
 from .places import FILE_NAMES
 from .results import Results
-from .rows import Row, Rows
+from .rows import Rows
+from .targets import Row
 from .trials import Trial
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from .results import Results
-from .rows import Row
 from .tables import heading, number
+from .targets import Row
 
 OURS, PEER = "#2a6fb0", "#a8adb4"
 

@@ -1,7 +1,6 @@
 """Every row of the benchmark: what is measured, on whom, and what wakeful is meant to reach."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from .entrants import (
     APS3,
@@ -18,35 +17,8 @@ from .entrants import (
     OURS_TRIO,
     Entrant,
 )
+from .targets import Row, Target, faster
 from .trials import KillTrial, SteadySearch, Trial
-
-
-class Target(NamedTuple):
-    """A bound on one line's figure, or on its ratio to the best of the lines in `against`."""
-
-    line: str
-    figure: str
-    sign: str  # "≥", "≤" or "<"
-    bound: float
-    against: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Row:
-    title: str
-    method: str
-    figures: list[str]  # the first is plotted; none means whatever the trials give
-    trials: list[Trial]
-    targets: list[Target] = field(default_factory=list)
-    once: bool = False  # its trials take their own medians
-
-    @property
-    def lines(self) -> dict[str, Trial]:
-        return {trial.entrant.label: trial for trial in self.trials}
-
-
-def faster(ours: Entrant, times: float, *peers: Entrant) -> Target:
-    return Target(ours.label, "rate", "≥", times, tuple(peer.label for peer in peers))
 
 
 class Rows:
@@ -157,6 +129,43 @@ class Rows:
             ["cost"],
             [few, many, trial(OURS.released(), f"{self._n(5000):,} waiting", self._n(5000))],
             [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,))],
+        )
+
+    def owners(self) -> Row:
+        count = self._n(100_000)
+        few, many = (
+            Trial(
+                OURS.but(f"{OURS.label}, {n:,} owners"),
+                ("sharing.among_owners", {"count": count, "owners": n}),
+            )
+            for n in (10, count)
+        )
+        return Row(
+            f"{count:,} due at once, of few owners and of many",
+            "The figure is the process's CPU time for each fire. Jobs do nothing.",
+            ["cost"],
+            [few, many],
+            [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,))],
+        )
+
+    def full_lane(self) -> Row:
+        pairs = [
+            [
+                Trial(
+                    OURS.but(f"{OURS.label}, {where} it, {self._n(n):,} waiting"),
+                    (f"sharing.{where}_a_full_lane", {"count": self._n(count), "waiters": self._n(n)}),
+                )
+                for n in (100, 100_000)
+            ]
+            for where, count in (("beside", 50_000), ("on", 5000))
+        ]
+        return Row(
+            "Fires while occurrences wait on a full lane",
+            "The lane's limit is 2, and each series has an owner of its own. Beside it, its runs never end and the "
+            "default lane has a burst. On it, its own runs end at once. The figure is CPU time for each fire.",
+            ["cost"],
+            [trial for pair in pairs for trial in pair],
+            [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,)) for few, many in pairs],
         )
 
     def delivery(self) -> Row:

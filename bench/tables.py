@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from .entrants import GUARANTEES
 from .results import Results, Summary
-from .rows import Row, Target
+from .targets import Row, Target
 
 HEADINGS = {
     "rate": "per second",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from attrs import Factory, frozen
 
-from .model.lane import Terms
+from .model.lane import LaneTerms
 from .time.units import DAY, SECOND
 
 
@@ -23,7 +23,7 @@ class Settings:
     interrupt_grace: int = 5 * SECOND
     shutdown_grace: int = 10 * SECOND
     fires: bool = False  # only a scheduler that fires trims history, since others may have other limits
-    lanes: Mapping[str, Terms] = Factory(dict)  # those that it takes runs from, by queue
+    lanes: Mapping[str, LaneTerms] = Factory(dict)  # those that it takes runs from, by queue
     idempotent: Collection[str | None] = ()  # the agents that ignore a key that they have seen
     has_sessions: bool = False
     receivers: Collection[str] = ()

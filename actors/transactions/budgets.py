@@ -16,7 +16,7 @@ from ...kernel.rules import admission, ledger, promises, spending, waiting
 from ...kernel.state import waits
 from ...kernel.state.accounts import EVERY_OWNER, MISSION, OWNER, SERIES, STORE, Account
 from ...kernel.state.showing import balance_of
-from . import damage, declare, lanes
+from . import damage, declare, lanes, purge_orders
 from .lookup import Reference, look_up, readable
 from .work import UnitOfWork
 
@@ -102,6 +102,8 @@ def charge(work: UnitOfWork, scope: Reference, step: Step) -> Balance:
 
 
 def check(work: UnitOfWork, scope: Reference) -> None:
+    if (name := _checked(scope.text)).startswith(OWNER):
+        purge_orders.refuse(work, [name.removeprefix(OWNER)])
     if shortage := ledger.reached(_drawn_on(work, scope)[:1]):
         ceiling = shortage.ceiling
         raise OverBudget(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from attrs import Factory, define
 
 from ...kernel import codec
-from ...kernel.model.lane import Terms
+from ...kernel.model.lane import LaneTerms
 from ...kernel.model.wake import Wake
-from ...kernel.rules import admission, lanes, overlap, waiting
+from ...kernel.rules import admission, lanes, overlap, rationing, waiting
 from ...kernel.rules.admission import Conditions, Occurrence, Post, Skip, Start
 from ...kernel.rules.overlap import Overlap
 from ...kernel.rules.results import Settlement
@@ -34,7 +34,7 @@ class Opening:
 
     home: str  # see `Lanes.home`
     state: LaneState
-    terms: Terms
+    terms: LaneTerms
     room: int  # starts that are left
     filled: bool = False  # the round has used those up, or wanted one and found none
 
@@ -146,6 +146,8 @@ def _decide(
     decision = admission.admit(series, occurrence, accounts, conditions)
     if type(decision) is Start:
         if (lane := round_.lanes[series.spec.lane]).room and round_.free:
+            if series.owed:
+                rationing.give_back(series, accounts, work.now)
             run = admission.start(series, occurrence, decision, accounts, conditions, round_.node)
             run.scopes, run.lane, lane.room = scopes, lane.home, lane.room - 1
             lanes.count_start(lane.state, lane.terms, series.n, work.now)
@@ -158,6 +160,8 @@ def _decide(
         work.post(entry, series, entry_id=entry_id)
         work.accounts.serve(series.owner)
     elif type(decision) is Skip:
+        if series.owed:
+            rationing.give_back(series, accounts, work.now)
         admission.skip(series, occurrence, decision, work.now, out)
     elif type(decision) is Wait:
         if decision.cause in (series.called_for or ()):
@@ -166,7 +170,7 @@ def _decide(
         queues.join(work, series, decision)
 
 
-def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: Terms, round_: Round) -> None:
+def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: LaneTerms, round_: Round) -> None:
     spec, key = series.spec, f"{series.id}:{run.seq}"
     wake = Wake(
         series.id,

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from ...kernel.errors import InvalidInput, NotFound, shown, suggestion
-from ...kernel.model.lane import Terms
+from ...kernel.model.lane import LaneTerms
 from ...kernel.model.snapshots import LaneHealth
 from ...kernel.model.wake import Step
 from ...kernel.rules import lanes, outages, waiting
@@ -18,7 +18,7 @@ from .messages import Message
 from .work import UnitOfWork
 
 
-def terms_of(work: UnitOfWork, queue: str) -> Terms:
+def terms_of(work: UnitOfWork, queue: str) -> LaneTerms:
     return work.settings.lanes.get(queue) or work.lanes.get(queue).terms
 
 
@@ -37,7 +37,7 @@ def obstacle(work: UnitOfWork, queue: str) -> Obstacle | None:
         return lanes.STORE_HELD
     if queue not in work.settings.lanes and queue != waits.NO_AGENT:
         if (names := hosted(work)) is not None and waits.lane_name(queue) not in names:
-            return lanes.unhosted(queue, names)
+            return lanes.unhosted(queue)
     return lanes.obstacle(work.lanes.home(queue), work.lanes.get(queue), terms_of(work, queue), work.now)
 
 

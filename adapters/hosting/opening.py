@@ -13,7 +13,7 @@ from ...kernel.checks import label, whole
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.budget import Budget
 from ...kernel.model.erasure import Forgetter
-from ...kernel.model.lane import Job, Lane, Terms
+from ...kernel.model.lane import Job, Lane, LaneTerms
 from ...kernel.model.schedule import DEFAULT_LANE, receiver_names
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.model.wake import Wake
@@ -124,6 +124,7 @@ async def open_scheduler(
         scheduler = Scheduler(root)
         if daily_budget is not None or monthly_budget is not None:
             await scheduler.budgets.set(daily=daily_budget, monthly=monthly_budget)
+        await root.start_erasing()
         if hosted:
             await root.start()
         yield scheduler
@@ -151,9 +152,9 @@ def _lanes(default: Job | Lane | None, named: Mapping[str, Job | Lane] | None) -
     return lanes
 
 
-def _terms(lanes: Mapping[str | None, Lane]) -> dict[str, Terms]:
+def _terms(lanes: Mapping[str | None, Lane]) -> dict[str, LaneTerms]:
     """By queue. A lane with several names goes by the first."""
-    terms, homes = {waits.NO_AGENT: Terms()} if lanes else {}, dict[int, str]()
+    terms, homes = {waits.NO_AGENT: LaneTerms()} if lanes else {}, dict[int, str]()
     for name, lane in lanes.items():
         home = homes.setdefault(id(lane), queue := waits.lane_queue(name))
         terms[queue] = lane.terms()._replace(same_as=None if home == queue else home)

@@ -16,7 +16,7 @@ from ...actors.transactions.tick import Carried, Ticker, tick
 from ...actors.transactions.work import UnitOfWork
 from ...kernel.errors import InvalidInput
 from ...kernel.model.budget import NANOS, Usage
-from ...kernel.model.lane import Terms
+from ...kernel.model.lane import LaneTerms
 from ...kernel.model.wake import Step
 from ...kernel.ports import Changes, Filter, Store, Transaction
 from ...kernel.rules import ledger, spending, waiting
@@ -102,7 +102,7 @@ class Play:
                 for row in (row for node in tx.leases() for row in tx.leased(node, MAX_SERIES)):
                     work.checked(row)
                 queues = {series.spec.lane for series in self.series.values()}
-                lanes = {queue: Terms(free=work.lanes.get(queue).terms.free) for queue in queues}
+                lanes = {queue: LaneTerms(free=work.lanes.get(queue).terms.free) for queue in queues}
                 self.settings, scopes = evolve(self.settings, lanes=lanes), {STORE, OWNER}
                 for series in self.series.values():
                     scopes.update(series.scopes() or (), [SERIES + series.id] * (series.ledger is None))

@@ -6,12 +6,14 @@ from datetime import UTC, datetime
 import anyio
 
 from wakeful import Budget, Event, Every, Once, Schedule, Wake, open_scheduler
+from wakeful.testing import VirtualClock
 
 from ..contenders import PROMPT, Contender
 from ..worker import finish
 
 OWNERS = 50
 FIRES = 200
+CHUNK = 20_000
 
 
 async def second_owner(contender: Contender, count: int) -> None:
@@ -64,3 +66,46 @@ async def beside_waiters(contender: Contender, waiters: int) -> None:
             while (await anext(events)).kind != "ended":
                 pass
         finish({"cost": 1e6 * (time.process_time() - began) / FIRES})
+
+
+async def _cost_of_fires(where: str, count: int, **lanes: int) -> None:
+    """CPU time for each of the first `count` fires. The runs of the lane `slow` never end."""
+    from wakeful import Lane  # the last release, which runs the other workloads here, has none
+
+    async def agent(wake: Wake) -> None:
+        nonlocal count
+        if wake.agent == "slow":
+            await anyio.sleep_forever()
+        elif not (count := count - 1):
+            finish({"cost": 1e6 * (time.process_time() - began) / fires})
+
+    fires, agents = count, {name: Lane(agent, limit=limit) for name, limit in lanes.items()}
+    began = time.process_time()
+    async with open_scheduler(where, agent, agents=agents):
+        await anyio.sleep_forever()
+
+
+async def _add_due(where: str, count: int, owners: int, agent: str | None = None) -> None:
+    due = Every("30d", datetime.now(UTC))
+    async with open_scheduler(where, clock=VirtualClock(due.start)) as manager:
+        for first in range(0, count, CHUNK):
+            numbers = range(first, min(first + CHUNK, count))
+            await manager.add_many(
+                [Schedule(due, PROMPT, owner=f"user-{n % owners}", agent=agent) for n in numbers]
+            )
+
+
+async def among_owners(contender: Contender, count: int, owners: int) -> None:
+    await _add_due(contender.where, count, owners)
+    await _cost_of_fires(contender.where, count)
+
+
+async def beside_a_full_lane(contender: Contender, count: int, waiters: int) -> None:
+    await _add_due(contender.where, waiters, waiters, "slow")
+    await _add_due(contender.where, count, count)
+    await _cost_of_fires(contender.where, count, slow=2)
+
+
+async def on_a_full_lane(contender: Contender, count: int, waiters: int) -> None:
+    await _add_due(contender.where, count + waiters, count + waiters, "quick")
+    await _cost_of_fires(contender.where, count, quick=2)

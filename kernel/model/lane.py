@@ -14,7 +14,7 @@ from .wake import Wake
 Job = Callable[[Wake], object]  # an agent, or a plain function that runs in a thread
 
 
-class Terms(NamedTuple):
+class LaneTerms(NamedTuple):
     """A lane's limits, in whole numbers."""
 
     limit: int | None = None
@@ -61,7 +61,7 @@ class Lane:
             raise InvalidInput("free", f"{shown(self.free)} is neither true nor false.")
         self.terms()
 
-    def terms(self) -> Terms:
+    def terms(self) -> LaneTerms:
         limit = None if self.limit is None else whole(self.limit, "limit", least=1, most=10**9)
         starts, period = (None, 0) if self.rate is None else _read_rate(self.rate)
-        return Terms(limit, starts, period, self.free)
+        return LaneTerms(limit, starts, period, self.free)

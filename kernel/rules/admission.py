@@ -20,7 +20,7 @@ from ..state.series import ACTIVE, LEAST_LATENESS, SeriesState
 from ..state.showing import not_here
 from ..time.timetables import Span
 from ..time.units import DAY, MINUTE, duration_text
-from . import history, ledger, spending, status, telling, timing, waiting
+from . import history, ledger, rationing, spending, status, telling, timing, waiting
 from .ledger import Shortage
 from .results import Settlement
 from .waiting import Wait
@@ -62,6 +62,7 @@ class Post(NamedTuple):
 class Skip(NamedTuple):
     reason: str
     alert: Notice | None = None
+    shortage: Shortage | None = None  # the ceiling that skips it
 
 
 def next_occurrence(series: SeriesState, conditions: Conditions, out: Settlement) -> Occurrence | None:
@@ -116,7 +117,11 @@ def admit(
         want = spending.reservation(series, run)
     shortage = ledger.fit(accounts, want, None if spec.posted else spec.run_budget)
     if limit := _limit_in_the_way(series, accounts, shortage, conditions, free=free):
-        return limit if spec.once and not run.manual else Skip(limit.reason, limit.alert)
+        return limit if spec.once and not run.manual else Skip(limit.reason, limit.alert, shortage)
+    if series.owner and occurrence.span is not None and not spec.once:
+        if kept := rationing.kept_for_others(series, accounts, want, conditions.now):
+            reason = f"{ledger.ceiling_name(series, kept)} is short, and it is other owners' turn"
+            return Skip(reason, ledger.ceiling_alert(series, kept), kept)
     session = session_of(series, conditions.settings) if spec.takes_turn else ""
     if session or series.owner or shortage or conditions.queues:
         if wait := _others_in_the_way(series, session, accounts, shortage, want, conditions):
@@ -302,6 +307,8 @@ def _take(series: SeriesState, occurrence: Occurrence, conditions: Conditions | 
 def skip(series: SeriesState, occurrence: Occurrence, decision: Skip, now: int, out: Settlement) -> None:
     out.add(decision.alert)
     history.skip(series, run := _take(series, occurrence, None), decision.reason, now, out)
+    if decision.shortage is not None and decision.shortage.spent and occurrence.span is not None:
+        rationing.went_without(series, decision.shortage, now)
     if series.spec.once and run.outcome == SKIPPED:
         telling.no_answer(series, run, now, out)
     status.finish_if_spent(series, now)
@@ -347,6 +354,7 @@ def start(
     else:
         history.place(series, run)
     run.attempt += 1
+    series.without_since = 0
     run.tries += 1
     run.started = series.last_run_at = conditions.now
     run.session = turn or (not run.resumed and run.session) or f"{series.id}-{run.seq}"

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..errors import shown
-from ..model.lane import Terms
+from ..model.lane import LaneTerms
 from ..state.lanes import LaneState, Starts
 from ..state.waits import DEFAULT, lane_name
 from . import outages
@@ -33,20 +33,19 @@ def slots_taken(slots: int) -> Obstacle:
     return Obstacle(FULL, f"every slot is taken. Raise max_concurrent_runs from {slots:,}", "slots")
 
 
-def unhosted(queue: str, hosted: list[str]) -> Obstacle:
+def unhosted(queue: str) -> Obstacle:
     if queue == DEFAULT:
         missing, fix = "a default agent, and the series names no other", "Give it an agent"
     else:
         missing, fix = f"an agent named {shown(lane_name(queue))}", "Install or declare it, and restart"
-    there = f" (there is {', '.join(hosted)})" if hosted else ""
-    return Obstacle(UNHOSTED, f"no running scheduler has {missing}{there}. {fix}", topic_of(queue))
+    return Obstacle(UNHOSTED, f"no running scheduler has {missing}. {fix}", topic_of(queue))
 
 
-def _counted(lane: LaneState, terms: Terms, now: int) -> list[Starts]:
+def _counted(lane: LaneState, terms: LaneTerms, now: int) -> list[Starts]:
     return [each for each in lane.starts if each.at > now - terms.period]
 
 
-def room(lane: LaneState, terms: Terms, now: int) -> int:
+def room(lane: LaneState, terms: LaneTerms, now: int) -> int:
     """How many runs it may start now, unless the whole store is held."""
     most = 0 if lane.held else UNLIMITED if lane.outage is None else outages.room(lane.outage, now)
     if terms.limit is not None:
@@ -56,7 +55,7 @@ def room(lane: LaneState, terms: Terms, now: int) -> int:
     return max(most, 0)
 
 
-def obstacle(queue: str, lane: LaneState, terms: Terms, now: int) -> Obstacle | None:
+def obstacle(queue: str, lane: LaneState, terms: LaneTerms, now: int) -> Obstacle | None:
     """Why it has no room, if it has none."""
     if room(lane, terms, now):
         return None
@@ -74,7 +73,7 @@ def obstacle(queue: str, lane: LaneState, terms: Terms, now: int) -> Obstacle | 
     return Obstacle(FULL, f"{name} is at its rate. Raise its rate from {terms.rate}", topic, until)
 
 
-def count_start(lane: LaneState, terms: Terms, n: int, now: int) -> None:
+def count_start(lane: LaneState, terms: LaneTerms, n: int, now: int) -> None:
     lane.running += 1
     if terms.starts is not None:
         starts, part = lane.starts, terms.period // _PARTS_OF_A_PERIOD

@@ -31,6 +31,7 @@ def start_day(account: Account, now: int) -> None:
         for window, first_day in _CALENDAR:
             if (old := first_day(ledger.day)) != (new := first_day(today)):
                 _start_period(account, window, old, new)
+    account.owed = account.owed and [each for each in account.owed if each.day >= today]
     same_month = ledger.alerted and MONTHLY.end(ledger.day * DAY) == MONTHLY.end(now)
     lasting = [what for what in ledger.alerted or () if same_month and what.startswith(MONTHLY.name)]
     ledger.day, ledger.unmetered, ledger.alerted = today, 0, lasting or None

@@ -53,7 +53,7 @@ def failed(lane: LaneState, series: SeriesState, run: RunState, ending: Ending, 
         if outage.probe == series.n:
             outage.next_at = now + _wait(outage, ending, now)
     elif down:
-        outage = lane.outage = outage or Outage(now, (ending.reason or "")[:300], [], now)
+        outage = lane.outage = outage or Outage(now, telling.first_line(ending.reason), [], now)
         outage.works_since, outage.next_at = None, now + _wait(outage, ending, now)
     if outage is not None and down and cause not in outage.causes:
         outage.causes = [*outage.causes[1 - _MOST_CAUSES :], cause]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from attrs import evolve
 
-from ..state.accounts import MISSION, STORE, Account
+from ..state.accounts import Account
 from ..state.runs import RunState
 from ..state.series import SeriesState
 from . import ledger, spending
 from .ledger import Shortage
+from .rationing import is_shared
 
 
 def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str | None:
@@ -25,7 +26,7 @@ def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str 
             f"There is no room for its next run under {_name(series, found)}. "
             f"{fate} until that lifts, {found.ceiling.window.lifts}."
         )
-    if found := _used_up(series, [each for each in accounts if _is_shared(each)]):
+    if found := _used_up(series, [each for each in accounts if is_shared(each)]):
         return (
             f"There may be no room for its next run: {_name(series, found)} is used up now, "
             "and owners take turns when it is short."
@@ -33,13 +34,9 @@ def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str 
     return None
 
 
-def _is_shared(account: Account) -> bool:
-    return account.scope.startswith((STORE, MISSION))
-
-
 def _name(series: SeriesState, found: Shortage) -> str:
     """A user reads it, and the size of what owners share is the host's business."""
-    if _is_shared(found.account):
+    if is_shared(found.account):
         return f"{found.account.whose} {found.ceiling.window.adjective} ceiling"
     return ledger.ceiling_name(series, found)
 

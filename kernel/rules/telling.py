@@ -23,6 +23,10 @@ def digest(text: str) -> str:
     return f"{zlib.crc32(text.encode()):x}"
 
 
+def first_line(reason: str | None) -> str:
+    return (reason or "")[:200].partition("\n")[0]
+
+
 def cause_in(reason: str | None) -> str:
     """The same for failures that are alike."""
     return digest(_INCIDENTAL.sub("", (reason or "")[:1000].partition("\n")[0])[:200])

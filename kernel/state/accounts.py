@@ -42,6 +42,14 @@ class Period(NamedTuple):
     spent: Usage
 
 
+class Owed(NamedTuple):
+    """Room that is kept on one day, for the series that have gone without since another. See `rules.rationing`."""
+
+    day: int
+    since: int
+    amount: Usage
+
+
 @define(eq=False, weakref_slot=False)
 class Ledger:
     """One scope's figures.
@@ -145,6 +153,7 @@ class Account:
     served: int = 0  # the number of the last start that drew on it; the store's counts them all
     other: dict[str, Any] | None = None  # stored keys that are kept as they are
     for_owners: dict[str, Limits] | None = None  # in the store's account: the limits of EVERY_OWNER
+    owed: list[Owed] | None = None
     damage: str = ""  # why it cannot be read; it is then blank, and is never saved
 
     def set_limits(self, limits: dict[str, Limits]) -> None:
@@ -216,6 +225,10 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
             body = codec.loads(row.body)
             limits = _read_windows(body.pop("limits"))
             account.for_owners = _read_windows(body.pop("owners")) if "owners" in body else None
+            account.owed = [
+                Owed(int(day), int(since), Usage(*map(int, amount)))
+                for day, since, amount in body.pop("owed", ())
+            ]
             account.ledger, account.served = checked_ledger(body.pop("ledger")), int(row.served)
             account.other = body
         except DAMAGE as error:
@@ -228,6 +241,8 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
 def account_row(account: Account, now: int) -> AccountRow:
     limits = _stored_windows(account.limits) if account.limits else {}
     body = {"ledger": stored_ledger(account.ledger), "limits": limits}
+    if account.owed:
+        body["owed"] = [(each.day, each.since, usage_fields(each.amount)) for each in account.owed]
     if account.for_owners:
         body["owners"] = _stored_windows(account.for_owners)
     return AccountRow(

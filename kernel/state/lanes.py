@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from attrs import Factory, asdict, define, fields
 
-from ..model.lane import Terms
+from ..model.lane import LaneTerms
 from .fields import reader
 
 WHOLE_STORE = "*"  # its state says only whether the store is held
@@ -32,7 +32,7 @@ class Outage:
 
 @define
 class LaneState:
-    terms: Terms = Factory(Terms)  # those of the last node to start that hosts it
+    terms: LaneTerms = Factory(LaneTerms)  # those of the last node to start that hosts it
     running: int = 0
     starts: list[Starts] = Factory(list)  # within its rate's period
     held: bool = False
@@ -57,7 +57,7 @@ def stored_lane(lane: LaneState) -> dict[str, Any]:
 def read_lane(stored: dict[str, Any]) -> LaneState:
     """Raises one of `DAMAGE` if it has the wrong shape."""
     lane = LaneState(**stored)
-    lane.terms, lane.starts = Terms(*lane.terms), [Starts(*map(int, each)) for each in lane.starts]
+    lane.terms, lane.starts = LaneTerms(*lane.terms), [Starts(*map(int, each)) for each in lane.starts]
     lane.running, lane.open_since = int(lane.running), int(lane.open_since)
     lane.failing = {cause: list(whose) for cause, whose in lane.failing.items()}
     if stored["outage"] is not None:

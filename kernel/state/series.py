@@ -114,6 +114,9 @@ class SeriesState:
     told_cause: str = ""  # a digest of the last failure that its user was told of
     told_at: int = 0
     lane_cause: str = ""  # the failure for which it has counted against its lane, since it last worked
+    without_since: int = 0  # the day from which a shared ceiling has skipped it: see `rules.rationing`
+    owed: list[int] | None = None  # the `Usage` that is kept for its next run,
+    owed_by: str = ""  # in this account
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series

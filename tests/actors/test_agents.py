@@ -26,9 +26,7 @@ async def test_each_series_wakes_its_own_agent_with_its_own_settings(store, cloc
     assert [{name: getattr(wake, name) for name in settings} for wake in coder.wakes] == [settings]
 
 
-@pytest.mark.parametrize(
-    ("agent", "why"), [("codr", "no agent named 'codr' (it has coder)"), (None, "no default")]
-)
+@pytest.mark.parametrize(("agent", "why"), [("codr", "an agent named 'codr'"), (None, "a default agent")])
 async def test_a_series_whose_agent_is_not_here_waits_in_sight_and_runs_once_it_is(
     tmp_path, clock, agent, why
 ):

@@ -236,3 +236,30 @@ async def test_history_ages_in_a_process_that_is_killed_before_each_hour_is_out(
             kept.append(len(await scheduler.runs()))
             await crash(scheduler)
     assert (kept[25], kept[-1]) == (1, 0)
+
+
+@pytest.mark.parametrize("hour", [2, 7, 10, 16, 23])
+@pytest.mark.parametrize(
+    "zones",
+    [("Europe/Berlin", "America/New_York"), ("America/New_York", "Europe/Berlin"), ("UTC", "Asia/Tokyo")],
+)
+async def test_a_change_of_zone_neither_repeats_nor_drops_a_days_run(clock, zones, hour):
+    agent = Recorder(clock)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        await clock.advance("18h")
+        series = await scheduler.add(Schedule(Cron("0 9 * * *", zones[0]), "x"))
+        await clock.advance_to(at(days=2, hours=hour))
+        await scheduler.update(series, trigger=Cron("0 9 * * *", zones[1]))
+        await clock.advance_to(at(days=4, hours=18))
+    local = [wake.due_at.astimezone(ZoneInfo(wake.tz)) for wake in agent.wakes]
+    assert [(time.day, time.hour) for time in local] == [(day, 9) for day in (2, 3, 4, 5)]
+
+
+async def test_an_hourly_cron_has_no_gap_at_a_change_of_zone(clock):
+    agent = Recorder(clock)
+    async with open_scheduler(":memory:", agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Cron("0 * * * *", "Asia/Tokyo"), "x"))
+        await clock.advance("90m")
+        await scheduler.update(series, trigger=Cron("0 * * * *", "America/New_York"))
+        await clock.advance("2h")
+    assert agent.times == [at(hours=hour) for hour in (1, 2, 3)]

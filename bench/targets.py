@@ -1,0 +1,35 @@
+"""What a row of the benchmark is, and the targets that it can have."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .entrants import Entrant
+from .trials import Trial
+
+
+class Target(NamedTuple):
+    """A bound on one line's figure, or on its ratio to the best of the lines in `against`."""
+
+    line: str
+    figure: str
+    sign: str  # "≥", "≤" or "<"
+    bound: float
+    against: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    method: str
+    figures: list[str]  # the first is plotted; none means whatever the trials give
+    trials: list[Trial]
+    targets: list[Target] = field(default_factory=list)
+    once: bool = False  # its trials take their own medians
+
+    @property
+    def lines(self) -> dict[str, Trial]:
+        return {trial.entrant.label: trial for trial in self.trials}
+
+
+def faster(ours: Entrant, times: float, *peers: Entrant) -> Target:
+    return Target(ours.label, "rate", "≥", times, tuple(peer.label for peer in peers))
