@@ -4,8 +4,10 @@ import builtins
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 import anyio
+from attrs import evolve
 
 from ...kernel.checks import choice, label, whole
 from ...kernel.errors import InvalidInput, NotFound, WakefulError, shown
@@ -16,14 +18,12 @@ from ..host import DEFAULT_RECEIVER
 from ..transactions import inbox, sending
 from ..transactions.work import UnitOfWork
 from ..writer import Writer
+from .arguments import one_or_more
+from .discretion import discreet
 from .paging import pages
 
-Kinds = EntryKind | str | Iterable[EntryKind | str] | None
-
-
-def _kinds(kind: Kinds) -> list[EntryKind]:
-    given = EntryKind if kind is None else [kind] if isinstance(kind, str) else kind
-    return list(dict.fromkeys(choice(EntryKind, "kind", each) for each in given))
+KindName = EntryKind | Literal["task", "ambient", "report", "alert"]
+Kinds = KindName | Iterable[KindName] | None
 
 
 def _id(entry: Entry | str) -> str:
@@ -34,60 +34,97 @@ def _id(entry: Entry | str) -> str:
     return entry.id if isinstance(entry, Entry) else entry
 
 
-class Inbox:
-    """Entries stay until someone acknowledges them. A claim only hides one from other takers for a while."""
+def without_receivers(entry: Entry) -> Entry:
+    """As an owner sees it. The host's receivers, and their errors, are the host's business."""
+    return evolve(entry, receivers=(), error=None)
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+
+class _Entries:
+    """What the host and an owner do alike. `owner` is None for the host, which sees everything."""
+
+    def __init__(self, writer: Writer, owner: str | None = None) -> None:
+        self._writer, self._owner = writer, owner
+
+    async def get(self, entry: Entry | str) -> Entry:
+        row = await self._writer.read(partial(inbox.find, entry_id=_id(entry), owner=self._owner))
+        return self._shown(entry_of(row))
+
+    async def claim(
+        self, kind: Kinds = EntryKind.TASK, *, by: str = "host", lease: Duration = "15m", limit: int = 1
+    ) -> list[Entry]:
+        """Takes the oldest free entries. Each comes back after `lease`, unless it is acknowledged."""
+        work = partial(
+            inbox.claim,
+            kinds=self._kinds(kind),
+            by=label("by", by) or "",
+            lease=duration(lease, "lease", least=SECOND),
+            limit=whole(limit, "limit", least=1, most=1000),
+            owner=self._owner,
+        )
+        return [self._shown(entry) for entry in await self._writer.write(work)]
+
+    async def claim_entry(self, entry: Entry | str, *, by: str = "host", lease: Duration = "15m") -> Entry:
+        """Takes one entry by id, or extends a claim that `by` already has."""
+        span, holder = duration(lease, "lease", least=SECOND), label("by", by) or ""
+        work = partial(inbox.claim_one, entry_id=_id(entry), by=holder, lease=span, owner=self._owner)
+        return self._shown(await self._writer.write(work))
+
+    async def release(self, entry: Entry | str, *, delay: Duration = 0) -> Entry:
+        """Gives up a claim. An entry that a receiver would not take is offered to it again."""
+        work = partial(inbox.release, entry_id=_id(entry), delay=duration(delay, "delay"), owner=self._owner)
+        return self._shown(await self._writer.write(work))
+
+    async def ack(self, *entries: Entry | str) -> None:
+        """Finishes entries and removes them. If one is not there, none is removed."""
+        await self._writer.write(
+            partial(inbox.acknowledge, entry_ids=list(map(_id, entries)), owner=self._owner)
+        )
+
+    async def _list(
+        self,
+        kind: Kinds,
+        session: str | None,
+        owner: str | None,
+        limit: int | None,
+        after: Entry | str | None,
+        newest_first: bool,
+    ) -> list[Entry]:
+        kinds, session = [each.value for each in self._kinds(kind)], label("session", session)
+
+        def page(work: UnitOfWork, last: Entry | None, size: int) -> list[Entry]:
+            start = last or after
+            cursor = label("after", _id(start)) if start else None
+            rows = work.tx.entries(
+                kinds, session=session, owner=owner, after=cursor, newest_first=newest_first, limit=size
+            )
+            return [self._shown(entry_of(row)) for row in rows]
+
+        return await pages(self._writer, page, limit) if kinds else []
+
+    def _kinds(self, kind: Kinds) -> list[EntryKind]:
+        given = EntryKind if kind is None else one_or_more(kind)
+        kinds = dict.fromkeys(choice(EntryKind, "kind", each) for each in given)
+        return [each for each in kinds if self._owner is None or each in inbox.OWNERS_KINDS]
+
+    def _shown(self, entry: Entry) -> Entry:
+        return entry if self._owner is None else without_receivers(entry)
+
+
+class Inbox(_Entries):
+    """Entries stay until someone acknowledges them. A claim only hides one from other takers for a while."""
 
     async def list(
         self,
         kind: Kinds = None,
         *,
         session: str | None = None,
+        owner: str | None = None,
         limit: int | None = None,
         after: Entry | str | None = None,
         newest_first: bool = False,
     ) -> builtins.list[Entry]:
         """Entries that nobody has acknowledged, claimed ones included."""
-        kinds, session = [each.value for each in _kinds(kind)], label("session", session)
-
-        def page(work: UnitOfWork, last: Entry | None, size: int) -> builtins.list[Entry]:
-            start = last or after
-            cursor = label("after", _id(start)) if start else None
-            rows = work.tx.entries(
-                kinds, session=session, after=cursor, newest_first=newest_first, limit=size
-            )
-            return [entry_of(row) for row in rows]
-
-        return await pages(self._writer, page, limit)
-
-    async def get(self, entry: Entry | str) -> Entry:
-        return entry_of(await self._writer.read(partial(inbox.find, entry_id=_id(entry))))
-
-    async def claim(
-        self, kind: Kinds = EntryKind.TASK, *, by: str = "host", lease: Duration = "15m", limit: int = 1
-    ) -> builtins.list[Entry]:
-        """Takes the oldest free entries. Each comes back after `lease`, unless it is acknowledged."""
-        work = partial(
-            inbox.claim,
-            kinds=_kinds(kind),
-            by=label("by", by) or "",
-            lease=duration(lease, "lease", least=SECOND),
-            limit=whole(limit, "limit", least=1, most=1000),
-        )
-        return await self._writer.write(work)
-
-    async def claim_entry(self, entry: Entry | str, *, by: str = "host", lease: Duration = "15m") -> Entry:
-        """Takes one entry by id, or extends a claim that `by` already has."""
-        span, holder = duration(lease, "lease", least=SECOND), label("by", by) or ""
-        return await self._writer.write(partial(inbox.claim_one, entry_id=_id(entry), by=holder, lease=span))
-
-    async def release(self, entry: Entry | str, *, delay: Duration = 0) -> Entry:
-        """Gives up a claim. An entry that a receiver would not take is offered to it again."""
-        return await self._writer.write(
-            partial(inbox.release, entry_id=_id(entry), delay=duration(delay, "delay"))
-        )
+        return await self._list(kind, session, label("owner", owner), limit, after, newest_first)
 
     async def test(self, receiver: str = DEFAULT_RECEIVER, *, timeout: Duration = "45s") -> None:
         """Has a running scheduler send a trial message to one of its receivers. Raises with the reason if it fails."""
@@ -109,6 +146,21 @@ class Inbox:
             f"The test was not sent. {error or f'No scheduler sent it to {name} in {seconds:g} s.'}"
         )
 
-    async def ack(self, *entries: Entry | str) -> None:
-        """Finishes entries and removes them. If one is not there, none is removed."""
-        await self._writer.write(partial(inbox.acknowledge, entry_ids=list(map(_id, entries))))
+
+@discreet
+class OwnerInbox(_Entries):
+    """One owner's reports, tasks and ambient entries. Alerts are the operator's, and are not found."""
+
+    async def list(
+        self,
+        kind: Kinds = None,
+        *,
+        session: str | None = None,
+        limit: int | None = None,
+        after: Entry | str | None = None,
+        newest_first: bool = False,
+    ) -> builtins.list[Entry]:
+        """`after` is the last entry of the page before. Its id will do until it is acknowledged."""
+        if after and not (isinstance(after, Entry) and after.owner == self._owner):
+            await self.get(after)
+        return await self._list(kind, session, self._owner, limit, after, newest_first)

@@ -6,35 +6,33 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Unpack
 
-from attrs import evolve, fields_dict
-
-from ...kernel.checks import choice, label, text, whole
-from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.checks import label, whole
+from ...kernel.model.erasure import Purged
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import EnclosingRun, Event, Health, LogLine, Run, Series, Status
-from ...kernel.ports import Filter
-from ...kernel.state.series import BROKEN
-from ...kernel.state.showing import run_position
+from ...kernel.model.snapshots import EnclosingRun, Event, Health, LogLine, Run, Series
+from ...kernel.model.terms import TermOptions, Terms, read_terms
+from ...kernel.rules import trust
+from ...kernel.rules.requests import Requester
 from ...kernel.time.triggers import Once
-from ...kernel.time.units import aware, to_micros
+from ...kernel.time.units import Duration, aware, to_micros
 from ..events import EventStream
-from ..host import BOARD
 from ..root import Root
-from ..transactions import commands, declare, lanes, lookup, queries
+from ..transactions import commands, declare, lanes, queries
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
-from . import single_runs
+from . import arguments, listing, purging, single_runs
 from .budgets import Budgets
+from .changes import Changes, Edit, edit_of
 from .inbox import Inbox
-from .paging import pages
+from .listing import Statuses
+from .owner import OwnerHandle
 from .references import Ref, RunRef, author, reference
 from .routines import Routines
 from .turns import Turn, open_turn
 
 CHUNK = 2000
-MAX_CONTEXT = 32 * 1024
 
 
 class Scheduler:
@@ -57,12 +55,15 @@ class Scheduler:
         self.settings = root.host.settings
         self.store_name = root.host.store.name
         self.monitors = tuple(root.host.monitors)
-        self.receivers = tuple(name for name in root.host.receivers if name != BOARD)
+        self.receivers = arguments.receivers_of(root.host)
         self.agents = tuple(filter(None, root.host.agents))  # the names of those that it hosts
 
     @property
     def role(self) -> str:
-        """`ticker` if it fires, `standby` while another process does, `manager` if it has no agent."""
+        """`ticker` if it fires, `standby` while another process does, `manager` if it has no agent.
+
+        It is `draining` once it has begun to close.
+        """
         return self._root.role()
 
     @property
@@ -84,9 +85,7 @@ class Scheduler:
         self, schedules: Iterable[Schedule], *, by_agent: bool = False, parent: str | None = None
     ) -> builtins.list[Series]:
         """All are checked first. They are then saved 2,000 to a transaction, so firing goes on meanwhile."""
-        if not isinstance(schedules, Iterable):
-            raise InvalidInput("schedules", "it takes a list of them. For one, use add.")
-        given = builtins.list(schedules)
+        given = arguments.schedule_list(schedules)
         for schedule in given:
             if not isinstance(schedule, Schedule) or schedule.monitor or schedule.report is not True:
                 self.check(schedule, by_agent=by_agent)
@@ -110,32 +109,24 @@ class Scheduler:
     async def update(
         self,
         series: Ref,
-        schedule: Schedule | Callable[[Schedule], Schedule] | None = None,
+        schedule: Schedule | Edit | None = None,
         /,
         *,
         owner: str | None = None,
         by_agent: bool = False,
-        **changes: Any,
+        **changes: Unpack[Changes],
     ) -> Series:
         """Takes a whole schedule, a function of the stored one, or changes such as `prompt="..."`.
 
         A priority that is set `by_agent`, or inside a run, counts only among its owner's series.
         """
-        for name in changes.keys() - fields_dict(Schedule).keys():
-            raise InvalidInput(
-                name, f"a schedule has no such option.{suggestion(name, fields_dict(Schedule))}"
-            )
+        edit = edit_of(schedule, changes)
 
-        if schedule is not None and not callable(schedule):
-            self.check(schedule)
-
-        def changed(old: Schedule) -> Schedule:
-            new = schedule(old) if callable(schedule) else schedule or old
-            new = evolve(new, **changes) if changes else new
+        def checked(old: Schedule) -> Schedule:
+            new = edit(old)
             return new if (new.monitor, new.report) == (old.monitor, old.report) else self.check(new)
 
-        whole_new = isinstance(schedule, Schedule) and not changes
-        change = self.check(schedule) if whole_new else changed
+        change = self.check(schedule) if isinstance(schedule, Schedule) and not changes else checked
         where = reference(self._writer, series, owner, by_agent)
         return await self._writer.write(partial(declare.update, reference=where, change=change))
 
@@ -159,7 +150,6 @@ class Scheduler:
 
     async def run_now(self, series: Ref, *, context: str | None = None, owner: str | None = None) -> str:
         """Asks for one extra run, even if the series is paused or completed, and returns that run's key."""
-        context = text("context", context, MAX_CONTEXT) if context else None
         where = reference(self._writer, series, owner)
         return await self._writer.write(partial(commands.run_now, reference=where, context=context))
 
@@ -187,29 +177,57 @@ class Scheduler:
         """Ends that same hold. Each series that fell due fires once."""
         await self._writer.write(partial(lanes.set_held, name=label("lane", lane), held=False))
 
-    def turn(self, session: str) -> AbstractAsyncContextManager[Turn]:
-        """Marks a session as in mid-turn, for every process, after waiting for any wake in it."""
-        return open_turn(self._root, label("session", session) or "")
+    def turn(self, session: str, *, owner: str | None = None) -> AbstractAsyncContextManager[Turn]:
+        """Marks a session as in mid-turn, for every process, after waiting for any wake in it.
+
+        With `owner`, the session goes on record as that owner's: its handle may name it, and a purge erases it.
+        """
+        whose = None if owner is None else trust.one_owner(owner)
+        return open_turn(self._root, label("session", session) or "", whose)
+
+    # Owners
+
+    def for_owner(
+        self,
+        owner: str,
+        *,
+        session: str | None = None,
+        parent: str | None = None,
+        **terms: Unpack[TermOptions],
+    ) -> OwnerHandle:
+        """A handle that sees and changes only this owner's things, and is held to the rules that hold an agent.
+
+        `session` is a conversation that it may name, even a new or a shared one. `parent` is as for `add`.
+        """
+        requester = Requester(owner, label("session", session), terms=self.check_terms(read_terms(terms)))
+        return self.for_requester(requester, parent=parent)
+
+    def for_requester(self, requester: Requester, *, parent: str | None = None) -> OwnerHandle:
+        """`for_owner`, for an interface that has read its terms already."""
+        return OwnerHandle(self._root, requester, parent or requester.key)
+
+    def check_terms(self, terms: Terms) -> Terms:
+        """Raises if they offer a monitor or a receiver that this scheduler fires without."""
+        return arguments.check_terms(self._root.host, terms)
+
+    async def purge(self, owner: str, *, timeout: Duration = "1m", abandon: bool = False) -> Purged:
+        """Stops an owner's runs, waits for them, and erases all that is kept of that owner. See docs/erasure.md."""
+        return await purging.purge(self._root, owner, timeout=timeout, abandon=abandon)
 
     # Reading
 
     async def get(self, series: Ref, *, owner: str | None = None) -> Series:
-        where = reference(self._writer, series, owner)
-        return await self._writer.read(lambda work: queries.show_row(work, lookup.look_up(work, where)))
+        return await self._writer.read(partial(queries.get, reference=reference(self._writer, series, owner)))
 
     async def named(self, name: str, *, owner: str | None = None) -> Series | None:
         """The series that declaring this name and owner would update, if there is one."""
-        key = label("name", name) or "", label("owner", owner) or ""
-
-        def read(work: UnitOfWork) -> Series | None:
-            return next((queries.show_row(work, row) for row in work.tx.by_name([key])), None)
-
-        return await self._writer.read(read)
+        name, owner = label("name", name) or "", label("owner", owner) or ""
+        return await self._writer.read(partial(queries.named, name=name, owner=owner))
 
     async def list(
         self,
         *,
-        status: Status | str | Iterable[Status | str] | None = None,
+        status: Statuses = None,
         owner: str | None = None,
         mission: str | None = None,
         search: str | None = None,
@@ -217,23 +235,8 @@ class Scheduler:
         after: Ref | None = None,
     ) -> builtins.list[Series]:
         """Oldest first. `after` is the last series of the page before, or its cursor, id or name."""
-        wanted = [status] if isinstance(status, str) else status or ()
-        statuses = [BROKEN if each == BROKEN else choice(Status, "status", each).value for each in wanted]
-        where = Filter(
-            statuses=[*statuses, BROKEN] if Status.PAUSED in statuses else statuses,
-            owner=label("owner", owner),
-            mission=label("mission", mission),
-            search=text("search", search, 200) if search else None,
-        )
-
-        first = reference(self._writer, after.cursor if isinstance(after, Series) else after or "", owner)
-
-        def page(work: UnitOfWork, last: Series | None, size: int) -> builtins.list[Series]:
-            start = first._replace(text=last.cursor) if last else first
-            position = queries.position(work, start) if start.text else 0
-            return [queries.show_row(work, row) for row in work.tx.find(where, position, size)]
-
-        return await pages(self._writer, page, limit)
+        where = listing.series_filter(status, owner, mission, search)
+        return await listing.list_series(self._writer, where, limit, after)
 
     async def runs(
         self,
@@ -243,17 +246,11 @@ class Scheduler:
         limit: int | None = None,
         after: Run | str | None = None,
     ) -> builtins.list[Run]:
-        """Newest first, runs in progress included. `after` is the page before's last run, or its cursor."""
-        if series is None and owner is not None:
-            raise InvalidInput("owner", "it says whose series is meant. Name the series too.")
-        where = None if series is None else reference(self._writer, series, owner)
+        """Of a series, an owner or the store: newest first, runs in progress included.
 
-        def page(work: UnitOfWork, last: Run | None, size: int) -> builtins.list[Run]:
-            start = last or after
-            cursor = start.cursor if isinstance(start, Run) else start
-            return queries.runs(work, where, run_position(cursor) if cursor else None, size)
-
-        return await pages(self._writer, page, limit)
+        `after` is the page before's last run, or its cursor.
+        """
+        return await listing.list_runs(self._writer, series, owner, limit, after)
 
     async def logs(
         self, run: RunRef, *, owner: str | None = None, after: LogLine | str | None = None
@@ -301,38 +298,24 @@ class Scheduler:
         who = author(self._writer, parent=parent)
         return await self._writer.read(partial(queries.enclosing_run, author=who)) if who.run_key else None
 
-    def events(self, *, buffer: int = 1000) -> EventStream:
-        """What this process commits from now on. Use it in `async with`, or drop it when done."""
-        stream = EventStream(self._root.hub, whole(buffer, "buffer", least=1))
-        self._root.hub.streams.add(stream)
-        return stream
+    def events(
+        self, *, after: str | None = None, owner: str | None = None, buffer: int = 1000
+    ) -> EventStream:
+        """What any process commits from now on, or from the cursor `after`. Use it in `async with`."""
+        return self._root.hub.stream(after=after, owner=owner, buffer=buffer)
 
     def observe(self, observer: Callable[[Event], object]) -> Callable[[], None]:
-        """Calls `observer` with every event, on the event loop, until the function returned is called."""
+        """Calls `observer` with each event that this process commits, on the event loop, until the result is called."""
         self._root.hub.observers.append(observer)
         return partial(self._root.hub.observers.remove, observer)
 
     def check(self, schedule: object, *, by_agent: bool = False) -> Schedule:
         """Raises if it names a monitor or a receiver that this scheduler fires without."""
-        if not isinstance(schedule, Schedule):
-            raise InvalidInput(
-                "schedule", f"{shown(schedule)} is not one. Use Schedule(Every('15m'), 'a prompt')."
-            )
-        monitor = schedule.monitor
-        if by_agent and isinstance(monitor, tuple):
-            raise InvalidInput(
-                "monitor", "an agent cannot give a command. Name a monitor that the host registered."
-            )
-        if isinstance(monitor, str) and self._root.host.agents and monitor not in self.monitors:
-            known = (
-                f"Registered: {', '.join(self.monitors) or 'none'}. Give a command as a list of arguments."
-            )
-            raise InvalidInput("monitor", f"{shown(monitor)} is not a registered monitor. {known}")
-        for name in schedule.report if isinstance(schedule.report, tuple) and self._root.host.agents else ():
-            if name not in self.receivers:
-                known = f"It has {', '.join(self.receivers) or 'none'}.{suggestion(name, self.receivers)}"
-                raise InvalidInput("report", f"this scheduler has no receiver named {shown(name)}. {known}")
-        return schedule
+        checked = arguments.a_schedule(schedule)
+        if by_agent:
+            trust.check_no_command(checked)
+        arguments.check_hosted(self._root.host, checked)
+        return checked
 
     async def _apply(
         self, command: Command, series: Ref, owner: str | None, parent: str | None = None

@@ -2,6 +2,7 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Self
 
@@ -18,6 +19,8 @@ from ..transactions.work import UnitOfWork
 BETWEEN_LOOKS = 0.05  # real seconds, since nobody may be moving a virtual clock
 
 _START = Position(0, -1)
+
+LogReader = Callable[[UnitOfWork, Reference, Position], tuple[Run, list[LogLine]]]
 
 
 async def stop(root: Root, reference: Reference) -> Run | None:
@@ -61,8 +64,11 @@ async def find(root: Root, reference: Reference, *, wait: bool) -> Run:
     return await root.writer.read(partial(queries.find_run, reference=reference))
 
 
-async def read_log(root: Root, reference: Reference, after: LogLine | str | None) -> list[LogLine]:
-    _, lines = await root.writer.read(partial(logs.read, reference=reference, after=_position(after)))
+async def read_log(
+    root: Root, reference: Reference, after: LogLine | str | None, read: LogReader = logs.read
+) -> list[LogLine]:
+    start = _position(after)
+    _, lines = await root.writer.read(lambda work: read(work, reference, start))
     return lines
 
 
@@ -77,8 +83,9 @@ def _position(after: LogLine | str | None) -> Position:
 class Following:
     """It is not a generator, so that a loop over it can be left at any time."""
 
-    def __init__(self, root: Root, reference: Reference) -> None:
+    def __init__(self, root: Root, reference: Reference, read: LogReader = logs.read) -> None:
         self._root = root
+        self._read = read
         self._reference = reference
         self._run: Run | None = None
         self._after = _START
@@ -96,8 +103,9 @@ class Following:
                 await _look_again(self._root, self._reference)
             else:
                 raise StopAsyncIteration
-            read = partial(logs.read, reference=self._reference, after=self._after)
-            self._run, lines = await self._root.writer.read(read)
+            self._run, lines = await self._root.writer.read(
+                lambda work: self._read(work, self._reference, self._after)
+            )
             self._lines += lines
         self._after = _position(self._lines[0])
         return self._lines.popleft()

@@ -51,9 +51,12 @@ def _attributed(report: Entry) -> str:
 
 
 @asynccontextmanager
-async def open_turn(root: Root, session: str) -> AsyncIterator[Turn]:
+async def open_turn(
+    root: Root, session: str, owner: str | None = None, *, own_only: bool = False
+) -> AsyncIterator[Turn]:
     writer, clock, holder = root.writer, root.host.clock, os.urandom(6).hex()
-    take = partial(turns.take, session=session, holder=holder)
+    taker = turns.Taker(holder, owner, own_only)
+    take = partial(turns.take, session=session, taker=taker)
     run = current_run(root.host.store.name)
     inside = run is not None and run.session == session
     renewing = anyio.CancelScope()
@@ -68,7 +71,7 @@ async def open_turn(root: Root, session: str) -> AsyncIterator[Turn]:
     placed: list[str] = []
     try:
         if inside:  # the wake that is running here already has the turn
-            reports = await writer.read(partial(turns.reports_for, session=session))
+            reports = await writer.read(partial(turns.reports_for, session=session, taker=taker))
         else:
             while (held := await writer.write(take)) is None:
                 await clock.wait(Bell(), SECOND // 4)

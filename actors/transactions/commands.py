@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ...kernel.checks import text
 from ...kernel.model.snapshots import Run, Series
 from ...kernel.ports import Filter
 from ...kernel.rules import lifecycle
@@ -19,6 +20,8 @@ from .queries import find_run, show, show_row
 from .work import UnitOfWork
 
 Command = Callable[[UnitOfWork, SeriesState, Author], None]
+
+MAX_CONTEXT = 32 * 1024
 
 _PAGE = 500
 _EVERY_ORDINAL = 2**62
@@ -76,6 +79,7 @@ def destroy(work: UnitOfWork, reference: Reference) -> None:
     work.changes.trim_reports.append((row.n, _EVERY_ORDINAL))
     work.changes.drop_inbox += sent_ids(row.id)
     work.alerts.close(trouble_topic(row.id))
+    work.notes.drop(notes.TERMS, row.id)
     if (series := work.checked(row)) is None:
         return damage.discard(work, row)
     lifecycle.destroy(series, work.now)
@@ -108,6 +112,7 @@ def stop(work: UnitOfWork, reference: Reference) -> Run | None:
 
 
 def run_now(work: UnitOfWork, reference: Reference, context: str | None) -> str:
+    context = text("context", context, MAX_CONTEXT) if context else None
     series = readable(work, look_up(work, reference))
     key = series.key(lifecycle.ask_to_run(series, context, work.now))
     work.save(series)

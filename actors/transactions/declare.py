@@ -21,7 +21,7 @@ from ...kernel.state.runs import read_run
 from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState
 from ...kernel.state.spec import Definition, definition_of, schedule_of
 from ...kernel.time.units import DAY
-from . import damage, lanes
+from . import damage, lanes, purge_orders, sessions
 from .lookup import Reference, look_up, parent_of, readable
 from .queries import show
 from .work import UnitOfWork
@@ -41,7 +41,8 @@ def declare(
     if parent is not None:
         schedules = [trust.inherit(schedule, parent) for schedule in schedules]
         _share_ledger(work, parent)
-    holders = _read_ahead(work, schedules)
+    purge_orders.refuse(work, (schedule.owner for schedule in schedules))
+    holders, terms = _read_ahead(work, schedules), parent and work.notes.get(notes.TERMS, parent.id)
     numbers = iter(range(-len(schedules), 0) if rehearse else work.tx.allocate(len(schedules)))
     salt, shown_as = os.urandom(6).hex(), []
     for index, schedule in enumerate(schedules):
@@ -54,6 +55,8 @@ def declare(
                     f"{'sched' if definition.spec.once else 'recur'}_{(work.now >> 10) + index:011x}{salt}"
                 )
                 series = add(work, next(numbers), series_id, definition, lineage)
+                if terms:
+                    work.notes.put(notes.TERMS, series.id, terms.value)
         except InvalidInput as error:
             if len(schedules) > 1 and schedule.name:
                 raise InvalidInput(error.field, f"{error.problem} (In {shown(schedule.name)}.)") from None
@@ -80,10 +83,14 @@ def _replace(work: UnitOfWork, holder: Holder | None, new: Definition, author: A
     if isinstance(holder, SeriesRow):
         return repair(work, holder, new, author)
     if trust.takes_name(holder, author):
-        holder.name = ""
-        work.save_definition(holder)
+        free_name(work, holder)
         return None
     return redefine(work, holder, new, author)
+
+
+def free_name(work: UnitOfWork, series: SeriesState) -> None:
+    series.name = ""
+    work.save_definition(series)
 
 
 def add(
@@ -91,10 +98,13 @@ def add(
 ) -> SeriesState:
     """With `since`, a time in the past, what has fallen due from then on fires once. If it raises, nothing changed."""
     series = lifecycle.create(n, series_id, definition, work.now, lineage, since)
+    if definition.owner:
+        trust.one_owner(definition.owner)
     lanes.check_prompt(work, definition)
     if lineage:
         _check_quota(work, series.owner)
     _check_run_budget(work, series, definition)
+    sessions.record(work, series.owner, series.session)
     work.save(series)
     work.tell("added", series)
     if definition.spec.max_lateness is not None:
@@ -137,7 +147,7 @@ def redefine(
     check_identity(work, new, series)
     lanes.check_prompt(work, new)
     if new.spec.run_budget != series.spec.run_budget:
-        _check_run_budget(work, series, new)
+        _check_run_budget(work, series, new, author)
     limited = series.status == COMPLETED and (series.lineage or not author.is_host)
     unfinished = _unfinished(work, series.owner) if limited else 0
     result = lifecycle.redefine(series, new, work.now, by_agent=not author.is_host, since=since)
@@ -145,6 +155,7 @@ def redefine(
         trust.check_quota(series.owner, unfinished, work.settings)
     if series.ledger is None:
         set_limits(work, work.accounts.own(series), series)
+    sessions.record(work, series.owner, series.session)
     work.save_definition(series, result)
     work.tell("updated", series)
     work.needs_tick = True
@@ -171,6 +182,7 @@ def repair(
     if damage.own_status(work, row) == PAUSED:
         status.change(series, "paused", work.now)
     status.finish_if_spent(series, work.now)
+    sessions.record(work, series.owner, series.session)
     work.notes.drop(notes.BROKEN, row.id)
     work.alerts.close(trouble_topic(row.id))
     work.save_definition(series)
@@ -228,7 +240,8 @@ def _check_quota(work: UnitOfWork, owner: str) -> None:
     trust.check_quota(owner, _unfinished(work, owner), work.settings)
 
 
-def _check_run_budget(work: UnitOfWork, series: SeriesState, new: Definition) -> None:
+def _check_run_budget(work: UnitOfWork, series: SeriesState, new: Definition, author: Author = HOST) -> None:
     if new.spec.run_budget is not None:
         scopes = shared_scopes(series.parents(), new.mission, new.owner)
-        trust.check_run_budget(new.spec.run_budget, work.accounts.drawn_on(series, scopes)[1:])
+        shared = work.accounts.drawn_on(series, scopes)[1:]
+        trust.check_run_budget(new.spec.run_budget, shared, by_agent=bool(series.lineage) or author.by_agent)

@@ -31,9 +31,8 @@ def look_up(work: UnitOfWork, reference: Reference) -> SeriesRow:
     Inside a run it means, before those, one of the run's owner. An archived series is found only for want of another.
     """
     text, owner = label("series", reference.text) or "", reference.owner
-    for row in work.tx.by_id([text]):
-        if owner in (None, row.owner) and row.status != DESTROYED:
-            return row
+    if row := _by_id(work, text, owner):
+        return row
     for rows in _by_name(work, text, reference):
         if len(rows) > 1:
             raise Conflict(
@@ -53,11 +52,15 @@ def look_up(work: UnitOfWork, reference: Reference) -> SeriesRow:
 
 def look_up_run(work: UnitOfWork, reference: Reference) -> tuple[SeriesRow, int | None]:
     """For a run's key, its series and its number. Anything else is taken for a series."""
-    if (key := re.fullmatch("(.+):([0-9]{1,18})", label("run", reference.text) or "")) and work.tx.by_id(
-        [key[1]]
-    ):
-        return look_up(work, reference._replace(text=key[1])), int(key[2])
+    key = re.fullmatch("(.+):([0-9]{1,18})", label("run", reference.text) or "")
+    if key and (row := _by_id(work, key[1], reference.owner)):
+        return row, int(key[2])
     return look_up(work, reference), None
+
+
+def _by_id(work: UnitOfWork, series_id: str, owner: str | None) -> SeriesRow | None:
+    rows = work.tx.by_id([series_id])
+    return next((row for row in rows if owner in (None, row.owner) and row.status != DESTROYED), None)
 
 
 def _by_name(work: UnitOfWork, name: str, reference: Reference) -> Iterator[Sequence[SeriesRow]]:

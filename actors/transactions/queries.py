@@ -51,6 +51,14 @@ def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
     return broken_series(row, damage.problem_with(work, row))
 
 
+def get(work: UnitOfWork, reference: Reference) -> Series:
+    return show_row(work, look_up(work, reference))
+
+
+def named(work: UnitOfWork, name: str, owner: str) -> Series | None:
+    return next((show_row(work, row) for row in work.tx.by_name([(name, owner)] if name else [])), None)
+
+
 def _upcoming(work: UnitOfWork, limit: int) -> list[SeriesRow]:
     rows = (row for queue in work.outlook().wakes for row in work.tx.upcoming(queue, limit))
     return sorted(rows, key=lambda row: row.wake_at if isinstance(row.wake_at, int) else 0)[:limit]
@@ -91,12 +99,22 @@ def running(work: UnitOfWork) -> list[Run]:
     return sorted(_in_progress(damage.running(work)), key=_position, reverse=True)
 
 
-def runs(work: UnitOfWork, reference: Reference | None, before: RunPosition | None, limit: int) -> list[Run]:
-    """A page of history, newest first. A run in progress is its series' lease, and joins it here."""
+def runs(
+    work: UnitOfWork,
+    reference: Reference | None,
+    before: RunPosition | None,
+    limit: int,
+    *,
+    owner: str | None = None,
+) -> list[Run]:
+    """A page of the history of a series, an owner or the store, newest first.
+
+    A run in progress is its series' lease, and joins it here.
+    """
     order: Callable[[RunPosition], Any]
     if reference is None:
-        live = _in_progress(damage.running(work))
-        rows, order = work.tx.all_runs(before, limit + len(live)), tuple
+        live = _in_progress([each for each in damage.running(work) if owner in (None, each.owner)])
+        rows, order = work.tx.all_runs(before, limit + len(live), owner=owner), tuple
     else:
         row = look_up(work, reference)
         live = _in_progress([series] if (series := work.adopt(row)) else [])
@@ -143,7 +161,12 @@ def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
 
 
 def live_nodes(work: UnitOfWork, *, shared: bool, led: bool) -> list[Note[NodeInfo]]:
-    return [each for each in work.notes.each(notes.NODE) if (each.at > work.tx.store_now if shared else led)]
+    def lives(node: Note[NodeInfo]) -> bool:
+        if shared:
+            return node.at > work.tx.store_now
+        return work.is_alive(node.subject) if node.value.draining else led
+
+    return list(filter(lives, work.notes.each(notes.NODE)))
 
 
 def _node(note: Note[NodeInfo], running: int) -> Node:
@@ -157,6 +180,7 @@ def _node(note: Note[NodeInfo], running: int) -> Node:
         running,
         tuple(name for name in info.lanes if name != DEFAULT_LANE),
         tuple(info.receivers),
+        info.draining,
     )
 
 
@@ -169,7 +193,7 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
     due, behind = _count_due(work)
     return Health(
         now=to_datetime(now),
-        running=bool(nodes) or (led and not shared),
+        running=any(not node.draining for node in nodes) or (led and not shared),
         role=role,
         behind=to_timedelta(behind),
         due=due.pop("slot", 0),

@@ -1,34 +1,40 @@
-"""An open store as its caller may use it: all of it for the operator, one owner's part inside a run."""
+"""An open store as its caller may use it: all of it for the operator, and inside a run its owner's handle."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from attrs import evolve, frozen
 
+from ...actors.api.owner import OwnerHandle
 from ...actors.api.scheduler import Scheduler
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Event, Series
+from ...kernel.model.snapshots import EnclosingRun, Event, Health, Run, Series
 from ...kernel.rules import trust
-from ...kernel.rules.trust import Allowance, Requester
-from ..tool.limits import with_ceilings
+from ...kernel.rules.requests import Requester
+
+_UNTOLD = "the operator has the reason"
 
 
 @frozen
 class Caller:
-    """`agent` is set inside a run, and is then held to the same trust rules as the `schedule` tool."""
+    """Each method's `owner` is the `--owner` that was typed. Inside a run, another than the run's is refused."""
 
     scheduler: Scheduler
-    agent: Requester | None = None
+    own: OwnerHandle | None = None  # inside a run
+    key: str | None = None  # of that run
+
+    @classmethod
+    def inside(cls, scheduler: Scheduler, run: EnclosingRun) -> Self:
+        return cls(scheduler, scheduler.for_requester(Requester(run.owner, run=run)), run.key)
 
     @property
-    def key(self) -> str | None:
-        return self.agent.key if self.agent else None
+    def api(self) -> Scheduler | OwnerHandle:
+        """For a call that names no owner."""
+        return self.own or self.scheduler
 
     @property
     def owner(self) -> str | None:
-        return self.agent.owner if self.agent else None
-
-    async def get(self, series: str, owner: str | None = None) -> Series:
-        return await self.scheduler.get(series, owner=self.whose(owner))
+        return self.own.owner if self.own else None
 
     def whose(self, asked: str | None) -> str | None:
         """The owner that a command acts for."""
@@ -36,9 +42,34 @@ class Caller:
             trust.check_owner(asked, self.owner)
         return self.owner or asked
 
+    async def get(self, series: str, owner: str | None = None) -> Series:
+        return await self.api.get(series, **self._narrowed(owner))
+
+    async def series(self, owner: str | None, **filters: Any) -> list[Series]:
+        return await self.api.list(**filters, **self._narrowed(owner))
+
+    async def runs(self, series: str | None, owner: str | None, **paging: Any) -> list[Run]:
+        return await self.api.runs(series, **paging, **self._narrowed(owner))
+
+    async def run(self, run: str, owner: str | None, *, wait: bool) -> Run:
+        return await self.api.run(run, wait=wait, **self._narrowed(owner))
+
+    async def stop(self, run: str, owner: str | None) -> Run | None:
+        return await self.api.stop(run, **self._narrowed(owner))
+
+    async def status(self) -> Health:
+        """A run is not told why a lane or a receiver is failing, since that may quote another owner."""
+        health = await self.scheduler.status()
+        if self.own is None:
+            return health
+        return evolve(
+            health,
+            lanes=tuple(evolve(each, reason=each.reason and _UNTOLD) for each in health.lanes),
+            receivers=tuple(evolve(each, error=each.error and _UNTOLD) for each in health.receivers),
+        )
+
     async def declare(self, schedules: Sequence[Schedule]) -> list[tuple[str, Series]]:
         """Adds them, and says of each whether it was `added`, `updated` or `unchanged`."""
-        await self.check(schedules)
         changes: dict[str | None, str] = {}
 
         def note(event: Event) -> None:
@@ -47,43 +78,29 @@ class Caller:
 
         stop_observing = self.scheduler.observe(note)
         try:
-            declared = await self.scheduler.add_many(schedules, by_agent=bool(self.key), parent=self.key)
+            declared = await self.api.add_many(schedules)
         finally:
             stop_observing()
         return [(changes.get(series.id, "unchanged"), series) for series in declared]
 
     async def edit(self, series: Series, change: Callable[[Schedule], Schedule]) -> Series:
-        if (agent := self.agent) is None:
-            return await self.scheduler.update(series, change)
-        allowance, now = await self._allowance(agent), self.scheduler.clock.now()
-
-        def checked(old: Schedule) -> Schedule:
-            trust.check_edit(evolve(series, schedule=old), new := change(old), agent, allowance, now)
-            return new
-
-        return await self.scheduler.update(series, checked, by_agent=True)
+        return await self.api.update(series, change)
 
     async def switch(self, verb: str, series: Series) -> Series:
         """Pauses, resumes or cancels it. A run that cancels its own series is left to finish."""
-        if verb == "cancel":
-            return await self.scheduler.cancel(series, parent=self.key)
-        return await (self.scheduler.pause if verb == "pause" else self.scheduler.resume)(series)
+        api = self.api
+        return await {"pause": api.pause, "resume": api.resume, "cancel": api.cancel}[verb](series)
 
-    async def _allowance(self, agent: Requester) -> Allowance:
-        return await with_ceilings(Allowance(), self.scheduler, agent.owner)
+    async def completed(self, schedules: Sequence[Schedule]) -> Sequence[Schedule]:
+        """Routines with what a run hands down to them."""
+        return list(map((await self.own.requester()).inherit, schedules)) if self.own else schedules
 
     async def check(self, schedules: Sequence[Schedule]) -> None:
-        """Raises unless the caller may declare these.
+        """Raises unless the caller may declare these routines."""
+        if self.own is not None:
+            await self.own.check(schedules)
 
-        The scheduler itself refuses the name of a host's series, and takes a spent one's for a new series.
-        """
-        if (agent := self.agent) is None:
-            return
-        allowance, now = await self._allowance(agent), self.scheduler.clock.now()
-        for schedule in schedules:
-            stored = agent.inherit(schedule)
-            holder = await self.scheduler.named(stored.name, owner=stored.owner) if stored.name else None
-            if holder and holder.lineage is not None and trust.is_open(holder) and not holder.broken:
-                trust.check_edit(holder, stored, agent, allowance, now)
-            else:
-                trust.check_new(schedule, agent, allowance)
+    def _narrowed(self, asked: str | None) -> dict[str, Any]:
+        """The keyword that keeps a call to one owner. A handle needs none."""
+        whose = self.whose(asked)
+        return {} if self.own else {"owner": whose}

@@ -15,6 +15,7 @@ import click
 
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.snapshots import Health
+from ...kernel.rules.ceilings import AppliedCeiling
 from ...kernel.rules.routines import AppliedRoutine, Change
 from ...kernel.state.series import DESTROYED
 from ..display.views import describe, view
@@ -26,6 +27,7 @@ from .commands import command, json_option, pass_invocation
 from .delivery import hosted_receivers, unhosted
 from .flags import read_text
 from .invocation import Invocation, default_tz
+from .lanes import stoppages
 from .screens import NOT_RUNNING, status_word
 from .terminal import Table, counted, progress, remark, say, say_json
 
@@ -43,7 +45,9 @@ def read_routines(file: IO[bytes], *, trusted: bool) -> RoutinesFile:
     text = read_text(file, "routines", MAX_ROUTINES_FILE)
     path = _path_of(file)
     routines = parse_file(text, path=path, now=datetime.now(UTC), tz=default_tz(), trusted=trusted)
-    if not (routines.schedules or routines.source or routines.agents or routines.receivers):
+    if not (
+        routines.schedules or routines.source or routines.agents or routines.receivers or routines.budgets
+    ):
         raise InvalidInput("routines", NO_ROUTINES)
     return routines
 
@@ -58,13 +62,29 @@ def _path_of(file: IO[bytes]) -> str | None:
 
 async def apply_file(caller: Caller, file: RoutinesFile, *, force: bool = False) -> list[AppliedRoutine]:
     return await caller.scheduler.routines.apply(
-        file.schedules,
+        await caller.completed(file.schedules),
         source=file.source,
         force=force,
         is_gone=file.replaces,
         check=caller.check,
         parent=caller.key,
     )
+
+
+async def apply_budgets(caller: Caller, file: RoutinesFile, *, force: bool = False) -> list[str]:
+    """Comes before the routines, which must fit under the ceilings. Returns what the operator should be told."""
+    applied = await caller.scheduler.routines.apply_budgets(file.budgets, force=force) if file.budgets else []
+    return [_ceiling_remark(each) for each in applied if each.change is not Change.UNCHANGED]
+
+
+def _ceiling_remark(applied: AppliedCeiling) -> str:
+    subject = f"The {applied.window} budget of {applied.scope}"
+    if applied.change is Change.KEPT:
+        return (
+            f"{subject} stays as it was set by hand ({applied.budget}), since its text has not changed. "
+            "`wakeful apply --force` restores it."
+        )
+    return f"{subject} is now: {applied.budget}."
 
 
 def tally(applied: list[AppliedRoutine]) -> str:
@@ -94,7 +114,9 @@ def _some(names: list[str]) -> str:
 
 @command(examples="wakeful apply routines.toml")
 @click.argument("file", type=click.File("rb"))
-@click.option("--force", is_flag=True, help="Apply every routine, undoing edits and cancellations.")
+@click.option(
+    "--force", is_flag=True, help="Apply every routine and ceiling, undoing edits and cancellations."
+)
 @json_option
 @pass_invocation
 def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -> None:
@@ -105,10 +127,11 @@ def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -
     """
     routines = read_routines(file, trusted=not invocation.key)
 
-    async def work(caller: Caller) -> tuple[list[AppliedRoutine], Health]:
-        return await apply_file(caller, routines, force=force), await caller.scheduler.status()
+    async def work(caller: Caller) -> tuple[list[str], list[AppliedRoutine], Health]:
+        ceilings = await apply_budgets(caller, routines, force=force)
+        return ceilings, await apply_file(caller, routines, force=force), await caller.status()
 
-    applied, health = invocation.run(work, if_missing="create")
+    ceilings, applied, health = invocation.run(work, if_missing="create")
     if as_json:
         say_json([_json(each) for each in applied])
     else:
@@ -117,10 +140,12 @@ def apply(invocation: Invocation, file: IO[bytes], force: bool, as_json: bool) -
         say(f"{tally(applied)}.")
     receivers = [*routines.receivers, *hosted_receivers(health)]
     for line in (
+        *ceilings,
         *remarks_on(routines, applied),
         *_remarks_on_hosting(routines),
         *_remarks_on_agents(routines, health),
         *unhosted(routines.schedules, receivers),
+        *stoppages(health),
     ):
         remark(line)
     if not health.running:

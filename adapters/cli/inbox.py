@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from ...kernel.errors import NotFound, shown
+from ...actors.api.inbox import KindName
 from ...kernel.model.snapshots import Entry, EntryKind, ReceiverHealth
 from ..display.views import relative
 from .caller import Caller
 from .commands import Group, json_option, options, pass_invocation
 from .delivery import receiver_state
 from .invocation import Invocation
-from .listing import PAGE, Listing, listing_options
+from .listing import Listing, listing_options
 from .terminal import Table, counted, remark, say, say_json, say_pairs
 from .trial import test
 
@@ -52,14 +52,19 @@ def inbox(context: click.Context, /, **flags: Any) -> None:
 @_filters
 @pass_invocation
 def ls(
-    invocation: Invocation, /, kinds: tuple[str, ...], session: str | None, newest_first: bool, **paging: Any
+    invocation: Invocation,
+    /,
+    kinds: tuple[KindName, ...],
+    session: str | None,
+    newest_first: bool,
+    **paging: Any,
 ) -> None:
     """List entries that nobody has acknowledged."""
 
     async def work(caller: Caller) -> None:
         now = caller.scheduler.clock.now()
         await Listing(**paging).say(
-            partial(_entries, caller, kind=kinds or None, session=session, newest_first=newest_first),
+            partial(caller.api.inbox.list, kind=kinds or None, session=session, newest_first=newest_first),
             cursor=lambda entry: entry.id,
             table=Table("ID", "KIND", "FROM", "POSTED", "CLAIMED BY", "TEXT"),
             row=lambda e: [
@@ -84,8 +89,8 @@ def show(invocation: Invocation, entry: str, as_json: bool) -> None:
     """Print one entry in full."""
 
     async def work(caller: Caller) -> None:
-        found = await _entry(caller, entry)
-        _say(found, caller, as_json, (await caller.scheduler.status()).receivers)
+        found = await caller.api.inbox.get(entry)
+        _say(found, caller, as_json, (await caller.status()).receivers)
 
     invocation.run(work)
 
@@ -104,20 +109,15 @@ def show(invocation: Invocation, entry: str, as_json: bool) -> None:
 @json_option
 @pass_invocation
 def claim(
-    invocation: Invocation, entry: str | None, kind: str, by: str, lease: str, limit: int, as_json: bool
+    invocation: Invocation, entry: str | None, kind: KindName, by: str, lease: str, limit: int, as_json: bool
 ) -> None:
     """Take the oldest free task, or ENTRY."""
 
     async def work(caller: Caller) -> None:
-        board = caller.scheduler.inbox
-        if entry is not None:
-            taken = [await board.claim_entry(await _entry(caller, entry), by=by, lease=lease)]
-        elif caller.owner is None:
-            taken = await board.claim(kind, by=by, lease=lease, limit=limit)
+        if entry is None:
+            taken = await caller.api.inbox.claim(kind, by=by, lease=lease, limit=limit)
         else:
-            own = await _entries(caller, kind=kind, limit=PAGE, after=None)
-            free = [each for each in own if each.available_at <= caller.scheduler.clock.now()]
-            taken = [await board.claim_entry(each, by=by, lease=lease) for each in free[:limit]]
+            taken = [await caller.api.inbox.claim_entry(entry, by=by, lease=lease)]
         if as_json:
             say_json(taken)
             return
@@ -138,7 +138,7 @@ def release(invocation: Invocation, entry: str, delay: str, as_json: bool) -> No
     """Give up a claim."""
 
     async def work(caller: Caller) -> Entry:
-        return await caller.scheduler.inbox.release(await _entry(caller, entry), delay=delay)
+        return await caller.api.inbox.release(entry, delay=delay)
 
     released = invocation.run(work)
     say_json(released) if as_json else say(f"Released {released.id}.")
@@ -152,8 +152,8 @@ def ack(invocation: Invocation, entries: tuple[str, ...], as_json: bool) -> None
     """Finish entries and remove them."""
 
     async def work(caller: Caller) -> list[Entry]:
-        found = [await _entry(caller, each) for each in dict.fromkeys(entries)]
-        await caller.scheduler.inbox.ack(*found)
+        found = [await caller.api.inbox.get(each) for each in dict.fromkeys(entries)]
+        await caller.api.inbox.ack(*found)
         return found
 
     done = invocation.run(work)
@@ -162,29 +162,6 @@ def ack(invocation: Invocation, entries: tuple[str, ...], as_json: bool) -> None
 
 inbox.add_command(ack, "finish")
 inbox.add_command(test)
-
-
-async def _entries(caller: Caller, *, limit: int, after: str | None, **filters: Any) -> list[Entry]:
-    """Inside a run, only what the owner's series posted."""
-    board = caller.scheduler.inbox
-    if caller.owner is None:
-        return await board.list(limit=limit, after=after, **filters)
-    own = {series.id for series in await caller.scheduler.list(owner=caller.owner)}
-    found: list[Entry] = []
-    while len(found) < limit and (page := await board.list(limit=PAGE, after=after, **filters)):
-        found += [entry for entry in page if entry.series_id in own]
-        after = page[-1].id
-    return found[:limit]
-
-
-async def _entry(caller: Caller, entry_id: str) -> Entry:
-    entry = await caller.scheduler.inbox.get(entry_id)
-    if caller.owner is not None:
-        try:
-            await caller.get(entry.series_id or entry.id)
-        except NotFound:
-            raise NotFound(f"None of this run's series posted the entry {shown(entry_id)}.") from None
-    return entry
 
 
 def _holder(entry: Entry, now: datetime) -> str | None:

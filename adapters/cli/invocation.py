@@ -9,7 +9,6 @@ import anyio
 from attrs import define
 
 from ...kernel.errors import Conflict, InvalidInput, NotFound
-from ...kernel.rules.trust import Requester
 from ...kernel.time import units
 from ..files.places import data_folder
 from ..hosting.opening import open_scheduler
@@ -60,6 +59,11 @@ class Invocation:
         exists = getattr(self.path or store_at(self.location), "exists", None)
         return exists is not None and not exists()
 
+    def beside(self, name: str) -> Path:
+        """Where a folder that goes with the store is, unless another is named."""
+        path = self.path
+        return path.with_name(f"{path.name}.{name}") if path else data_folder() / name
+
     def require_store(self) -> None:
         if self.missing:
             raise NotFound(f"There is no store at {self.name}. Check --store or WAKEFUL_STORE.")
@@ -88,4 +92,4 @@ class Invocation:
         async with open_scheduler(location) as scheduler:
             if not self.key or (run := await scheduler.enclosing_run(self.key)) is None:
                 return await work(Caller(scheduler))
-            return await work(Caller(scheduler, Requester.inside(run)))
+            return await work(Caller.inside(scheduler, run))

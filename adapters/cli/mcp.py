@@ -11,9 +11,9 @@ from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.options import OPTIONS, Setter
 from ...kernel.model.parsing import parse_budget
+from ...kernel.model.terms import read_defaults
 from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
-from ..tool.defaults import read_defaults
 from .commands import command, pass_invocation
 from .invocation import MEMORY, Invocation, default_tz
 from .terminal import remark
@@ -65,6 +65,7 @@ def _within_a_run(defaults: dict[str, Any]) -> dict[str, Any]:
 )
 @click.option("--run-budget", metavar="BUDGET", help="Each new schedule's, and the most that it may ask for.")
 @click.option("--daily-budget", metavar="BUDGET", help="Likewise, for a UTC day.")
+@click.option("--monthly-budget", metavar="BUDGET", help="Likewise, for a UTC calendar month.")
 @click.option("--total-budget", metavar="BUDGET", help="Likewise, for its life.")
 @pass_invocation
 def mcp(
@@ -89,11 +90,16 @@ def mcp(
     if invocation.key:
         invocation.require_store()
         defaults, agents = _within_a_run(defaults), ()
-    limits = {name: parse_budget(text, name) for name, text in budgets.items() if text is not None}
+    limits: dict[str, Any] = {
+        name: parse_budget(text, name) for name, text in budgets.items() if text is not None
+    }
 
     async def tool_of(scheduler: Scheduler) -> ScheduleTool:
         run = await scheduler.enclosing_run(invocation.key)
         default = run.owner if run else os.environ.get("WAKEFUL_SESSION") or "mcp"
+        if run and owner == run.owner and session not in (None, run.session, run.owner):
+            # The run's agent may have written the flag, so it is not the host's word that this session is the owner's.
+            await scheduler.for_owner(run.owner, parent=run.key).check_session(session or "")
         return ScheduleTool(
             scheduler,
             session=default if session is None else session,

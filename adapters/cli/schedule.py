@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import click
 
-from ...kernel.errors import InvalidInput, NotFound, shown
+from ...kernel.errors import NotFound, shown
 from ...kernel.model.parsing import parse_schedule
-from ...kernel.model.schedule import Schedule
+from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.model.snapshots import Health, Series, Status
-from ...kernel.rules.trust import Author, check_destroy
 from ...kernel.state.series import BROKEN
 from ..display.views import next_times, relative, view
 from ..forecast import forecast_in
@@ -20,6 +19,7 @@ from .caller import Caller
 from .commands import Group, json_option, pass_invocation
 from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
 from .invocation import Invocation, default_tz
+from .lanes import stoppages
 from .listing import Listing, listing_options
 from .terminal import counted, remark, say, say_json, say_pairs
 
@@ -55,7 +55,7 @@ def schedule() -> None:
 def create(invocation: Invocation, /, as_json: bool, **flags: Any) -> None:
     """Add a series, or update the one that has this --name.
 
-    Give a prompt and one of --cron, --interval, --at and --heartbeat.
+    Give a prompt and one of --cron, --interval, --at and --heartbeat. A free lane needs no prompt.
     """
     wanted = _parse(invocation, _completed(invocation, fields_from(flags)))
 
@@ -96,9 +96,8 @@ def ls(
     filtered = status or mission or owner or search or paging["after"]
 
     async def work(caller: Caller) -> None:
-        whose = caller.whose(owner)
         await Listing(**paging).say(
-            partial(caller.scheduler.list, status=status, mission=mission, owner=whose, search=search),
+            partial(caller.series, owner, status=status, mission=mission, search=search),
             cursor=lambda series: series.cursor,
             table=screens.series_table(),
             row=partial(screens.series_row, now=caller.scheduler.clock.now()),
@@ -225,10 +224,9 @@ _add_switch("cancel", "Cancelled", "End a series and interrupt its run. Its hist
 def destroy(invocation: Invocation, series: str, owner: str | None, yes: bool, as_json: bool) -> None:
     """Delete a series and its history."""
     found = invocation.run(lambda caller: caller.get(series, owner))
-    check_destroy(found.id, Author(run_key=invocation.key))
     if not yes and sys.stdin.isatty() and sys.stderr.isatty():
         click.confirm(f"Delete {found.id} and its history for good?", abort=True, err=True)
-    invocation.run(lambda caller: caller.scheduler.destroy(found))
+    invocation.run(lambda caller: caller.api.destroy(found))
     say_json(found) if as_json else say(f"Destroyed {screens.title(found)}.")
 
 
@@ -249,7 +247,10 @@ def run(invocation: Invocation, series: str, owner: str | None, context: str | N
             say_json({"series_id": found.id, "key": key})
         else:
             say(f"Asked for a run of {found.schedule.name or found.id}. Its key is {key}.")
-        if not (await caller.scheduler.status()).running:
+        health = await caller.status()
+        for sentence in stoppages(health, found.schedule.agent or DEFAULT_LANE):
+            remark(sentence)
+        if not health.running:
             remark(screens.NOT_RUNNING)
 
     invocation.run(work)
@@ -266,15 +267,11 @@ def run(invocation: Invocation, series: str, owner: str | None, context: str | N
 @listing_options
 @pass_invocation
 def runs(invocation: Invocation, /, series: str | None, owner: str | None, **paging: Any) -> None:
-    """List the runs of one series or of all, newest first."""
-    if invocation.key and series is None:
-        raise InvalidInput(
-            "series", "a scheduled run sees only its own. Name one from `wakeful schedule ls`."
-        )
+    """List the runs of one series, of one owner or of all, newest first."""
 
     async def work(caller: Caller) -> None:
         await Listing(**paging).say(
-            partial(caller.scheduler.runs, series and await caller.get(series, owner), owner=owner),
+            partial(caller.runs, series, owner),
             cursor=lambda run: run.cursor,
             table=screens.run_table(),
             row=partial(screens.run_row, now=caller.scheduler.clock.now()),
@@ -313,6 +310,7 @@ class _Confirmation(NamedTuple):
     change: str
     series: Series
     forecast: str | None
+    shortage: str | None  # why there is no room for its next run
     health: Health
 
 
@@ -323,20 +321,24 @@ async def _forecast(caller: Caller, series: Series) -> str | None:
 
 
 async def _confirmation(caller: Caller, series: Series, change: str) -> _Confirmation:
-    return _Confirmation(change, series, await _forecast(caller, series), await caller.scheduler.status())
+    forecast, shortage = await _forecast(caller, series), await caller.scheduler.budgets.shortage(series)
+    return _Confirmation(change, series, forecast, shortage, await caller.status())
 
 
 def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
-    change, series, forecast, health = confirmation
+    change, series, forecast, shortage, health = confirmation
     now, receivers = datetime.now(UTC), delivery.hosted_receivers(health)
     if as_json:
         told = {"change": change, "next_times": next_times(series, now), "forecast": forecast}
-        say_json(view(series) | told | {"scheduler_running": health.running})
+        say_json(view(series) | told | {"shortage": shortage, "scheduler_running": health.running})
     else:
         say(f"{change.title()}{':' * (change == 'unchanged')} {screens.title(series)}")
         reports = delivery.destination(series.schedule, receivers)
         say_pairs([*screens.summary(series, now), ("Reports", reports), ("Forecast", forecast)])
-    for line in delivery.unhosted([series.schedule], receivers):
+    if shortage:
+        remark(f"Warning: {shortage}")
+    lane = series.schedule.agent or DEFAULT_LANE
+    for line in (*delivery.unhosted([series.schedule], receivers), *stoppages(health, lane)):
         remark(line)
     if warning := workplaces.unhosted(series.schedule.agent, health.nodes):
         remark(warning)

@@ -35,22 +35,24 @@ def logs(invocation: Invocation, run: str, owner: str | None, follow: bool, as_j
     tz = default_tz()
 
     async def work(caller: Caller) -> None:
-        scheduler = caller.scheduler
-        found = await scheduler.run(run, owner=caller.whose(owner), wait=follow)
+        api, found = caller.api, await caller.run(run, owner, wait=follow)
+        lines = await api.logs(found)  # before anything is printed, since it may be refused
         if as_json and follow:
-            async for line in scheduler.follow(found):
+            async for line in api.follow(found):
                 click.echo(json_bytes(line))
-            click.echo(json_bytes({"run": await scheduler.run(found)}))
+            click.echo(json_bytes({"run": await api.run(found)}))
         elif as_json:
-            say_json({"lines": await scheduler.logs(found), "run": found})
+            say_json({"lines": lines, "run": found})
         else:
-            say(f"Run {_title(found)}, started {screens.moment(found.started_at, tz, scheduler.clock.now())}")
+            say(
+                f"Run {_title(found)}, started {screens.moment(found.started_at, tz, caller.scheduler.clock.now())}"
+            )
             if follow:
-                async for line in scheduler.follow(found):
+                async for line in api.follow(found):
                     _say_line(line, tz)
-                found = await scheduler.run(found)
+                found = await api.run(found)
             else:
-                for line in await scheduler.logs(found):
+                for line in lines:
                     _say_line(line, tz)
             _say_ending(found)
 
@@ -64,7 +66,7 @@ def logs(invocation: Invocation, run: str, owner: str | None, follow: bool, as_j
 @pass_invocation
 def stop(invocation: Invocation, run: str, owner: str | None, as_json: bool) -> None:
     """End one run and keep its series. Returns once the run has ended."""
-    ended = invocation.run(lambda caller: caller.scheduler.stop(run, owner=caller.whose(owner)))
+    ended = invocation.run(lambda caller: caller.stop(run, owner))
     if as_json:
         say_json(ended)
     elif ended is None:

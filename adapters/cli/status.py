@@ -1,24 +1,24 @@
 """`wakeful status`: is it running, is it behind, and why did this not fire?"""
 
 from collections.abc import Iterator
-from datetime import timedelta
 
 import click
 
-from ...kernel.model.budget import DIMENSIONS, dollars_text
-from ...kernel.model.snapshots import Balance, Health, Outcome, Run, Series, Status
+from ...kernel.model.budget import DIMENSIONS, Budget, dollars_text
+from ...kernel.model.schedule import DEFAULT_LANE
+from ...kernel.model.snapshots import Amounts, Balance, Health, Outcome, Run, Series, Status
 from ...kernel.state.accounts import shared_scopes
 from ...kernel.state.series import BROKEN
-from ..display.views import WAITING_FOR, relative, spelled, view
+from ..display.views import WAITING_FOR, is_full, relative, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
 from .delivery import destination, hosted_receivers, receiver_state, receivers_of
 from .flags import complete_series, owner_option
 from .invocation import Invocation
+from .lanes import BEHIND, overdue, say_lanes, stoppages
 from .terminal import Table, counted, say, say_json, say_pairs
 
-BEHIND = timedelta(seconds=5)
 LOOKED_AT = 100
 SHOWN = 10
 
@@ -41,9 +41,11 @@ _IDLE = {
 @json_option
 @pass_invocation
 def status(invocation: Invocation, series: str | None, owner: str | None, as_json: bool) -> None:
-    """Say whether a scheduler runs, is behind, or skips something."""
+    """Say whether a scheduler runs, is held or behind, or skips something."""
     if series is None and owner is not None:
         raise click.UsageError("--owner says whose series is meant. Give SERIES too.")
+    if series is None:
+        invocation.operator_only("see the whole store, only the status of a series that it names")
 
     async def work(caller: Caller) -> None:
         if series is None:
@@ -61,15 +63,17 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     trouble: list[Run] = []
     if caller.owner is None:
         held = await scheduler.waiting(SHOWN)
-        held += await scheduler.list(status=BROKEN, limit=SHOWN) if health.series.get(BROKEN) else []
+        held += await scheduler.list(status="broken", limit=SHOWN) if health.series.get(BROKEN) else []
         trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
     if as_json:
-        say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
+        say_json({"store": store, **view(health), "budget": balance, "held_back": held, "trouble": trouble})
         return
     now = health.now
     failing = [receiver.name for receiver in health.receivers if receiver.error]
-    say(_headline(health) + (f" Nothing is reaching {', '.join(failing)}." if failing else ""))
-    limit = "no limit" if balance.daily.usd is None else dollars_text(balance.daily.usd)
+    say(
+        _headline(health, list(stoppages(health)))
+        + (f" Nothing is reaching {', '.join(failing)}." if failing else "")
+    )
     say_pairs(
         [
             ("Store", store),
@@ -82,11 +86,15 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ),
             ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Receivers", "\n".join(receiver_state(each, now) for each in health.receivers) or None),
-            ("Spent today", f"{dollars_text(balance.spent_today.usd)} of {limit}"),
+            ("Spent today", _spent(balance.spent_today, balance.daily)),
+            ("This month", _spent(balance.spent_month, balance.monthly)),
             ("Unmetered", screens.unmetered(balance)),
             ("Stopped", _exhausted(balance)),
         ]
     )
+    if health.lanes:
+        say("\nLanes")
+        say_lanes(health)
     if health.nodes:
         say("\nNodes")
         Table("NODE", "HOST", "PID", "STARTED", "RUNS", "NAMED AGENTS").say(
@@ -95,7 +103,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
                 node.host,
                 str(node.pid),
                 relative(node.started_at, now),
-                f"{node.running} of {node.max_concurrent_runs}",
+                f"{node.running} of {node.max_concurrent_runs}" + ", draining" * node.draining,
                 ", ".join(node.agents) or "-",
             ]
             for node in health.nodes
@@ -112,18 +120,30 @@ def _entries(count: int, kind: str) -> str:
     return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
 
 
-def _headline(health: Health) -> str:
-    overdue = f"{health.due:,} due, the oldest for {spelled(timedelta(seconds=health.behind // timedelta(seconds=1)))}"
+def _spent(spent: Amounts, ceiling: Budget) -> str:
+    return f"{dollars_text(spent.usd)} of {'no limit' if ceiling.usd is None else dollars_text(ceiling.usd)}"
+
+
+def _headline(health: Health, stopped: list[str]) -> str:
+    """It never says "on time" beside a hold or a lane that is `stopped`."""
     if health.problem:
         return health.problem
+    return " ".join(
+        [_pace(health) or f"The scheduler is running{'' if stopped else ', and on time'}.", *stopped]
+    )
+
+
+def _pace(health: Health) -> str | None:
+    """What is wrong with it, if anything."""
+    waiting = f" ({overdue(health)})" if health.behind >= BEHIND else ""
+    if health.nodes and all(node.draining for node in health.nodes):
+        return f"Every scheduler is draining, so nothing new starts{waiting}. Start another with `wakeful serve`."
     if not health.running:
-        waiting = f" ({overdue})" if health.behind >= BEHIND else ""
         return f"No scheduler is running, so nothing fires{waiting}. Start one with `wakeful serve`."
     if health.behind < BEHIND:
-        return "The scheduler is running, and on time."
-    slots = sum(node.max_concurrent_runs for node in health.nodes)
-    full = " Every run slot is in use; see --max-concurrent-runs." * (0 < slots <= health.runs_in_progress)
-    return f"The scheduler is running, but behind: {overdue}.{full}"
+        return None
+    advice = " Every run slot is in use; see --max-concurrent-runs." * is_full(health)
+    return f"The scheduler is running, but behind: {overdue(health)}.{advice}"
 
 
 def _exhausted(balance: Balance) -> str | None:
@@ -138,7 +158,7 @@ def _exhausted(balance: Balance) -> str | None:
 
 async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
     scheduler, schedule = caller.scheduler, series.schedule
-    health, runs = await scheduler.status(), await scheduler.runs(series, limit=5)
+    health, runs = await caller.status(), await scheduler.runs(series, limit=5)
     scopes = (
         []
         if series.broken
@@ -164,9 +184,10 @@ def _reasons(series: Series, health: Health, balances: list[Balance], runs: list
     elif series.status is not Status.ACTIVE:
         yield _IDLE[series.status]
     else:
-        overdue = series.next_run_at is not None and health.now - series.next_run_at >= BEHIND
-        if not health.running or (overdue and health.behind >= BEHIND):
-            yield _headline(health)
+        late = series.next_run_at is not None and health.now - series.next_run_at >= BEHIND
+        if late or not health.running:
+            yield from filter(None, [health.problem or _pace(health)])
+        yield from stoppages(health, series.schedule.agent or DEFAULT_LANE)
         if series.waiting:
             yield f"It is waiting: {series.waiting}."
         if series.last_outcome is Outcome.RUNNING:

@@ -1,13 +1,12 @@
-"""The `schedule` tool, with which a model makes and manages its own schedules.
+"""The `schedule` tool, with which a model makes and manages its own schedules. It acts through an owner's handle.
 
 schema      what the model is told
 arguments   what it sent, with filler dropped and slips forgiven
-defaults    the options that the host adds
 drafting    the arguments as a `Schedule`
-limits      the trust rules, as an interface calls them
 troubles    which series are failing, or ended badly
 replies     what the model reads back
 tool        the actions
+limits      two of the handle's rules, for a host that stores an agent's schedules itself
 """
 
 from ...kernel.rules.floor import DEFAULT_FLOOR, check_floor

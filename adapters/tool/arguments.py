@@ -26,6 +26,7 @@ _ALIASES = {
     "max_iterations": "repeat_max_iterations",
     "run_budget": "run_budget_usd",
     "daily_budget": "daily_budget_usd",
+    "monthly_budget": "monthly_budget_usd",
 }
 _ACTION_ALIASES = {"add": "create", "show": "list", "edit": "update", "delete": "cancel", "remove": "cancel"}
 _NOTHING = ("", "null", "none", NO_CHOICE, "undefined", "[]", "{}")
@@ -166,6 +167,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "repeat_max_iterations": _count,
     "run_budget_usd": _dollars,
     "daily_budget_usd": _dollars,
+    "monthly_budget_usd": _dollars,
     "relevant_files": _files,
     "background_context": _prose,
     "success_criteria": _prose,

@@ -1,6 +1,6 @@
 """A call's arguments as a `Schedule`.
 
-Whether the agent may have that schedule is for the trust rules to say. The tool keeps a note in its metadata: a
+Whether the agent may have that schedule is for its owner's handle to say. The tool keeps a note in its metadata: a
 digest of the call that made it, by which a repeat of that call is known.
 """
 
@@ -18,11 +18,11 @@ from ...kernel.model.budget import Budget
 from ...kernel.model.options import BUDGETS
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
-from ...kernel.rules.trust import Requester
+from ...kernel.model.terms import DEFAULTABLE
+from ...kernel.rules.requests import Requester
 from ...kernel.time import units
 from ...kernel.time.triggers import Cron, Every, Once
 from .arguments import Arguments
-from .defaults import DEFAULTABLE
 
 NOTE = "schedule_tool"
 
@@ -47,11 +47,9 @@ _KEPT = ("mission", *(name for name in DEFAULTABLE if name not in ("agent", "mod
 _WHEN = ("wake_in_minutes", "wake_at", "repeat_every_minutes", "cron")
 
 
-def draft(
-    given: Arguments, requester: Requester, budgets: Mapping[str, Budget], tz: str, now: datetime
-) -> Schedule:
+def draft(given: Arguments, requester: Requester, tz: str, now: datetime) -> Schedule:
     """A new schedule. One without a name is named after the call, so that the store keeps repeats as one."""
-    if "task" not in given:
+    if "task" not in given and not given.get("agent", requester.own("agent")):  # a free lane needs none
         raise InvalidInput("task", "it is missing. Say what to do on waking, or choose another action.")
     if not given.keys() & _WHEN:
         raise InvalidInput(
@@ -62,11 +60,11 @@ def draft(
     fields = _fields(given, None, now)
     fields.setdefault("target", "resume" if "at" in fields and requester.session else "spawn")
     fields |= {"session": requester.session, "owner": requester.owner}
-    schedule = parse_schedule(fields | _budgets(given, budgets), now=now, tz=tz)
+    schedule = parse_schedule(fields | _budgets(given, requester.terms.budgets), now=now, tz=tz)
 
     meant = fields_of(schedule) | _delays(given, fields)
     digest = hashlib.sha256(codec.canonical(meant).encode()).hexdigest()[:16]
-    words = "-".join(re.findall(r"[^\W_]+", given["task"][:200].lower())[:4])[:32]
+    words = "-".join(re.findall(r"[^\W_]+", given.get("task", "")[:200].lower())[:4])[:32]
     return evolve(
         schedule,
         name=schedule.name or f"{words or 'task'}-{digest[:10]}",
@@ -79,7 +77,7 @@ def revise(old: Schedule, given: Arguments, requester: Requester, now: datetime)
     fields = _fields(given, old, now)
     fields.setdefault("target", old.target)
     if fields.get("agent", old.agent) != old.agent:
-        fields["model"] = _model_for(fields["agent"], requester)
+        fields["model"] = requester.model_for(fields["agent"])
     return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old)
 
 
@@ -92,7 +90,7 @@ def replace(old: Schedule, new: Schedule, given: Arguments, requester: Requester
     if new.agent in (None, old.agent):
         kept |= {"agent": old.agent, "model": old.model}
     else:
-        kept["model"] = _model_for(new.agent, requester)
+        kept["model"] = requester.model_for(new.agent)
     return evolve(new, **kept, **_budgets(given, _budgets_of(old)), metadata=old.metadata | new.metadata)
 
 
@@ -106,11 +104,6 @@ def without_call(schedule: Schedule) -> Schedule:
     if NOTE not in schedule.metadata:
         return schedule
     return evolve(schedule, metadata=schedule.metadata | {NOTE: {"call": None}})
-
-
-def _model_for(agent: str | None, requester: Requester) -> str | None:
-    """For a series that moves to another agent, to which its old model's name means nothing."""
-    return requester.own("model") if agent == requester.own("agent") else None
 
 
 def _budgets_of(schedule: Schedule) -> dict[str, Budget | None]:
@@ -131,7 +124,7 @@ def _fields(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, 
     if given.keys() & {"task", *_SECTIONS}:
         parts = (_parts(old.prompt) if old else {}) | given
         sections = (heading + parts[name] for name, heading in _SECTIONS.items() if name in parts)
-        fields["prompt"] = parts["task"] + "".join(sections)
+        fields["prompt"] = parts.get("task", "") + "".join(sections)
     if re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", fields.get("until", "")):  # "until Friday" includes Friday
         fields["until"] += "T23:59:59"
     return fields | _timing(given, old, now)

@@ -6,8 +6,8 @@ from datetime import datetime
 from ...actors.host import DEFAULT_RECEIVER
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
-from ...kernel.model.schedule import Mode, Schedule, Target
-from ...kernel.model.snapshots import Outcome, ReceiverHealth, Run, Series, Status
+from ...kernel.model.schedule import DEFAULT_LANE, Mode, Schedule, Target
+from ...kernel.model.snapshots import Health, Outcome, ReceiverHealth, Run, Series, Status
 from ..display.views import describe, local, next_times, relative
 from ..forecast import Forecast
 from .troubles import RECENTLY, Trouble
@@ -32,6 +32,7 @@ _ARGUMENT_OF = {
     "session": "target",
     "run_budget": "run_budget_usd",
     "daily_budget": "daily_budget_usd",
+    "monthly_budget": "monthly_budget_usd",
 }
 
 
@@ -47,16 +48,20 @@ def refusal(error: WakefulError, now: datetime, tz: str) -> str:
 
 
 def confirmation(
-    verb: str, series: Series, cost: Forecast, receivers: Sequence[ReceiverHealth], now: datetime, tz: str
+    verb: str, series: Series, cost: Forecast, shortage: str | None, health: Health, tz: str
 ) -> str:
+    """`shortage` says why there is no room for the run that this promises, if there is none."""
+    now, lane = health.now, series.schedule.agent or DEFAULT_LANE
+    free = any(each.free for each in health.lanes if each.name == lane)
     lines = [f"{verb} {title(series)}: {describe(series.schedule)}."]
     if coming := next_times(series, now):
         shown = "; ".join(local(moment, tz) for moment in coming)
         lines += [
             f"Next: {shown} (first {relative(coming[0], now)}).",
-            _delivery(series.schedule, receivers)
+            _delivery(series.schedule, health.receivers, free=free)
             + (f" Its agent is {_quoted(agent, 200)}." if (agent := series.schedule.agent) else ""),
             cost.line(),
+            *([f"Warning: {shortage} Tell the user so."] if shortage else []),
         ]
     else:
         lines.append(f"It is {series.status}, and no run is due.")
@@ -140,11 +145,13 @@ def _task(series: Series) -> str:
     return f"task: {_quoted(series.schedule.prompt, 80)}"
 
 
-def _delivery(schedule: Schedule, receivers: Sequence[ReceiverHealth]) -> str:
+def _delivery(schedule: Schedule, receivers: Sequence[ReceiverHealth], *, free: bool) -> str:
     if schedule.target is Target.AMBIENT or schedule.mode is Mode.TASK:
         return "It is queued for the host to pick up."
     session = f"session {_quoted(schedule.session, 200)}" if schedule.session else None
-    if schedule.target is Target.RESUME:
+    if free:
+        start = "It runs a job of the host's, with no model."
+    elif schedule.target is Target.RESUME:
         start = f"It wakes {session or 'its mission'}."
     else:
         start = "Each run starts a fresh session, which sees only the task."

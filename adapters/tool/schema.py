@@ -54,6 +54,7 @@ ARGUMENTS = {
     "agent": Argument("string", "The agent that is to run it, if not the usual one."),
     "run_budget_usd": Argument("number", "The ceiling for one run, in dollars."),
     "daily_budget_usd": Argument("number", "The ceiling for this schedule in a day, in dollars."),
+    "monthly_budget_usd": Argument("number", "The same for a month."),
     "intent": Argument("string", "Ignored."),
 }
 

@@ -1,31 +1,27 @@
 """The tool's actions."""
 
-from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import copy
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from attrs import evolve, frozen
 
+from ...actors.api.discretion import hiding_the_store
+from ...actors.api.owner import OwnerHandle
 from ...actors.api.scheduler import Scheduler
 from ...actors.host import log
 from ...kernel.checks import label
-from ...kernel.errors import CommitUnknown, Conflict, InvalidInput, StoreError, WakefulError, shown
-from ...kernel.model.budget import Budget
+from ...kernel.errors import Conflict, InvalidInput, WakefulError, shown
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series, Status
+from ...kernel.model.terms import TermOptions, read_terms
 from ...kernel.model.wake import Wake
-from ...kernel.rules import trust
-from ...kernel.rules.floor import DEFAULT_FLOOR
-from ...kernel.rules.trust import Allowance, Requester, is_open
+from ...kernel.rules.requests import check_open, is_open, requester_for, steers
 from ...kernel.time import units
 from ...kernel.time.triggers import Once
-from ...kernel.time.units import Duration
 from ..forecast import forecast_in
 from . import drafting, replies, schema, troubles
 from .arguments import Arguments, read_arguments
-from .defaults import read_defaults
-from .limits import offered, with_ceilings
 
 RUNS_SHOWN = 5
 
@@ -44,8 +40,7 @@ class ScheduleTool:
 
     The model sees only the series of `owner`, which is the session unless another is named. Inside a run,
     or given a run's key as `parent`, it acts for that run, and is refused if it was made for someone else.
-    Each budget is what a new schedule gets, and the most that the model may ask for. `agents` are the
-    named agents that it may choose. `defaults` are schedule options for every series that it makes.
+    `terms` are as for `Scheduler.for_owner`, except that every registered monitor is offered unless some are named.
     """
 
     name = schema.NAME
@@ -58,28 +53,10 @@ class ScheduleTool:
         tz: str = "UTC",
         owner: str | None = None,
         parent: str | None = None,
-        floor: Duration = DEFAULT_FLOOR,
-        run_budget: Budget | None = None,
-        daily_budget: Budget | None = None,
-        total_budget: Budget | None = None,
-        monitors: Iterable[str] | None = None,
-        agents: Iterable[str] = (),
-        defaults: Mapping[str, Any] | None = None,
+        **terms: Unpack[TermOptions],
     ) -> None:
-        budgets: dict[str, Any] = {
-            "run_budget": run_budget,
-            "daily_budget": daily_budget,
-            "total_budget": total_budget,
-        }
-        self.scheduler, self.defaults = scheduler, read_defaults(defaults)
-        scheduler.check(Schedule(Once(units.EPOCH), "checks the options", **budgets, **self.defaults))
-        self._allowance = Allowance(
-            floor=units.to_timedelta(units.duration(floor, "floor", least=units.MINUTE)),
-            budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
-            monitors=offered("monitors", scheduler.monitors if monitors is None else monitors),
-            agents=offered("agents", agents),
-            max_steps=scheduler.settings.max_steps,
-        )
+        self.scheduler = scheduler
+        self._terms = scheduler.check_terms(read_terms(terms, usual_monitors=scheduler.monitors))
         self._bind(session, tz, owner, parent)
 
     @classmethod
@@ -99,12 +76,12 @@ class ScheduleTool:
 
     @property
     def description(self) -> str:
-        return schema.description(self.tz, units.duration(self._allowance.floor, "floor"))
+        return schema.description(self.tz, self._terms.floor)
 
     @property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments. A new copy each time, since SDKs change what they are given."""
-        return schema.schema(self._allowance.monitors or (), self._allowance.agents)
+        return schema.schema(self._terms.monitors or (), self._terms.agents)
 
     @property
     def strict_schema(self) -> dict[str, Any]:
@@ -115,22 +92,15 @@ class ScheduleTool:
         """Takes a mapping or JSON text. Nothing but cancellation is raised."""
         try:
             given = read_arguments(arguments)
-            action, requester = given.pop("action"), await self._requester()
+            action, own = given.pop("action"), await self._handle()
             if action == "create":
-                return await self._create(given, requester)
+                return await self._create(own, given)
             if action == "list":
-                return await self._list(given, requester)
-            series = await self._chosen(action, given, requester)
+                return await self._list(own, given)
+            series = await _chosen(own, action, given)
             if action == "update":
-                return await self._update(series, given, requester)
-            return await self._switch(action, series, requester)
-        except StoreError as error:  # its text may name paths and hosts, which are not the model's business
-            log.warning("The schedule tool could not use the store: %s", error)
-            doubt = "may or may not have been" if isinstance(error, CommitUnknown) else "was not"
-            return ToolResult(
-                False,
-                f"Error: the store is unavailable, and the call {doubt} carried out. Send it again later.",
-            )
+                return await self._update(own, series, given)
+            return await self._switch(own, action, series)
         except WakefulError as error:
             return ToolResult(False, replies.refusal(error, self.scheduler.clock.now(), self.tz))
         except Exception:
@@ -147,24 +117,21 @@ class ScheduleTool:
         self.parent = parent or None
         self._runs_session: str | None = None  # if its wake gave it, since the run's record may not keep it
 
-    async def _requester(self) -> Requester:
-        run = await self.scheduler.enclosing_run(self.parent)
+    async def _handle(self) -> OwnerHandle:
+        """Every series is read and changed through this, which holds the rules."""
+        with hiding_the_store():
+            run = await self.scheduler.enclosing_run(self.parent)
         if run is not None and self._runs_session is not None:
             run = evolve(run, session=self._runs_session)
-        return evolve(trust.requester_for(self.session, self._named_owner, run), defaults=self.defaults)
+        requester = requester_for(self.session, self._named_owner, run)
+        return self.scheduler.for_requester(evolve(requester, terms=self._terms))
 
-    async def _allowance_for(self, given: Arguments, requester: Requester) -> Allowance:
-        if "daily_budget_usd" not in given:
-            return self._allowance
-        return await with_ceilings(self._allowance, self.scheduler, requester.owner)
-
-    async def _create(self, given: Arguments, requester: Requester) -> ToolResult:
-        now, allowance = self.scheduler.clock.now(), await self._allowance_for(given, requester)
-        schedule = drafting.draft(given, requester, allowance.budgets, self.tz, now)
-        trust.check_new(schedule, requester, allowance)
-        holder = await self.scheduler.named(schedule.name or "", owner=requester.owner)
+    async def _create(self, own: OwnerHandle, given: Arguments) -> ToolResult:
+        now, requester = self.scheduler.clock.now(), await own.requester()
+        schedule = drafting.draft(given, requester, self.tz, now)
+        holder = await own.named(schedule.name or "")
         if holder is None:
-            return await self._confirm("Created", await self._add(schedule, requester))
+            return await self._confirm(own, "Created", await own.add(schedule))
         if holder.lineage is None:
             raise Conflict(
                 f"The host made a schedule named {shown(schedule.name)}. Choose another name, or use update."
@@ -174,78 +141,59 @@ class ScheduleTool:
             is_open(holder) or same_moment
         ):
             note = "No second one was made. Use update to change it, or give a name to make another."
-            return await self._confirm("Already scheduled as", holder, note)
+            return await self._confirm(own, "Already scheduled as", holder, note)
         if is_open(holder) and "name" in given:
+            replaced = await own.update(holder, lambda old: drafting.replace(old, schedule, given, requester))
+            return await self._confirm(own, "Replaced", replaced)
+        # The old one is spent, or was edited into something else.
+        return await self._confirm(own, "Created", await own.succeed(holder, schedule))
 
-            def change(old: Schedule) -> Schedule:
-                new = drafting.replace(old, schedule, given, requester)
-                trust.check_edit(evolve(holder, schedule=old), new, requester, allowance, now)
-                return new
-
-            return await self._confirm("Replaced", await self.scheduler.update(holder, change, by_agent=True))
-        return await self._confirm("Created", await self._succeed(holder, schedule, requester))
-
-    async def _add(self, schedule: Schedule, requester: Requester) -> Series:
-        return await self.scheduler.add(requester.inherit(schedule), by_agent=True, parent=requester.key)
-
-    async def _succeed(self, holder: Series, schedule: Schedule, requester: Requester) -> Series:
-        """Moves a name to a new series. The old one is spent, or was edited into something else."""
-        await self.scheduler.update(holder, name=None)
-        try:
-            return await self._add(schedule, requester)
-        except (InvalidInput, Conflict):
-            await self.scheduler.update(holder, name=schedule.name)
-            raise
-
-    async def _chosen(self, action: str, given: Arguments, requester: Requester) -> Series:
-        reference = given.pop("schedule_id", None) or given.pop("name", None)
-        if reference is None:
-            raise InvalidInput("schedule_id", f"{action} needs one. Give an id or a name; list shows them.")
-        return await self.scheduler.get(reference, owner=requester.owner)
-
-    async def _update(self, series: Series, given: Arguments, requester: Requester) -> ToolResult:
+    async def _update(self, own: OwnerHandle, series: Series, given: Arguments) -> ToolResult:
         if not given:
             raise InvalidInput("arguments", "update needs something to change, such as task or cron.")
-        trust.check_open(series)
-        now, allowance = self.scheduler.clock.now(), await self._allowance_for(given, requester)
+        check_open(series)
+        now, requester = self.scheduler.clock.now(), await own.requester()
 
         def change(old: Schedule) -> Schedule:
             new = drafting.revise(old, given, requester, now)
-            trust.check_edit(evolve(series, schedule=old), new, requester, allowance, now)
-            return new if new == old else drafting.without_call(new)
+            return drafting.without_call(new) if steers(old, new) else new
 
-        return await self._confirm("Updated", await self.scheduler.update(series, change, by_agent=True))
+        return await self._confirm(own, "Updated", await own.update(series, change))
 
-    async def _switch(self, action: str, series: Series, requester: Requester) -> ToolResult:
+    async def _switch(self, own: OwnerHandle, action: str, series: Series) -> ToolResult:
         if action == "resume":
-            return await self._confirm("Resumed", await self.scheduler.resume(series))
+            return await self._confirm(own, "Resumed", await own.resume(series))
         if action == "pause":
-            series = await self.scheduler.pause(series)
+            series = await own.pause(series)
             return await self._success(f"Paused {replies.title(series)} until it is resumed.", series)
-        series = await self.scheduler.cancel(series, parent=requester.key)
+        series = await own.cancel(series)
         return await self._success(f"Cancelled {replies.title(series)}. It will not run again.", series)
 
-    async def _list(self, given: Arguments, requester: Requester) -> ToolResult:
-        scheduler, now = self.scheduler, self.scheduler.clock.now()
+    async def _list(self, own: OwnerHandle, given: Arguments) -> ToolResult:
+        now = self.scheduler.clock.now()
         if "schedule_id" in given:
-            series = await self._chosen("list", given, requester)
-            runs, cost = await scheduler.runs(series, limit=RUNS_SHOWN), await forecast_in(scheduler, series)
+            series = await _chosen(own, "list", given)
+            runs = await own.runs(series, limit=RUNS_SHOWN)
+            with hiding_the_store():
+                cost = await forecast_in(self.scheduler, series)
             return await self._success(replies.details(series, runs, cost, now, self.tz), series)
-        owner, search = requester.owner, label("name", given.get("name"))
-        found = await scheduler.list(
-            owner=owner, status=(Status.ACTIVE, Status.PAUSED), search=search, limit=replies.MAX_LISTED + 1
+        search = label("name", given.get("name"))
+        found = await own.list(
+            status=(Status.ACTIVE, Status.PAUSED), search=search, limit=replies.MAX_LISTED + 1
         )
         lines = [
-            *replies.unfinished(found, await troubles.failing(scheduler, found), search, now, self.tz),
-            *replies.ended_badly(await troubles.ended_badly(scheduler, owner, search), self.tz),
+            *replies.unfinished(found, await troubles.failing(own, found), search, now, self.tz),
+            *replies.ended_badly(await troubles.ended_badly(own, search, now), self.tz),
         ]
         return await self._success("\n".join(lines), None)
 
-    async def _confirm(self, verb: str, series: Series, *notes: str) -> ToolResult:
+    async def _confirm(self, own: OwnerHandle, verb: str, series: Series, *notes: str) -> ToolResult:
         text = f"{verb} {replies.title(series)}. Use list to see its times."
         with suppress(WakefulError):  # the change is made, and the model must not be told otherwise
             cost, health = await forecast_in(self.scheduler, series), await self.scheduler.status()
-            text = replies.confirmation(verb, series, cost, health.receivers, health.now, self.tz)
+            text = replies.confirmation(
+                verb, series, cost, await own.budgets.shortage(series), health, self.tz
+            )
         return await self._success("\n".join([text, *notes]), series)
 
     async def _success(self, text: str, series: Series | None) -> ToolResult:
@@ -253,3 +201,10 @@ class ScheduleTool:
             if self.scheduler.role == "manager" and not (await self.scheduler.status()).running:
                 text += f"\n{replies.NOT_RUNNING}"
         return ToolResult(True, text, series)
+
+
+async def _chosen(own: OwnerHandle, action: str, given: Arguments) -> Series:
+    reference = given.pop("schedule_id", None) or given.pop("name", None)
+    if reference is None:
+        raise InvalidInput("schedule_id", f"{action} needs one. Give an id or a name; list shows them.")
+    return await own.get(reference)

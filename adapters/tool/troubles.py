@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from attrs import frozen
 
-from ...actors.api.scheduler import Scheduler
+from ...actors.api.owner import OwnerHandle
 from ...kernel.model.snapshots import Outcome, Run, Series, Status
 
 RECENTLY = timedelta(days=7)
@@ -23,17 +23,17 @@ class Trouble:
     streak: int  # how many there are in a row, among the series' recent outcomes
 
 
-async def failing(scheduler: Scheduler, unfinished: Iterable[Series]) -> dict[str, Trouble]:
+async def failing(own: OwnerHandle, unfinished: Iterable[Series]) -> dict[str, Trouble]:
     """By series id."""
-    found = [await _trouble(scheduler, series) for series in unfinished]
+    found = [await _trouble(own, series) for series in unfinished]
     return {each.series.id: each for each in found if each}
 
 
-async def ended_badly(scheduler: Scheduler, owner: str, search: str | None) -> list[Trouble]:
+async def ended_badly(own: OwnerHandle, search: str | None, now: datetime) -> list[Trouble]:
     """The series that lately finished without an answer from their last run, latest first."""
-    since = scheduler.clock.now() - RECENTLY
-    finished = await scheduler.list(owner=owner, status=Status.COMPLETED, search=search)
-    found = [await _trouble(scheduler, series) for series in finished]
+    since = now - RECENTLY
+    finished = await own.list(status=Status.COMPLETED, search=search)
+    found = [await _trouble(own, series) for series in finished]
     return sorted((each for each in found if each and _ended(each) >= since), key=_ended, reverse=True)
 
 
@@ -41,12 +41,12 @@ def _ended(trouble: Trouble) -> datetime:
     return trouble.run.ended_at or trouble.run.started_at
 
 
-async def _trouble(scheduler: Scheduler, series: Series) -> Trouble | None:
+async def _trouble(own: OwnerHandle, series: Series) -> Trouble | None:
     since_answer = takewhile(lambda outcome: outcome not in _FINE, reversed(series.recent))
     outcomes = [outcome for outcome in since_answer if outcome is not Outcome.RUNNING]
     # A failure says more than the skips of the back-off that follows it.
     bad = [outcome for outcome in outcomes if outcome is not Outcome.SKIPPED] or outcomes
     if not bad:
         return None
-    runs = await scheduler.runs(series, limit=len(series.recent))
+    runs = await own.runs(series, limit=len(series.recent))
     return next((Trouble(series, run, len(bad)) for run in runs if run.outcome is bad[0]), None)

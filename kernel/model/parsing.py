@@ -92,7 +92,7 @@ def fields_of(schedule: Schedule) -> dict[str, Any]:
     for name in SCHEDULE_OPTIONS:
         if (value := getattr(schedule, name)) not in (OPTIONS[name].default, {}):
             values[name] = value
-    return {name: _plain(value, trigger.tz) for name, value in values.items() if value is not None}
+    return {name: plain(value, trigger.tz) for name, value in values.items() if value is not None}
 
 
 def parse_budget(value: object, name: str) -> Budget:
@@ -201,7 +201,8 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
-def _plain(value: Any, tz: str) -> Any:
+def plain(value: Any, tz: str = "UTC") -> Any:
+    """An option's value as JSON has it."""
     if isinstance(value, timedelta):
         return units.duration_text(units.duration(value, "duration"))
     if isinstance(value, datetime):

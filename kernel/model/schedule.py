@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -50,6 +50,12 @@ class Shape(StrEnum):
     SCOUT = "scout"
 
 
+# What each of those takes: a member, or its value spelled out.
+TargetName = Target | Literal["resume", "spawn", "ambient"]
+ModeName = Mode | Literal["message", "task", "mission", "monitor"]
+PriorityName = Priority | Literal["high", "normal", "low"]
+ShapeName = Shape | Literal["ship", "scout"]
+
 _CEILINGS = ("daily_budget", "monthly_budget", "total_budget")
 _ID = re.compile(r"(recur|sched)_[0-9a-f]{8,}")
 
@@ -74,19 +80,19 @@ def _monitor_timeout(value: units.Duration) -> timedelta:
     return value if value is DEFAULT_MONITOR_TIMEOUT else _timeout(value, "monitor_timeout")
 
 
-def _target(value: Target | str | None) -> Target:
+def _target(value: TargetName | None) -> Target:
     return None if value is None else choice(Target, "target", value)  # type: ignore[return-value]  # filled in after
 
 
-def _mode(value: Mode | str) -> Mode:
+def _mode(value: ModeName) -> Mode:
     return choice(Mode, "mode", value)
 
 
-def _priority(value: Priority | str) -> Priority:
+def _priority(value: PriorityName) -> Priority:
     return choice(Priority, "priority", value)
 
 
-def _shape(value: Shape | str) -> Shape:
+def _shape(value: ShapeName) -> Shape:
     return choice(Shape, "shape", value)
 
 

@@ -15,7 +15,11 @@ _DAYS_LOOKED_AT = 400  # matching days, which is over a year of any cron
 
 def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
     """Raises `InvalidInput` if two of its runs could be closer together than `floor`."""
-    least, trigger = units.duration(floor, "floor"), schedule.trigger
+    check_gaps(schedule, units.duration(floor, "floor"))
+
+
+def check_gaps(schedule: Schedule, least: int) -> None:
+    trigger = schedule.trigger
     if isinstance(trigger, Once):
         return
     rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"

@@ -160,9 +160,15 @@ HOST_TURN = NoteKind(
 )  # by session: who holds it; `at` is when that lapses
 BROKEN = NoteKind("broken:", lambda value: SetAside(*value))  # by series id
 ITEM = NoteKind[dict[str, Any]]("item:", dict)  # by series id: what else its item in a queue file held
+TERMS = NoteKind[dict[str, Any]]("terms:", dict)  # by series id: what its runs may ask for. See `terms`.
 IMPORTED = NoteKind("imported:", _nothing, exported=False)  # by checksum: an export whose inbox has come in
 ROUTINE = NoteKind("routine:", lambda value: LastApplied(*value))  # by `rules.routines.Identity`
 IN_SOURCE = NoteKind("source:", _nothing)  # by a source's key, then the identity of a routine from it
+DECLARED = NoteKind("declared:", str)  # by a hash of a scope and a window: what a routines file last gave it
+
+# About sessions. See `sessions`.
+IN_SESSION = NoteKind("in-session:", _nothing)  # by session, a tab and owner
+SESSION_OF = NoteKind("session-of:", _nothing)  # by owner, a tab and session
 
 # About purges.
 PURGE = NoteKind("purge:", lambda value: PurgeOrder(*value))  # by owner, until it is finished
@@ -177,6 +183,7 @@ REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
-    *(HOST_TURN, BROKEN, ITEM, IMPORTED, ROUTINE, IN_SOURCE),
+    *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
+    *(IN_SESSION, SESSION_OF),
     *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),
 )

@@ -6,14 +6,11 @@ session and one by its owner, so recording it reads nothing however many owners 
 
 from attrs import evolve
 
-from .notes import NoteKind
+from .notes import IN_SESSION, SESSION_OF, NoteKind
 
 # In the place of an owner.
 HOST = ""  # a series that has none
 ERASED = " "  # one that has been purged. No name is blank.
-
-IN_SESSION = NoteKind("in-session:", lambda _: None)
-SESSION_OF = NoteKind("session-of:", lambda _: None)
 
 _END = "\t"  # no name holds one
 
