@@ -5,6 +5,7 @@ id = "NAME"           optional: what the store knows the file by, in place of it
 [routines.NAME]       one routine; or [[routines]] with a `name`
 [agents.NAME]         an agent for `serve` to host
 [receivers.NAME]      where `serve` sends reports and alerts
+[budgets.SCOPE]       the ceilings of the store, an owner or a mission
 """
 
 import os
@@ -19,11 +20,13 @@ from attrs import frozen
 from ..kernel import codec
 from ..kernel.checks import label
 from ..kernel.errors import InvalidInput, shown, suggestion
+from ..kernel.model.budget import Budget
 from ..kernel.model.options import OPTIONS, TRIGGERS
 from ..kernel.model.parsing import canonical, parse_schedule, split_command
 from ..kernel.model.schedule import Schedule
 from ..kernel.time.units import instant
 from .display.views import without_urls
+from .hosting import declared_budgets
 from .hosting.declared import AgentDescription, describe, path_in
 from .hosting.declared_receivers import ReceiverDescription, describe_receiver
 
@@ -31,7 +34,7 @@ T = TypeVar("T")
 
 MAX_ROUTINES_FILE = 16 * 1024 * 1024
 
-_SECTIONS = ("routines", "defaults", "agents", "receivers")
+_SECTIONS = ("routines", "defaults", "agents", "receivers", "budgets")
 _ALSO = ("routine", "id")
 _SHAPE = "Start each routine with a line such as [routines.nightly], and put shared fields under [defaults]."
 NO_ROUTINES = f"the file has none. {_SHAPE}"
@@ -39,6 +42,7 @@ _SHAPES = {
     "agent": "Start each agent with a line such as [agents.coder]. "
     'For a default, put agent = "NAME" under [defaults].',
     "receiver": "Start each receiver with a line such as [receivers.ops], or [receivers.default].",
+    "budget": declared_budgets.SHAPE,
 }
 
 
@@ -47,6 +51,7 @@ class RoutinesFile:
     schedules: list[Schedule]
     agents: dict[str, AgentDescription]
     receivers: dict[str, ReceiverDescription]
+    budgets: dict[str, dict[str, Budget]]  # by scope, then window
     path: str | None
     id: str | None
 
@@ -73,7 +78,7 @@ def parse_file(
     """All that the file says, or `InvalidInput` for the first thing that is wrong.
 
     Paths in it are relative to its own `path`, or else to the current folder. `tz` is the zone of routines that name
-    none. Only a `trusted` file may give commands, paths, agents and receivers.
+    none. Only a `trusted` file may give commands, paths, agents, receivers and budgets.
     """
     # Links are not followed, so a file stays the same one when a deployment points its link at a new copy.
     path = path and os.path.abspath(path)
@@ -91,7 +96,12 @@ def parse_file(
                 raise InvalidInput("name", "two routines have it. Rename one.")
     agents = _declared(document, "agent", describe, folder, trusted)
     receivers = _declared(document, "receiver", describe_receiver, folder, trusted)
-    return RoutinesFile(list(schedules.values()), agents, receivers, path, label("id", document.get("id")))
+    budgets = _declared(
+        document, "budget", declared_budgets.describe_budgets, folder, trusted, declared_budgets.shared_scope
+    )
+    return RoutinesFile(
+        list(schedules.values()), agents, receivers, budgets, path, label("id", document.get("id"))
+    )
 
 
 def parse_routines(text: str, *, now: datetime, tz: str = "UTC", trusted: bool) -> list[Schedule]:
@@ -125,7 +135,8 @@ def _document(text: str) -> dict[str, Any]:
         raise InvalidInput(
             "routines",
             f"the file is not valid TOML: {str(error)[:200]}{line}. "
-            'Text goes in straight quotes, as in interval = "15m", and a name or field appears once.',
+            'Text goes in straight quotes, as in interval = "15m" or [budgets."owner:*"], '
+            "and a name or field appears once.",
         ) from None
     for key in document:
         if key not in (*_SECTIONS, *_ALSO):
@@ -168,8 +179,9 @@ def _declared(
     read: Callable[[dict[str, Any], str], T],
     folder: str,
     trusted: bool,
+    name_of: Callable[[str], str] = lambda key: label("name", key) or "",
 ) -> dict[str, T]:
-    """The agents or the receivers."""
+    """The agents, the receivers or the budgets."""
     title, shape = f"{noun}s", _SHAPES[noun]
     section = document.get(title, {})
     if section and not trusted:
@@ -181,7 +193,7 @@ def _declared(
         if not isinstance(table, dict):
             raise InvalidInput(title, f"{shown(key)} is outside any {noun}. {shape}")
         with errors_in(f"{noun} {shown(key)}"):
-            if (name := label("name", key) or "") in found:
+            if (name := name_of(key)) in found:
                 raise InvalidInput("name", f"two {title} have it. Rename one.")
             found[name] = read(table, folder)
     return found

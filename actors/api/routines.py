@@ -1,17 +1,19 @@
 """`scheduler.routines`: named schedules that are applied by difference."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from ...kernel.checks import text
 from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.budget import WINDOWS, Budget
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.workplace import MAX_PATH
+from ...kernel.rules.ceilings import AppliedCeiling
 from ...kernel.rules.routines import AppliedRoutine
-from ..transactions import routines
+from ..transactions import declared_ceilings, routines
 from ..writer import Writer
-from .references import author
+from .references import author, reference
 
 CHUNK = 500
 
@@ -60,3 +62,18 @@ class Routines:
         for chunk in chunks:
             applied += await self._writer.write(partial(routines.apply, request=request, steps=chunk))
         return applied
+
+    async def apply_budgets(
+        self, budgets: Mapping[str, Mapping[str, Budget]], *, force: bool = False
+    ) -> list[AppliedCeiling]:
+        """Sets the ceilings that have changed since they were last applied, or with `force` all of them.
+
+        They are by scope and then window, such as `{"owner:*": {"monthly": Budget(usd=5)}}`. What is not named stays.
+        """
+        for scope, windows in budgets.items():
+            for window, budget in windows.items():
+                if window not in WINDOWS or not isinstance(budget, Budget):
+                    problem = f"{shown(scope)} has {shown(window)} = {shown(budget)}."
+                    raise InvalidInput("budgets", f"{problem} Give a Budget for {', '.join(WINDOWS)}.")
+        scopes = {reference(self._writer, scope): windows for scope, windows in budgets.items()}
+        return await self._writer.write(partial(declared_ceilings.apply, scopes=scopes, force=force))

@@ -13,12 +13,13 @@ from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from attrs import frozen
+from attrs import field, frozen
 
 from ...kernel.checks import label, text
 from ...kernel.errors import InvalidInput, shown, suggestion
-from ...kernel.model.parsing import split_command
-from ...kernel.model.wake import Agent
+from ...kernel.model.lane import Lane
+from ...kernel.model.parsing import parse_number, split_command
+from ...kernel.model.wake import Agent, Wake
 from ...kernel.model.workplace import MAX_PATH, allowed, model_name
 from ..agents.pricing import Price, Prices
 
@@ -38,6 +39,7 @@ class AgentDescription:
     target: Any  # the program's name, the command, the URL or MODULE:ATTRIBUTE
     details: Mapping[str, Any]  # keywords of the agent's class, and `args`
     folder: str  # where a Python module is looked for
+    lane: Mapping[str, Any] = field(factory=dict)  # keywords of `Lane`
 
 
 def path_in(folder: str, value: object, name: str) -> str:
@@ -96,6 +98,13 @@ def _prices(folder: str, value: Any, name: str) -> Prices:
         ) from None
 
 
+def lane_setting(name: str, value: Any) -> Any:
+    """A lane's `limit` or `rate`, checked by the lane's own rules."""
+    value = parse_number(value, name) if name == "limit" else value
+    Lane(no_agent, **{name: value})
+    return value
+
+
 class _Detail(NamedTuple):
     read: Callable[[str, Any, str], Any]  # given the folder, the value and its key
     kinds: tuple[str, ...]
@@ -118,7 +127,11 @@ DETAILS = {
     "tokens_field": _Detail(_label, ("exec",)),
     "cumulative": _Detail(_flag, ("exec",)),
     "idempotent": _Detail(_flag, ("url",)),
+    "limit": _Detail(lambda folder, value, name: lane_setting(name, value), KINDS),
+    "rate": _Detail(lambda folder, value, name: lane_setting(name, value), KINDS),
+    "free": _Detail(_flag, ("exec", "url", "python")),  # the others call a model, whose cost must count
 }
+_OF_LANE = ("limit", "rate", "free")
 
 
 def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> AgentDescription:
@@ -132,7 +145,13 @@ def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> Ag
         raise InvalidInput(kind, f"{shown(value)} is not one of {', '.join(known)}.{hint}")
     check_details(kind, given, spell)
     details = {name: DETAILS[name].read(folder, value, name) for name, value in given.items()}
-    return AgentDescription(kind, target, details, folder)
+    lane = {name: details.pop(name) for name in _OF_LANE if name in details}
+    return AgentDescription(kind, target, details, folder, lane)
+
+
+async def no_agent(wake: Wake) -> None:
+    """The session store has written the wake down, and that is all."""
+    await wake.spend(usd=0)
 
 
 def kind_of(table: Mapping[str, Any], kinds: Sequence[str], what: str, example: str) -> str:
@@ -172,8 +191,12 @@ class Surroundings:
     scouts: Mapping[str, list[str]]  # `writable`, `readable` and `keep_env`, besides an agent's own
 
 
-def build(agent: AgentDescription, host: Surroundings) -> Agent:
+def build(agent: AgentDescription, host: Surroundings) -> Lane:
     """It checks that a program can be found, and does not run it."""
+    return Lane(_agent(agent, host), **agent.lane)
+
+
+def _agent(agent: AgentDescription, host: Surroundings) -> Agent:
     details = dict(agent.details)
     if agent.kind == "python":
         return _imported(agent.target, agent.folder)
@@ -248,6 +271,6 @@ def _imported(reference: str, folder: str) -> Agent:
         ) from None
     if not callable(agent) or inspect.isclass(agent):
         raise InvalidInput(
-            "python", f"{shown(reference)} cannot be woken. Name an async function that takes a Wake."
+            "python", f"{shown(reference)} cannot be woken. Name a function that takes a Wake."
         )
     return agent

@@ -141,6 +141,10 @@ def test_an_agents_paths_are_relative_to_the_file():
         ('program = "claude"\nprices = { m = 3 }', "dollars for a million tokens"),
         ('program = "claude"\ncwd = ""', "is not a path"),
         ('program = "claud"', "Did you mean 'claude'"),
+        ('program = "claude"\nfree = true', "free goes with exec or url or python"),
+        ('python = "a:b"\nfree = "yes"', "neither true nor false"),
+        ('python = "a:b"\nlimit = 0', "agent 'a', limit: "),
+        ('python = "a:b"\nrate = 30', "agent 'a', rate: "),
         ("exec = []", "the command is empty"),
         ("program = 3", "is not text"),
     ],
@@ -151,8 +155,33 @@ def test_a_wrong_agent_is_refused_with_the_place_and_the_fix(table, message):
 
 
 @pytest.mark.parametrize(
-    "text", ['[agents.a]\nprogram = "claude"', POLL + 'cwd = "."', POLL + 'allow = "all"']
+    ("text", "message"),
+    [
+        ("[budgets]\ndaily = 5", "'daily' is outside any budget"),
+        ("[budgets.owner:*]\ndaily = 5", r'\[budgets."owner:\*"\]'),
+        ('[budgets.owner."*"]\ndaily = 5', "'owner' is not the store, an owner or a mission"),
+        ('[budgets."series:poll"]\ndaily = 5', "A routine has its own"),
+        ("[budgets.store]\nmontly = 5", "Did you mean 'monthly'"),
+        ("[budgets.store]\ndaily = {}", 'write "unlimited"'),
+        ("[budgets.store]", "the table is empty"),
+        ("[budgets.store]\ndaily = -1", "budget 'store', daily: "),
+        ('[budgets."owner:a"]\ndaily = 1\n[budgets."owner: a"]\ndaily = 2', "two budgets have it"),
+    ],
 )
-def test_an_untrusted_file_cannot_give_an_agent_a_path_or_a_permission(text):
+def test_a_wrong_budget_is_refused_with_the_place_and_the_fix(text, message):
+    with pytest.raises(InvalidInput, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[agents.a]\nprogram = "claude"',
+        POLL + 'cwd = "."',
+        POLL + 'allow = "all"',
+        "[budgets.store]\ndaily = 9",
+    ],
+)
+def test_an_untrusted_file_cannot_give_an_agent_a_path_a_permission_or_a_ceiling(text):
     with pytest.raises(InvalidInput, match="only the host"):
         read(text, trusted=False)
