@@ -12,14 +12,17 @@ import attrs
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Series
+from ...kernel.model.snapshots import Health, Series
 from ...kernel.rules import timing
 from ...kernel.time import cron, units
 from ...kernel.time.triggers import Cron, Heartbeat, Once
 
 # The kinds of cause in `Health.waiting`.
 WAITING_FOR = {
+    "hold": "a release",
+    "lane": "room in a lane",
     "session": "a session",
+    "owner": "its owner's other runs",
     "reserved": "room in a budget",
     "ceiling": "a ceiling to lift",
     "hours": "active hours",
@@ -83,6 +86,12 @@ def _explain(expr: str) -> str:
         return CronSim(cron.standard_form(expr).replace("?", "*"), units.EPOCH).explain()
     except CronSimError:
         return f"On the cron {expr}"
+
+
+def is_full(health: Health) -> bool:
+    """Whether every slot is in use. Those of a node that drains do not count."""
+    firing = [node for node in health.nodes if not node.draining]
+    return bool(firing) and all(node.running >= node.max_concurrent_runs for node in firing)
 
 
 def without_urls(line: str) -> str:

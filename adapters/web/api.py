@@ -7,17 +7,18 @@ from attrs import evolve
 
 from ...kernel.model.snapshots import EntryKind, Health, Status
 from ...kernel.state.series import BROKEN
-from . import budgets, form, health, inbox, openapi, overview, runs, schedules, stream
+from . import budgets, controls, form, health, inbox, openapi, overview, runs, schedules, stream
 from .routing import Call, Operation, Param
 
 PAGING = (
     Param("limit", "count", "How many to return.", 50),
     Param("after", "text", "The `next` of the page before."),
 )
+ONLY_OWNER = Param("owner", "text", "Only this owner's.")
 FILTERS = (
     Param("status", "list", "Only these statuses.", choices=[*map(str, Status), BROKEN]),
     Param("search", "text", "Part of the id, name, session or prompt."),
-    Param("owner", "text", "Only this owner's series."),
+    ONLY_OWNER,
     Param("mission", "text", "Only this mission's series."),
 )
 IF_EXISTS = Param("if_exists", "choice", "What to do if the name is taken.", "update", ("update", "refuse"))
@@ -37,12 +38,20 @@ ROUTINES = (
 )
 CEILINGS = (
     Param("daily", "budget", 'Ceiling for a UTC day: 20, {"usd": 20, "runs": 500} or "unlimited".'),
+    Param("monthly", "budget", "Ceiling for a UTC calendar month."),
     Param("total", "budget", "Ceiling for all time."),
 )
+CHARGE = (
+    Param("usd", "dollars", "What it cost. Without it, the tokens are priced at the fallback rate."),
+    Param("tokens", "count", "How many tokens it took.", least=0, most=10**10),
+)
+LANE = Param("lane", "text", "Only this lane: a named agent, or `default`. Without it, the whole store.")
+PATIENCE = Param("timeout", "duration", "How long to wait for it.", "1m")
 KIND = Param("kind", "list", "Only these kinds.", choices=list(map(str, EntryKind)))
 ENTRIES = (
     KIND,
     Param("session", "text", "Only this session's entries."),
+    ONLY_OWNER,
     Param("order", "choice", "Which come first.", "oldest", ("oldest", "newest")),
 )
 CLAIM = (
@@ -54,13 +63,17 @@ DELAY = Param("delay", "duration", "How long until it can be claimed again.", 0)
 IDS = Param("ids", "list", "The entries' ids.", required=True)
 STREAM = (
     Param("series", "text", "Only this series' events."),
-    OWNER,
+    ONLY_OWNER,
+    Param("after", "text", "Go on after the event with this `id`."),
     Param("seconds", "count", "End the stream after this long.", 3600, most=86_400),
+)
+LAST_EVENT = Param(
+    "Last-Event-ID", "text", "What a browser sends when it reconnects. It takes the place of `after`."
 )
 
 
 async def get_status(call: Call) -> Health:
-    """Whether the store's series are being fired, by which nodes, and how far behind."""
+    """Whether the store's series are being fired, by which nodes, and how each lane stands."""
     return await call.scheduler.status()
 
 
@@ -91,7 +104,7 @@ OPERATIONS = (
     Operation("POST", "/api/missions/{mission}/pause", schedules.pause_mission),
     Operation("POST", "/api/missions/{mission}/resume", schedules.resume_mission),
     Operation("POST", "/api/missions/{mission}/cancel", schedules.cancel_mission),
-    Operation("GET", "/api/runs", schedules.list_runs, PAGING),
+    Operation("GET", "/api/runs", schedules.list_runs, (ONLY_OWNER, *PAGING)),
     Operation("GET", "/api/runs/running", schedules.list_running),
     Operation("GET", "/api/runs/{run}", runs.get_run, [OWNER]),
     Operation("GET", "/api/runs/{run}/log", runs.get_run_log, [OWNER, AFTER_LINE]),
@@ -99,6 +112,7 @@ OPERATIONS = (
     Operation("GET", "/api/budgets", budgets.list_budgets, PAGING),
     Operation("GET", "/api/budgets/{scope}", budgets.get_budget, [OWNER]),
     Operation("PATCH", "/api/budgets/{scope}", budgets.set_budget, [OWNER], body=CEILINGS),
+    Operation("POST", "/api/budgets/{scope}/charge", budgets.charge_budget, [OWNER], body=CHARGE),
     Operation("GET", "/api/inbox", inbox.list_inbox, (*ENTRIES, *PAGING)),
     Operation("POST", "/api/inbox/claim", inbox.claim_entries, body=CLAIM_ANY),
     Operation("POST", "/api/inbox/ack", inbox.acknowledge_entries, body=[IDS]),
@@ -106,10 +120,15 @@ OPERATIONS = (
     Operation("POST", "/api/inbox/{entry}/claim", inbox.claim_entry, body=CLAIM),
     Operation("POST", "/api/inbox/{entry}/release", inbox.release_entry, body=[DELAY]),
     Operation("POST", "/api/inbox/{entry}/ack", inbox.acknowledge_entry),
+    Operation("POST", "/api/hold", controls.hold, body=[LANE]),
+    Operation("POST", "/api/release", controls.release, body=[LANE]),
+    Operation("DELETE", "/api/owners/{owner}", controls.purge_owner, [PATIENCE]),
     Operation("GET", "/api/status", get_status),
     Operation("GET", "/api/overview", overview.overview),
     Operation("GET", "/api/form", form.get_form),
-    Operation("GET", "/api/events", stream.events, STREAM, media_type="text/event-stream"),
+    Operation(
+        "GET", "/api/events", stream.events, STREAM, headers=[LAST_EVENT], media_type="text/event-stream"
+    ),
     Operation("GET", "/api/openapi.json", get_openapi),
     Operation("GET", "/healthz", health.healthz),
     Operation("GET", "/metrics", health.metrics, media_type="text/plain"),

@@ -3,6 +3,7 @@
 from operator import attrgetter
 
 from ...kernel.errors import InvalidInput
+from ...kernel.model.budget import WINDOWS
 from ...kernel.model.parsing import parse_budget
 from ...kernel.model.snapshots import Balance
 from .routing import Call, Page, page
@@ -20,9 +21,20 @@ async def get_budget(call: Call) -> Balance:
 
 async def set_budget(call: Call) -> Balance:
     """Replaces the ceilings that are given, with effect at once."""
-    ceilings = {name: parse_budget(call[name], name) for name in ("daily", "total") if call[name] is not None}
+    ceilings = {name: parse_budget(call[name], name) for name in WINDOWS if call[name] is not None}
     if not ceilings:
-        raise InvalidInput("daily", 'give it, or total, or both. "unlimited" lifts a ceiling.')
+        raise InvalidInput("daily", 'give it, monthly or total. "unlimited" lifts a ceiling.')
     return await call.scheduler.budgets.set(
-        call["scope"], daily=ceilings.get("daily"), total=ceilings.get("total"), owner=call["owner"]
+        call["scope"],
+        daily=ceilings.get("daily"),
+        monthly=ceilings.get("monthly"),
+        total=ceilings.get("total"),
+        owner=call["owner"],
+    )
+
+
+async def charge_budget(call: Call) -> Balance:
+    """Books spend from outside a run, to this scope and to the store. Each request books again."""
+    return await call.scheduler.budgets.charge(
+        call["scope"], usd=call["usd"], tokens=call["tokens"], owner=call["owner"]
     )

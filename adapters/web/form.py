@@ -14,7 +14,8 @@ def _choices(name: str) -> list[str]:
 
 
 SCHEDULE_FIELDS = [
-    Param(name, field.kind, field.help, choices=_choices(name), most=10**9) for name, field in OPTIONS.items()
+    Param(name, field.kind, field.help, choices=_choices(name), least=0, most=10**9)
+    for name, field in OPTIONS.items()
 ]
 
 

@@ -9,6 +9,8 @@ from starlette.responses import Response
 from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import WakefulError
 from ...kernel.model.snapshots import Health
+from ...kernel.rules.lanes import HELD, PAUSED
+from ..display.views import is_full
 from .replies import Refusal, json_reply
 from .routing import Call
 
@@ -22,7 +24,7 @@ async def trouble(scheduler: Scheduler, health: Health) -> str | None:
         return health.problem
     if not health.running:
         return "Schedules are overdue, and no process is firing them."
-    if health.runs_in_progress >= sum(node.max_concurrent_runs for node in health.nodes) > 0:
+    if is_full(health):
         return None
     if any(health.now - run.started_at < STALLED_AFTER for run in await scheduler.runs(limit=1)):
         return None
@@ -32,18 +34,23 @@ async def trouble(scheduler: Scheduler, health: Health) -> str | None:
 async def healthz(call: Call) -> Response:
     """200 while the scheduler works, and 503 when it has stalled or lost its store. Needs no token.
 
-    A receiver that fails is counted in `failing_receivers`, and leaves the status at 200: a restart would not mend it.
+    A hold, a paused lane and a receiver that fails leave the status at 200, since a restart would not mend them.
+    They show as `held`, `stopped_lanes` and `failing_receivers`.
     """
-    healthy, failing = False, 0
+    healthy, notes = False, {}
     with anyio.move_on_after(PATIENCE):
         try:
             async with call.site.probing:
                 health = await call.scheduler.status()
-                failing = sum(receiver.error is not None for receiver in health.receivers)
+                notes = {
+                    "held": health.held,
+                    "stopped_lanes": sum(lane.state in (HELD, PAUSED) for lane in health.lanes),
+                    "failing_receivers": sum(receiver.error is not None for receiver in health.receivers),
+                }
                 healthy = await trouble(call.scheduler, health) is None
         except (WakefulError, Refusal):
             pass  # the cause may name a path or a host, so it is for /api/status and the log
-    body = {"ok": healthy, "failing_receivers": failing} if failing else {"ok": healthy}
+    body = {"ok": healthy} | {name: value for name, value in notes.items() if value}
     return json_reply(body, 200 if healthy else 503)
 
 

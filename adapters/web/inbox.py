@@ -10,7 +10,13 @@ from .routing import Call, Page, page
 async def list_inbox(call: Call) -> Page[Entry]:
     """Lists entries that nobody has acknowledged, claimed ones included."""
     newest = call["order"] == "newest"
-    read = partial(call.scheduler.inbox.list, call["kind"], session=call["session"], newest_first=newest)
+    read = partial(
+        call.scheduler.inbox.list,
+        call["kind"],
+        session=call["session"],
+        owner=call["owner"],
+        newest_first=newest,
+    )
     return await page(call, read, attrgetter("id"))
 
 

@@ -6,8 +6,10 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...kernel.model.snapshots import Balance, Event, Health, Outcome
+from ...kernel.rules import lanes
 from ..display.views import WAITING_FOR
 
+_LANE_STATES = (lanes.OPEN, lanes.FULL, lanes.HELD, lanes.PAUSED, lanes.RAMPING, lanes.UNHOSTED)
 _LATENESS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600)
 _DURATION = (0.1, 1, 5, 15, 60, 300, 900, 1800, 3600)
 
@@ -46,21 +48,25 @@ class Metrics:
     def render(self, *, healthy: bool, store: tuple[Health, Balance] | None) -> bytes:
         """`store` is None when it cannot be read. Its gauges are then left out, and not shown as zero."""
         up = GaugeMetricFamily("wakeful_up", "1 if /healthz passes.", healthy)
-        self._gauges = [up, *(_store_gauges(*store) if store else ())]
+        self._gauges = [up, *((*_store_gauges(*store), *_lane_gauges(store[0])) if store else ())]
         return generate_latest(self._registry)
 
 
 def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
     for name, text, value in (
         ("nodes", "Processes that fire.", len(health.nodes)),
+        ("draining_nodes", "Those that only finish their runs.", sum(node.draining for node in health.nodes)),
+        ("held", "1 while the whole store is held.", int(health.held)),
         ("behind_seconds", "How long the oldest occurrence has been due.", health.behind.total_seconds()),
         ("due", "Occurrences that could start, counted up to 10,000.", health.due),
         ("runs_in_progress", "Runs in progress on every node.", health.runs_in_progress),
         ("spent_today_usd", "Booked this UTC day.", balance.spent_today.usd),
         ("spent_today_tokens", "Booked this UTC day.", balance.spent_today.tokens),
+        ("spent_month_usd", "Booked this UTC calendar month.", balance.spent_month.usd),
         ("spent_lifetime_usd", "Booked in the life of the store.", balance.spent_total.usd),
         ("reserved_usd", "Held by runs in progress.", balance.reserved.usd),
         ("daily_ceiling_usd", "The store's ceiling for a UTC day.", balance.daily.usd),
+        ("monthly_ceiling_usd", "The store's ceiling for a UTC calendar month.", balance.monthly.usd),
         ("unmetered_calls_today", "Agent calls whose cost is unknown.", balance.unmetered_today),
     ):
         if value is not None:
@@ -100,3 +106,27 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
         for key, count in counts.items():
             family.add_metric([key], count)
         yield family
+
+
+def _lane_gauges(health: Health) -> Iterator[Metric]:
+    states = GaugeMetricFamily(
+        "wakeful_lane_state", "1 for the state that it is in.", labels=["lane", "state"]
+    )
+    running, limit, due, behind = (
+        GaugeMetricFamily(f"wakeful_lane_{name}", text, labels=["lane"])
+        for name, text in (
+            ("runs_in_progress", "Its runs on every node."),
+            ("limit", "How many it may have at once."),
+            ("due", "Occurrences that wait for it."),
+            ("behind_seconds", "How long the oldest of them has been due."),
+        )
+    )
+    for lane in health.lanes:
+        for state in _LANE_STATES:
+            states.add_metric([lane.name, state], lane.state == state)
+        running.add_metric([lane.name], lane.running)
+        due.add_metric([lane.name], lane.due)
+        behind.add_metric([lane.name], lane.behind.total_seconds())
+        if lane.limit is not None:
+            limit.add_metric([lane.name], lane.limit)
+    yield from (states, running, limit, due, behind)

@@ -31,6 +31,7 @@ _BUDGET: Schema = {
 _KINDS: dict[str, Schema] = {
     "duration": {"type": ["string", "number"], "examples": ["15m"]},
     "time": {"type": "string", "examples": ["in 10m"]},
+    "dollars": {"type": "number", "minimum": 0},
     "flag": {"type": "boolean"},
     "object": {"type": "object"},
     "words": {"type": "array", "items": _TEXT},
@@ -52,7 +53,8 @@ _PATH_PARAMETERS = {
     "series": ("A series' id or name.", "nightly"),
     "run": ("A run's key, or a series' id or name for its latest run.", "nightly"),
     "mission": ("A mission's name.", "launch"),
-    "scope": ("store, owner:NAME, mission:NAME or series:ID.", "store"),
+    "scope": ("store, owner:NAME, owner:* for every owner's default, mission:NAME or series:ID.", "store"),
+    "owner": ("An owner's name.", "user-1"),
     "entry": ("An inbox entry's id.", None),
 }
 _EXAMPLE = {"name": "nightly", "cron": "0 2 * * *", "tz": "Europe/Berlin", "prompt": "Run the nightly check"}
@@ -93,8 +95,9 @@ def _operation(operation: Operation, schemas: dict[str, Schema]) -> Schema:
         "parameters": [
             *map(_path_parameter, re.findall(r"\{(\w+)\}", operation.path)),
             *(
-                {"name": p.name, "in": "query", "description": p.help, "schema": _given(p)}
-                for p in operation.query
+                {"name": p.name, "in": place, "description": p.help, "schema": _given(p)}
+                for place, params in (("query", operation.query), ("header", operation.headers))
+                for p in params
             ),
         ],
         "responses": responses
@@ -118,7 +121,7 @@ def _path_parameter(name: str) -> Schema:
 def _given(param: Param) -> Schema:
     schema = _KINDS.get(param.kind, _TEXT) | ({"enum": list(param.choices)} if param.choices else {})
     if param.kind == "count":
-        schema = {"type": "integer", "minimum": int(param.default is not None), "maximum": param.most}
+        schema = {"type": "integer", "minimum": param.least, "maximum": param.most}
     elif param.kind == "list":
         schema = {"type": "array", "items": schema, "maxItems": param.most}
     return schema if param.default is None else schema | {"default": param.default}
@@ -161,7 +164,7 @@ def _shown(hint: Any, schemas: dict[str, Schema]) -> Schema:
         return {}
     elif hint.__name__ not in schemas:
         types = {field.name: field.type for field in attrs.fields(hint)}
-        types |= {"name": str | None, "description": str} if hint is Series else {}
+        types |= {"name": str | None, "description": str} if issubclass(hint, Series) else {}
         schemas[hint.__name__] = _record({name: _shown(each, schemas) for name, each in types.items()})
     return _ref(hint.__name__)
 

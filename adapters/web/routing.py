@@ -28,14 +28,15 @@ BODY_PATIENCE = 30.0
 
 @frozen
 class Param:
-    """A query parameter or a body field. Its kind is one of a schedule's, or `list` (of text)."""
+    """A query parameter, a header or a body field. Its kind is one of a schedule's, `dollars`, or `list` (of text)."""
 
     name: str
     kind: str
     help: str
     default: Any = None
     choices: Sequence[str] = ()
-    most: int = 200  # for a count
+    least: int = 1  # for a count
+    most: int = 200
     required: bool = False
 
     def read(self, value: Any) -> Any:
@@ -45,7 +46,9 @@ class Param:
                 raise InvalidInput(self.name, f"it is missing. {self.help}")
             return self.default
         if self.kind == "count":
-            return whole(parse_number(value, self.name), self.name, least=1, most=self.most)
+            return whole(parse_number(value, self.name), self.name, least=self.least, most=self.most)
+        if self.kind == "dollars":
+            return parse_number(value, self.name)
         if self.kind == "list":
             items = value.split(",") if isinstance(value, str) else value
             if not isinstance(items, list) or len(items) > self.most:
@@ -63,7 +66,7 @@ class Param:
 
 @frozen
 class Call:
-    """`given` holds the path, query and body parameters. A schedule's own fields are in `fields`."""
+    """`given` holds the path, query, header and body parameters. A schedule's own fields are in `fields`."""
 
     site: Site
     given: Mapping[str, Any]
@@ -99,6 +102,7 @@ class Operation:
     handler: Callable[[Call], Awaitable[Any]]
     query: Sequence[Param] = ()
     body: Sequence[Param] = ()
+    headers: Sequence[Param] = ()
     takes_schedule: bool = False
     status: int = 200
     media_type: str = "application/json"
@@ -110,6 +114,7 @@ class Operation:
                 query[name] = f"{query[name]},{value}" if name in query else value
         body = {} if self.method == "GET" else await _read_body(request)
         given = request.path_params | _read(self.query, query)
+        given |= {each.name: each.read(request.headers.get(each.name) or None) for each in self.headers}
         if not self.takes_schedule:
             given |= _read(self.body, body)
         token = started_in.set(None)  # a request is the operator's, even if a run started the server
@@ -166,7 +171,9 @@ def routes_of(operations: Iterable[Operation], site: Site) -> list[Route]:
             return await methods["GET" if request.method == "HEAD" else request.method].answer(site, request)
 
         return Route(
-            re.sub(r"\{(series|scope|mission|run)\}", r"{\1:path}", path), endpoint, methods=list(methods)
+            re.sub(r"\{(series|scope|mission|run|owner)\}", r"{\1:path}", path),
+            endpoint,
+            methods=list(methods),
         )
 
     ordered = sorted(by_path, key=lambda path: (-path.count("/"), "{" in path))

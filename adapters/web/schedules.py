@@ -6,7 +6,7 @@ from functools import partial
 from operator import attrgetter
 
 import anyio.to_thread
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from ...kernel.errors import InvalidInput, NotFound, shown
 from ...kernel.model.options import HOST_ONLY
@@ -30,6 +30,13 @@ class Preview:
     next_times: list[datetime]
     forecast: Forecast
     summary: str  # the forecast in a sentence
+
+
+@frozen
+class Confirmed(Series):
+    """A series that has just been saved."""
+
+    shortage: str | None = None  # why there is no room for its next run
 
 
 @frozen
@@ -77,6 +84,10 @@ async def _holder(call: Call, schedule: Schedule) -> Series | None:
     return await call.scheduler.named(schedule.name, owner=schedule.owner) if schedule.name else None
 
 
+async def _confirmed(call: Call, series: Series) -> Confirmed:
+    return Confirmed(**asdict(series, recurse=False), shortage=await call.scheduler.budgets.shortage(series))
+
+
 async def list_schedules(call: Call) -> Page[Series]:
     """Lists series, oldest first."""
     filters = {name: call[name] for name in ("status", "owner", "mission", "search")}
@@ -89,13 +100,13 @@ async def list_schedules(call: Call) -> Page[Series]:
         raise InvalidInput("after", problem) from None
 
 
-async def create_schedule(call: Call) -> Series:
+async def create_schedule(call: Call) -> Confirmed:
     """Adds a series, or updates in place the one that has this name and owner."""
     schedule = _parse(call)
     if (holder := await _holder(call, schedule)) and call["if_exists"] == "refuse":
         problem = f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
         raise Refusal(409, problem, "name")
-    return await call.scheduler.add(_in_place_of(call, holder, schedule))
+    return await _confirmed(call, await call.scheduler.add(_in_place_of(call, holder, schedule)))
 
 
 async def get_schedule(call: Call) -> Series:
@@ -103,16 +114,17 @@ async def get_schedule(call: Call) -> Series:
     return await call.scheduler.get(call["series"], owner=call["owner"])
 
 
-async def edit_schedule(call: Call) -> Series:
+async def edit_schedule(call: Call) -> Confirmed:
     """Changes the fields that are given. Null puts one back to its default."""
-    return await call.scheduler.update(call["series"], partial(_checked, call), owner=call["owner"])
+    edited = await call.scheduler.update(call["series"], partial(_checked, call), owner=call["owner"])
+    return await _confirmed(call, edited)
 
 
-async def replace_schedule(call: Call) -> Series:
+async def replace_schedule(call: Call) -> Confirmed:
     """Gives a series a whole new schedule. This also repairs a broken one."""
     new = _parse(evolve(call, fields={"owner": call["owner"], **call.fields}))
     series = await get_schedule(call)
-    return await call.scheduler.update(series, _in_place_of(call, series, new))
+    return await _confirmed(call, await call.scheduler.update(series, _in_place_of(call, series, new)))
 
 
 async def destroy_schedule(call: Call) -> None:
@@ -197,8 +209,8 @@ async def cancel_mission(call: Call) -> Changed:
 
 
 async def list_runs(call: Call) -> Page[Run]:
-    """Lists the runs of every series, newest first, with those in progress."""
-    return await page(call, call.scheduler.runs, _CURSOR)
+    """Lists the runs of every series or of one owner's, newest first, with those in progress."""
+    return await page(call, partial(call.scheduler.runs, owner=call["owner"]), _CURSOR)
 
 
 async def list_schedule_runs(call: Call) -> Page[Run]:

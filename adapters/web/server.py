@@ -17,6 +17,11 @@ from ...kernel.errors import WakefulError
 from .app import create_app
 
 GRACE = 1.0
+TRY_PORT_EVERY = 0.2
+
+
+class PortInUse(WakefulError):
+    pass
 
 
 class _Server(uvicorn.Server):
@@ -34,12 +39,13 @@ async def serve(
     hosts: Collection[str] = (),
     tz: str = "UTC",
     agents: Collection[str] | None = None,
+    wait_for_port: bool = False,
 ) -> None:
     """Serves until cancelled, on asyncio. Port 0 takes a free one, and without a token it makes one.
 
     `on_ready` gets the sign-in link. The token is in its fragment, which browsers send to no server.
     `hosts` are the names to answer to besides `host`, `localhost` and addresses. `tz` and `agents` are as
-    for `create_app`.
+    for `create_app`. With `wait_for_port`, a port that is in use is taken once it is free.
     """
     token = secrets.token_urlsafe(24) if token is None else token.strip()
     app = create_app(scheduler, auth=token, hosts=[host, *hosts], tz=tz, agents=agents)
@@ -47,7 +53,7 @@ async def serve(
         app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
     )
     server = _Server(config)
-    with listen(host, port) as listener:
+    with await _listen_when_free(host, port) if wait_for_port else listen(host, port) as listener:
         reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"[{reachable}]" if ":" in reachable else reachable
         on_ready(f"http://{address}:{listener.getsockname()[1]}/#token={quote(token, safe='')}")
@@ -67,6 +73,14 @@ async def serve(
                         request.cancel()
 
 
+async def _listen_when_free(host: str, port: int) -> socket.socket:
+    while True:
+        try:
+            return listen(host, port)
+        except PortInUse:
+            await anyio.sleep(TRY_PORT_EVERY)
+
+
 def listen(host: str, port: int) -> socket.socket:
     """A listening socket, or a `WakefulError` that says why there is none."""
     try:
@@ -74,7 +88,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, whole(port, "port", most=65535)), family=family)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
-            raise WakefulError(f"Port {port} on {host} is in use. Choose another port.") from None
+            raise PortInUse(f"Port {port} on {host} is in use. Choose another port.") from None
         raise WakefulError(f"Cannot listen on {host} port {port}: {error.strerror}.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # which its connections inherit
     return listener

@@ -6,8 +6,8 @@ import anyio
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
+from ...kernel.model.terms import offered
 from ...kernel.time.units import zone
-from ..tool.limits import offered
 from .metrics import Metrics
 from .replies import Refusal
 

@@ -19,22 +19,26 @@ BURST, REST = 50, 0.05  # it rests after so many events, so that a busy store's 
 
 
 async def events(call: Call) -> Response:
-    """Server-sent events: what this process commits, and a `status` for the whole store every 5 seconds."""
+    """Server-sent events from every process, and a `status` for the whole store every 5 seconds.
+
+    A client that reconnects with the last `id` that it got misses nothing, or is told by a `lagged` event.
+    """
     scheduler = call.scheduler
     series = (await scheduler.get(call["series"], owner=call["owner"])).id if call["series"] else None
-    return _Stream(call.site, series, call["seconds"])
+    source = scheduler.events(after=call["Last-Event-ID"] or call["after"], owner=call["owner"])
+    return _Stream(call.site, source, series, call["seconds"])
 
 
 class _Stream(Response):
-    def __init__(self, site: Site, series: str | None, seconds: int) -> None:
-        self._site, self._series, self._seconds = site, series, seconds
+    def __init__(self, site: Site, source: EventStream, series: str | None, seconds: int) -> None:
+        self._site, self._source, self._series, self._seconds = site, source, series, seconds
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         streams = self._site.streams
         if len(streams) >= MAX_STREAMS:
             raise Refusal(429, f"{MAX_STREAMS} event streams are open, which is the limit. Close one.")
         headers = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
-        async with self._site.scheduler.events() as source, anyio.create_task_group() as group:
+        async with self._source as source, anyio.create_task_group() as group:
             life = group.cancel_scope
             life.deadline = anyio.current_time() + (0 if scope["method"] == "HEAD" else self._seconds)
             streams.add(life)
@@ -52,7 +56,8 @@ class _Stream(Response):
 
     async def _relay(self, source: EventStream, send: Send, life: anyio.CancelScope) -> None:
         async def emit(kind: str, value: object) -> None:
-            body = f"event: {kind}\ndata: {codec.dumps(view(value))}\n\n".encode()
+            resume_at = f"id: {source.cursor}\n" if source.cursor else ""
+            body = f"event: {kind}\ndata: {codec.dumps(view(value))}\n{resume_at}\n".encode()
             with anyio.fail_after(SEND_PATIENCE):
                 await send({"type": "http.response.body", "body": body, "more_body": True})
 

@@ -1,7 +1,8 @@
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.adapters.web.hosting import TOKEN, client_of, echo
-from wakeful import Every, Schedule, StoreUnavailable, open_scheduler
+from wakeful import Every, Lane, RetryLater, Schedule, StoreUnavailable, open_scheduler
 from wakeful.adapters.stores.sqlite import SqliteStore
 from wakeful.adapters.web import create_app
 
@@ -97,3 +98,50 @@ async def test_what_waits_is_counted_by_its_cause(api, scheduler, clock):
         assert (await api.get("/api/status")).json()["waiting"] == {"session": 1}
         metrics = await scrape(api)
     assert (metrics["wakeful_waiting", "session"], metrics["wakeful_waiting", "ceiling"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("body", "health"),
+    [({}, {"held": True, "stopped_lanes": 1}), ({"lane": "default"}, {"stopped_lanes": 1})],
+)
+async def test_a_hold_starts_nothing_and_shows_without_failing_healthz(api, scheduler, clock, body, health):
+    await scheduler.add(Schedule(Every("1m"), "x"))
+    assert (await api.post("/api/hold", json=body)).json()["lanes"][0]["state"] == "held"
+    await clock.advance("20m")
+    answer, metrics = await api.get("/healthz"), await scrape(api)
+    assert (answer.status_code, answer.json()) == (200, {"ok": True} | health)
+    assert (metrics["wakeful_held",], metrics["wakeful_lane_state", "default", "held"]) == (not body, 1)
+    assert await scheduler.runs() == []
+
+    await api.post("/api/release", json=body)
+    await clock.advance("1s")
+    assert len(await scheduler.runs()) == 1 and (await api.get("/healthz")).json() == {"ok": True}
+
+
+async def test_lanes_that_are_paused_full_or_paced_do_not_fail_healthz(clock):
+    async def overloaded(wake):
+        raise RetryLater("1m")
+
+    async def slow(wake):
+        await clock.sleep("25m")
+
+    lanes = {"down": overloaded, "narrow": Lane(slow, limit=1), "paced": Lane(echo, rate="1/h")}
+    async with (
+        open_scheduler(":memory:", agents=lanes, clock=clock) as scheduler,
+        client_of(create_app(scheduler, auth=TOKEN)) as api,
+    ):
+        await scheduler.add_many(
+            Schedule(Every("1h"), "x", agent=lane, owner=f"user-{n}") for lane in lanes for n in range(20)
+        )
+        await clock.advance("1h")
+        for _ in range(10):
+            await clock.advance("2m")
+            assert (await api.get("/healthz")).json() == {"ok": True, "stopped_lanes": 1}
+        metrics = await scrape(api)
+    assert (
+        metrics["wakeful_lane_state", "down", "paused"]
+        == metrics["wakeful_lane_state", "narrow", "full"]
+        == 1
+    )
+    gauges = ("runs_in_progress", "limit", "due", "behind_seconds")
+    assert [metrics[f"wakeful_lane_{name}", "narrow"] for name in gauges] == [1, 1, 19, 1200]

@@ -220,3 +220,12 @@ def test_the_hosts_workplace_is_shown_and_an_edit_keeps_it(page, site, tmp_path)
     assert site.call(site.scheduler.get, series).schedule == Schedule(
         Every("1h"), "old", model="small", **hosts
     )
+
+
+def test_the_overview_does_not_call_a_hold_on_time(page, site):
+    sign_in(page, site)
+    expect(page.get_by_text("On time")).to_be_visible()
+    site.call(site.scheduler.hold, "default")
+    expect(page.get_by_text("Lane default is held")).to_be_visible()
+    site.call(site.scheduler.hold)
+    expect(page.get_by_text("Nothing starts until")).to_be_visible()

@@ -3,22 +3,23 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from tests.adapters.web.hosting import scope_of
-from wakeful import Every, Schedule
-from wakeful.adapters.web import stream
+from tests.adapters.web.hosting import TOKEN, echo, scope_of
+from wakeful import Every, Schedule, open_scheduler
+from wakeful.adapters.web import create_app, stream
 
 
 @asynccontextmanager
-async def listening(app, query=""):
-    """Yields a function that reads one event. The app can send no faster than it is called."""
+async def listening(app, query="", last_id=None):
+    """Yields a function that reads one event, as its kind, data and id. The app sends no faster than that."""
     send, messages = anyio.create_memory_object_stream()
     scope = scope_of("GET", "/api/events", query)
+    scope["headers"] += [(b"last-event-id", last_id.encode())] if last_id else []
 
     async def read():
         if not (body := (await messages.receive())["body"].decode()):
             return None
-        kind, data = body.removesuffix("\n\n").split("\n")
-        return kind.removeprefix("event: "), json.loads(data.removeprefix("data: "))
+        fields = dict(line.split(": ", 1) for line in body.removesuffix("\n\n").split("\n"))
+        return fields["event"], json.loads(fields["data"]), fields["id"]
 
     with send, messages:
         async with anyio.create_task_group() as group:
@@ -44,13 +45,47 @@ async def test_a_stream_opens_with_the_status_and_follows_the_series_asked_for(a
         assert (await until(read, "ended"))["run"]["reply"] == "a\n\ndata: b"
 
 
-async def test_a_reader_that_stops_holds_nothing_up_and_is_told_what_it_lost(app, scheduler, clock):
+async def test_a_reader_that_stops_holds_nothing_up_and_then_catches_up(app, scheduler, clock):
     async with listening(app) as read:
         await scheduler.add_many([Schedule(Every("1d"), "x")] * 1100)
         await scheduler.add(Schedule(Every("1m"), "x"))
         await clock.advance("3m")
         assert len(await scheduler.runs()) == 3
-        assert "dropped" in (await until(read, "lagged"))["detail"]
+        kinds = []
+        while "started" not in kinds[-1:]:
+            kinds.append((await read())[0])
+        assert kinds.count("added") == 1101
+
+
+async def test_a_stream_goes_on_at_another_process_from_the_last_id_and_shows_one_owner(tmp_path, clock):
+    async def reports_until(read, count):
+        texts = []
+        while len(texts) < count:
+            kind, data, last_id = await read()
+            texts += [data["entry"]["text"]] if kind == "posted" else []
+        return texts, last_id
+
+    async with (
+        open_scheduler(tmp_path / "s.db", echo, clock=clock) as firing,
+        open_scheduler(tmp_path / "s.db", clock=clock) as other,
+    ):
+        apps = [create_app(each, auth=TOKEN) for each in (firing, other)]
+        await firing.add_many(Schedule(Every("1d"), "x", name=f"of-{n}", owner=f"user-{n}") for n in (1, 2))
+        async with listening(apps[0], "owner=user-1") as read:
+            _, _, first_id = await read()
+        last_id = first_id
+        for app, contexts in zip(apps[::-1], ("ab", "cd"), strict=True):
+            for context in contexts:
+                await firing.run_now("of-2", context="not theirs")
+                await firing.run_now("of-1", context=context)
+                await clock.advance("1s")
+            async with listening(app, f"owner=user-1&after={first_id}", last_id) as read:
+                texts, last_id = await reports_until(read, 2)
+            assert texts == list(contexts)
+
+
+async def test_an_id_that_is_no_cursor_is_refused(api):
+    assert (await api.get("/api/events", headers={"last-event-id": "x y"})).status_code == 422
 
 
 async def test_streams_are_limited_in_number_and_a_closed_one_frees_its_place(app, api, monkeypatch):

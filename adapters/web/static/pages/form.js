@@ -105,7 +105,7 @@ function build(table, series) {
     save.disabled = true;
     try {
       const saved = await (series ? send(editing ? "PATCH" : "PUT", seriesPath(series.id), values()) : send("POST", "schedules?if_exists=refuse", values()));
-      toast(series ? "Saved." : "Created.");
+      toast(`${series ? "Saved." : "Created."} ${saved.shortage ?? ""}`.trim(), Boolean(saved.shortage));
       location.hash = `#/${seriesPath(saved.id)}`;
     } catch (error) {
       show(error)?.control.focus();

@@ -32,11 +32,21 @@ export function overviewPage(page) {
 
 function state({ status, trouble }) {
   if (trouble) return ["bad", status.problem ? "Failing" : "Stalled", trouble];
+  if (status.held) return ["warn", "Held", ["Nothing starts until ", h("code", "wakeful release"), "."]];
+  if (status.nodes.length && status.nodes.every((node) => node.draining)) return ["warn", "Draining", "Runs are finishing, and nothing new starts."];
   if (!status.running) return ["warn", "Not running", ["Nothing fires until you start ", h("code", "wakeful serve"), "."]];
+  const stopped = status.lanes.map(stoppage).filter(Boolean);
+  if (stopped.length) return ["warn", "Held up", stopped.join(" · ")];
   if (status.behind >= 5) return ["warn", "Behind", `By ${span(status.behind)}, with ${count(status.due, 10_000)} due`];
   const failing = status.receivers.filter((receiver) => receiver.error).map((receiver) => receiver.name);
   if (failing.length) return ["warn", "Not delivering", `Runs are on time, but nothing is reaching ${failing.join(", ")}`];
   return ["good", "Running", "On time"];
+}
+
+function stoppage({ name, state, reason, behind }) {
+  if (state === "paused" || state === "ramping") return `Lane ${name} is ${state} because of an outage: ${reason}`;
+  if (state === "held") return `Lane ${name} is held`;
+  return state !== "open" && behind >= 5 && `Behind by ${span(behind)}: ${reason}`;
 }
 
 function waiting(status) {
@@ -131,5 +141,5 @@ function nodes(status) {
   if (!status.nodes.length) return h("p.note", "No process has signed on to fire this store's schedules.");
   return h("ul.rows", status.nodes.map((node) => h("li", { "data-key": node.id },
     h("span.clip", node.host, h("span.muted", ` pid ${node.pid}`)),
-    h("span.muted", `${count(node.running)} of ${plural(node.max_concurrent_runs, "slot")} · started ${relative(node.started_at)}`))));
+    h("span.muted", `${count(node.running)} of ${plural(node.max_concurrent_runs, "slot")}${node.draining ? " · draining" : ""} · started ${relative(node.started_at)}`))));
 }
