@@ -6,7 +6,7 @@ import logging
 
 import click
 
-from . import budget, files, inbox, mcp, planning, schedule, serve, status
+from . import budget, files, inbox, incidents, mcp, planning, purge, schedule, serve, status
 from .commands import Group, command
 
 __all__ = ["main"]
@@ -57,6 +57,9 @@ for _command in (
     files.apply,
     inbox.inbox,
     budget.budget,
+    incidents.hold,
+    incidents.release,
+    purge.purge,
     planning.simulate,
     mcp.mcp,
     files.export,

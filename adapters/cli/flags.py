@@ -1,6 +1,6 @@
 """A flag for each field of a schedule, and the way back from flags to fields."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import IO, Any
 
 import click
@@ -45,6 +45,16 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def completions(
+    context: click.Context, typed: str, words: Callable[[Caller], Awaitable[Sequence[str | None]]]
+) -> list[CompletionItem]:
+    try:
+        known = context.find_root().ensure_object(Invocation).run(words)
+    except WakefulError:
+        return []
+    return [CompletionItem(word) for word in dict.fromkeys(known) if word and word.startswith(typed)]
+
+
 def _complete(
     context: click.Context, typed: str, word_for: Callable[[Series], str | None], owner: str | None = None
 ) -> list[CompletionItem]:
@@ -55,11 +65,7 @@ def _complete(
         found = await caller.scheduler.list(status=live, owner=caller.whose(owner), limit=1000)
         return [word_for(series) for series in found if not series.broken]
 
-    try:
-        known = context.find_root().ensure_object(Invocation).run(words)
-    except WakefulError:
-        return []
-    return [CompletionItem(word) for word in dict.fromkeys(known) if word and word.startswith(typed)]
+    return completions(context, typed, words)
 
 
 def complete_series(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:

@@ -12,10 +12,9 @@ from attrs import evolve, frozen
 
 from ...kernel.checks import label
 from ...kernel.errors import InvalidInput, shown, suggestion
-from ...kernel.model.schedule import Schedule
-from ...kernel.model.wake import Agent, Wake
+from ...kernel.model.lane import Lane
+from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.ports import Monitor, SessionStore
-from ..files.places import data_folder
 from ..hosting import declared
 from ..hosting.declared import AgentDescription, Surroundings
 from ..routines import RoutinesFile, errors_in
@@ -36,7 +35,7 @@ hosting_options = options(
     click.option(
         "--agent",
         metavar="NAME|MODULE:ATTRIBUTE",
-        help="Agent: claude, codex, gemini, opencode or one from --load; or an async Python function of a Wake.",
+        help="Agent: claude, codex, gemini, opencode or one from --load; or a Python function of a Wake.",
     ),
     click.option(
         "--allow",
@@ -64,6 +63,15 @@ hosting_options = options(
     click.option("--acp", metavar="COMMAND", help="Agent: drive this Agent Client Protocol program."),
     click.option("--url", metavar="URL", help="Agent: POST each wake here, signed."),
     click.option(
+        "--lane-limit",
+        metavar="[LANE=]N",
+        multiple=True,
+        help="Runs at once of the default agent, or of a named one, over all nodes; may be repeated.",
+    ),
+    click.option(
+        "--lane-rate", metavar="[LANE=]RATE", multiple=True, help="Likewise for starts, such as 30/m."
+    ),
+    click.option(
         "--writable", type=_EXISTING, multiple=True, help="A path that scouts may write to; may be repeated."
     ),
     click.option(
@@ -86,8 +94,8 @@ hosting_options = options(
 
 @frozen
 class Hosting:
-    agent: Agent
-    agents: dict[str, Agent]
+    agent: Lane
+    agents: dict[str, Lane]
     sessions: SessionStore
     monitors: dict[str, Monitor]
     delivery: Delivery
@@ -114,23 +122,27 @@ def hosting(invocation: Invocation, flags: dict[str, Any], file: RoutinesFile | 
     scouts = {name: list(given) for name in _SCOUTS if (given := flags.pop(name))}
     host = Surroundings(
         invocation.location,
-        _beside_store(invocation, "acp"),
+        invocation.beside("acp"),
         partial(declared.signing_secret, secrets, _AGENT_SECRET, "an agent at a URL"),
         scouts,
     )
     present, absent = _coding_agents()
     named = {name: declared.describe({"program": name}, os.curdir) for name in present}
     named |= file.agents if file else {}
-    name, default = _default_agent(flags, named)
-    if name is not None and default is not None:
-        named[name] = default
+    name, flagged = _default_agent(flags, named)
+    if flagged is not None:
+        named.pop(DEFAULT_LANE, None)  # the flag takes the place of the file's
+        named[name] = flagged
+    _apply_lane_flags(flags, named, name)
     agents = {}
     for each, description in named.items():
         with errors_in(f"agent {shown(each)}"):
             agents[each] = declared.build(description, host)
+    default = agents.get(name)
+    agents.pop(DEFAULT_LANE, None)
     sessions, remark = _sessions(invocation, flags, agentless=default is None, others=bool(agents))
     return Hosting(
-        agents[name] if name else declared.build(default, host) if default else _no_agent,
+        default or Lane(declared.no_agent),
         agents,
         sessions,
         dict(_monitor(each, scouts) for each in flags.pop("monitor")),
@@ -147,20 +159,34 @@ def _coding_agents() -> tuple[list[str], list[str]]:
 
 def _default_agent(
     flags: dict[str, Any], named: Mapping[str, AgentDescription]
-) -> tuple[str | None, AgentDescription | None]:
-    """The agent of the series that name none, and its name if it has one."""
+) -> tuple[str, AgentDescription | None]:
+    """The lane of the series that name no agent, and its agent if the flags give one."""
     kind, value = _one_of(flags, *_AGENTS)
     details = {name: given for name in _DETAILS if (given := flags.pop(name)) not in (None, ())}
     if kind is None:
         declared.check_details(None, details, _spell)
-        return None, None
+        return DEFAULT_LANE, None
     if kind != "agent" or (value not in named and (":" in value or value.endswith(".py"))):
         table = {"python" if kind == "agent" else kind: value, **details}
-        return None, declared.describe(table, os.getcwd(), _spell)
+        return DEFAULT_LANE, declared.describe(table, os.getcwd(), _spell)
     if (base := named.get(value)) is None:
         raise _unknown_agent(value, named, "For a Python function, write MODULE:ATTRIBUTE.")
     flagged = declared.describe({base.kind: base.target, **details}, base.folder, _spell)
     return value, evolve(base, details={**base.details, **flagged.details})
+
+
+def _apply_lane_flags(flags: dict[str, Any], agents: dict[str, AgentDescription], default: str) -> None:
+    """They take the place of the file's limits. `default` is the default agent's name in `agents`."""
+    for key in ("limit", "rate"):
+        for given in flags.pop(f"lane_{key}"):
+            name, _, value = (part.strip() for part in given.rpartition("="))
+            name = default if name in ("", DEFAULT_LANE) else name
+            if (agent := agents.get(name)) is None:
+                fix = f"Write --lane-{key} NAME={value}."
+                if name == DEFAULT_LANE:
+                    raise InvalidInput(f"lane_{key}", f"no default agent is given (see --agent). {fix}")
+                raise _unknown_agent(name, agents, fix)
+            agents[name] = evolve(agent, lane={**agent.lane, key: declared.lane_setting(key, value)})
 
 
 def _spell(key: str) -> str:
@@ -176,7 +202,7 @@ def _unknown_agent(name: str, hosted: Mapping[str, object], fix: str) -> Invalid
     return InvalidInput("agent", f"this serve has no agent named {shown(name)}. {here}{hint}")
 
 
-def _offer(agents: Mapping[str, Agent], default: str | None, absent: list[str]) -> str:
+def _offer(agents: Mapping[str, Lane], default: str, absent: list[str]) -> str:
     names = ", ".join(f"{name} (the default)" if name == default else name for name in agents)
     missing = f" Not on PATH: {', '.join(absent)}. Restart serve after installing one." if absent else ""
     return f"Named agents: {names or 'none'}.{missing}"
@@ -187,16 +213,6 @@ def _one_of(flags: dict[str, Any], *names: str) -> tuple[str | None, Any]:
     if len(given) > 1:
         raise click.UsageError(f"{' and '.join(map(flag_of, given))} are given together. Choose one.")
     return next(iter(given.items()), (None, None))
-
-
-def _beside_store(invocation: Invocation, name: str) -> Path:
-    path = invocation.path
-    return path.with_name(f"{path.name}.{name}") if path else data_folder() / name
-
-
-async def _no_agent(wake: Wake) -> None:
-    """The session store has written the wake down, and that is all."""
-    await wake.spend(usd=0)
 
 
 def _program(line: str, name: str) -> list[str]:
@@ -217,7 +233,7 @@ def _sessions(
         return JcodeSessions(folder), f"Sessions are jcode's, in {folder}."
     from ..sessions.transcripts import Transcripts
 
-    folder = folder or _beside_store(invocation, "transcripts")
+    folder = folder or invocation.beside("transcripts")
     nearest = next(each for each in (folder, *folder.parents) if each.exists())
     if kind and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InvalidInput("transcripts", f"{nearest} is not a folder that you can write to. Name another.")

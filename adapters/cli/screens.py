@@ -41,7 +41,7 @@ def series_row(series: Series, now: datetime) -> list[str]:
     schedule, last = series.schedule, series.last_run_at
     return [
         series.id,
-        schedule.name or f'"{one_line(schedule.prompt, 22)}"',
+        schedule.name or (f'"{one_line(schedule.prompt, 22)}"' if schedule.prompt else "-"),
         one_line(schedule.session or "-", 24),
         status_word(series),
         relative(series.next_run_at, now) if series.next_run_at else "-",

@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from functools import partial
 from typing import IO, Any
 
@@ -15,11 +16,12 @@ import click
 from attrs import frozen
 
 from ...actors.api.scheduler import Scheduler
-from ...kernel.errors import WakefulError
+from ...kernel.errors import StoreError, WakefulError
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import parse_budget, parse_number
-from ...kernel.rules.routines import AppliedRoutine
 from ...kernel.settings import Settings
+from ...kernel.time.units import to_timedelta
+from ..display.views import spelled
 from ..hosting.extras import missing_extra
 from ..hosting.opening import open_scheduler
 from ..routines import RoutinesFile
@@ -27,22 +29,31 @@ from .budget import set_ceilings
 from .caller import Caller
 from .commands import command, options, pass_invocation
 from .console import STDERR, Console, RunLog
-from .files import apply_file, read_routines, remarks_on, tally
+from .files import apply_budgets, apply_file, read_routines, remarks_on, tally
 from .hosting import Hosting, hosting, hosting_options
 from .invocation import MEMORY, Invocation, default_tz
+from .lanes import stoppages
 
 DEFAULT_PORT = 8787
 EXIT_WITHIN = 3.0
 
 _DEFAULT = Settings()
-_CAPS = ("max_steps", "max_unmetered_calls")
+_CAPS = ("max_runs_per_owner", "max_steps", "max_unmetered_calls")
 
 _limit_options = options(
     click.option(
         "--max-concurrent-runs", type=int, metavar="N", help=f"Default {_DEFAULT.max_concurrent_runs}."
     ),
     click.option(
+        "--max-runs-per-owner",
+        metavar="N|unlimited",
+        help=f"One owner's runs at once. Default {_DEFAULT.max_runs_per_owner}.",
+    ),
+    click.option(
         "--daily-budget", metavar="BUDGET", help="Set the store's ceiling for a UTC day, at first $20."
+    ),
+    click.option(
+        "--monthly-budget", metavar="BUDGET", help="Set the store's ceiling for a UTC calendar month."
     ),
     click.option(
         "--max-steps", metavar="N|unlimited", help=f"Steps in one run. Default {_DEFAULT.max_steps}."
@@ -116,6 +127,7 @@ def serve(
     no_web: bool,
     quiet: bool,
     daily_budget: str | None,
+    monthly_budget: str | None,
     **flags: Any,
 ) -> None:
     """Fire the store's schedules until stopped.
@@ -140,7 +152,10 @@ def serve(
     chosen = hosting(invocation, flags, routines)
     for routine in routines.schedules if routines else ():
         chosen.check(routine)
-    ceiling = None if daily_budget is None else parse_budget(daily_budget, "daily_budget")
+    budgets = (("daily", daily_budget), ("monthly", monthly_budget))
+    ceilings = {
+        window: parse_budget(text, f"{window}_budget") for window, text in budgets if text is not None
+    }
     limits = {name: _cap(name, value) for name, value in flags.items() if value is not None}
     console, log = Console(), logging.getLogger("wakeful")
     level, propagates = log.level, log.propagate
@@ -149,7 +164,7 @@ def serve(
     log.propagate = False  # or an agent's own logging would print each line again
     try:
         anyio.run(
-            _Server(invocation, chosen, limits, routines, ceiling, web, default_tz(), quiet, console).run
+            _Server(invocation, chosen, limits, routines, ceilings, web, default_tz(), quiet, console).run
         )
     finally:
         log.removeHandler(console)
@@ -170,16 +185,16 @@ class _Server:
     hosting: Hosting
     limits: dict[str, Any]
     routines: RoutinesFile | None
-    ceiling: Budget | None
+    ceilings: dict[str, Budget]  # the store's, by window
     web: _Web | None
     tz: str
     quiet: bool
     console: Console
 
     async def run(self) -> None:
-        dashboard = self._dashboard()
+        dashboard = await self._dashboard()
         location = self.invocation.location
-        if location != MEMORY and (self.routines or self.ceiling):  # first, so nothing fires on the old terms
+        if location != MEMORY and (self.routines or self.ceilings):  # first, so none fires on the old terms
             if self.invocation.missing:  # a rehearsal, so that a refusal leaves no new store behind
                 async with open_scheduler(MEMORY, **self.limits) as rehearsal:
                     await self._declare(rehearsal)
@@ -190,9 +205,11 @@ class _Server:
                 self._announce(scheduler)
                 if location == MEMORY:
                     await self._prepare(scheduler)
+                await self._warn_of_stoppages(scheduler)
                 await self._until(stop, dashboard and partial(dashboard, scheduler))
+                grace = spelled(to_timedelta(scheduler.settings.shutdown_grace))
                 self.console.say(
-                    "Stopping. Runs in progress get a moment to finish; signal again to quit at once."
+                    f"Stopping. Runs in progress get {grace} to finish; signal again to quit at once."
                 )
         deadline = threading.Timer(EXIT_WITHIN, self._quit)  # for threads and tasks that an agent left behind
         deadline.daemon = True
@@ -212,15 +229,19 @@ class _Server:
         )
 
     async def _prepare(self, scheduler: Scheduler) -> None:
-        applied = await self._declare(scheduler)
-        if self.routines:
-            for line in (f"Routines: {tally(applied)}.", *remarks_on(self.routines, applied)):
-                self.console.say(line)
+        for line in await self._declare(scheduler):
+            self.console.say(line)
 
-    async def _declare(self, scheduler: Scheduler) -> list[AppliedRoutine]:
-        if self.ceiling is not None:
-            await set_ceilings(scheduler, "store", {"daily": self.ceiling})
-        return await apply_file(Caller(scheduler), self.routines) if self.routines else []
+    async def _declare(self, scheduler: Scheduler) -> list[str]:
+        """Returns what the operator should be told. A flag's ceiling takes the place of the file's."""
+        caller, file = Caller(scheduler), self.routines
+        told = await apply_budgets(caller, file) if file else []
+        if self.ceilings:
+            await set_ceilings(scheduler, "store", self.ceilings)
+        if file:
+            applied = await apply_file(caller, file)
+            told += [f"Routines: {tally(applied)}.", *remarks_on(file, applied)]
+        return told
 
     def _announce(self, scheduler: Scheduler) -> None:
         cap = scheduler.settings.max_unmetered_calls
@@ -232,7 +253,13 @@ class _Server:
                 f"Standby: another process is firing {scheduler.store_name}. This one takes over if it stops."
             )
 
-    def _dashboard(self) -> Callable[..., Any] | None:
+    async def _warn_of_stoppages(self, scheduler: Scheduler) -> None:
+        """A hold outlasts a restart, which may surprise whoever restarts."""
+        with suppress(StoreError):  # the scheduler reports that itself, and keeps trying
+            for sentence in stoppages(await scheduler.status()):
+                self.console.say(sentence)
+
+    async def _dashboard(self) -> Callable[..., Any] | None:
         if self.web is None:
             return None
         try:
@@ -240,10 +267,16 @@ class _Server:
         except ImportError:
             self.console.say(str(missing_extra("No dashboard: it", "web")), STDERR)
             return None
+        has_predecessor = await self._is_served_from_here()
         try:
             server.listen(self.web.host, self.web.port).close()  # fails now, before any run has started
         except WakefulError as error:
-            raise WakefulError(f"{error} See --port and --no-web.") from None
+            if not (has_predecessor and isinstance(error, server.PortInUse)):
+                raise WakefulError(f"{error} See --port and --no-web.") from None
+            self.console.say(
+                f"Port {self.web.port} is in use, and another process here is firing this store. "
+                "The dashboard starts when the port is free."
+            )
         given = self.web.token is not None  # one that lasts is kept out of logs
         if self.web.token is not None:
             auth.checked_token(self.web.token, "WAKEFUL_TOKEN")
@@ -261,7 +294,15 @@ class _Server:
             port=self.web.port,
             token=self.web.token,
             on_ready=announce,
+            wait_for_port=has_predecessor,
         )
+
+    async def _is_served_from_here(self) -> bool:
+        """Whether a process on this machine fires the store. If it has the port, it lets go as it starts to drain."""
+        if self.invocation.missing:
+            return False
+        async with open_scheduler(self.invocation.location) as manager:
+            return any(node.host == socket.gethostname() for node in (await manager.status()).nodes)
 
     async def _until(self, stop: anyio.Event, dashboard: Callable[[], Any] | None) -> None:
         try:

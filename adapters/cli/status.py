@@ -187,12 +187,12 @@ def _reasons(series: Series, health: Health, balances: list[Balance], runs: list
         late = series.next_run_at is not None and health.now - series.next_run_at >= BEHIND
         if late or not health.running:
             yield from filter(None, [health.problem or _pace(health)])
-        yield from stoppages(health, series.schedule.agent or DEFAULT_LANE)
-        if series.waiting:
-            yield f"It is waiting: {series.waiting}."
+        lane = series.schedule.agent or DEFAULT_LANE
+        yield from [f"It is waiting: {series.waiting}."] if series.waiting else stoppages(health, lane)
         if series.last_outcome is Outcome.RUNNING:
             yield "A run is in progress, and a series never overlaps itself."
-        yield from filter(None, map(_exhausted, balances))
+        if not any(each.free for each in health.lanes if each.name == lane):
+            yield from filter(None, map(_exhausted, balances))
     for receiver in health.receivers:
         if receiver.error and receiver.name in receivers_of(series.schedule):
             yield f"Its reports are held up: {receiver_state(receiver, health.now)}"

@@ -141,3 +141,25 @@ def test_export_replaces_no_file_unasked_and_never_the_store(cli, tmp_path):
     assert list(tmp_path.glob(".export-*")) == []
     cli("export --force", old)
     assert old.read_text().startswith("{")
+
+
+def test_a_files_ceilings_are_applied_by_difference_and_before_its_routines(cli):
+    def apply(monthly, *flags):
+        Path("file.toml").write_text(
+            f'[budgets.store]\ndaily = 500\n[budgets."owner:*"]\nmonthly = {monthly}\n'
+            '[routines.dear]\ninterval = "1d"\nprompt = "x"\nrun_budget = 100'
+        )
+        told = cli("apply file.toml", *flags).stderr
+        return cli.json("budget owner:user-1")["monthly"], told
+
+    assert apply(5)[0] == {"usd": 5}
+    assert "budget" not in apply('"$5.00"')[1]
+    cli("budget owner:* --monthly 1")
+    monthly, told = apply(5)
+    assert monthly == {"usd": 1} and "stays as it was set by hand ($1.00)" in told
+    assert apply(5, "--force")[0] == {"usd": 5}
+    assert apply("{ runs = 9 }")[0] == {"usd": 5, "runs": 9}
+    assert apply('"unlimited"')[0] == {}
+    Path("file.toml").write_text("")
+    cli("apply file.toml")
+    assert cli.json("budget store")["daily"] == {"usd": 500}

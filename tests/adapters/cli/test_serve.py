@@ -347,6 +347,12 @@ def test_a_port_in_use_is_an_error_before_anything_fires(cli, start):
         ("--jcode-home .", "it needs an agent"),
         ("--exec cat --jcode-home missing", "is not a folder"),
         ("--daily-budget lots", "daily_budget"),
+        ("--monthly-budget lots", "monthly_budget"),
+        ("--max-runs-per-owner 0", "max_runs_per_owner"),
+        ("--lane-limit 2", "no default agent is given"),
+        ("--exec cat --lane-limit 0", "limit: "),
+        ("--exec cat --lane-rate fast", "rate: "),
+        ("--load typo.toml --lane-rate codr=5/m", "Did you mean 'coder'"),
         ("--max-concurrent-runs 0", "max_concurrent_runs"),
     ],
 )
