@@ -22,7 +22,7 @@ from ..process.children import argument_list, open_child, working_folder
 from ..process.environment import name_patterns
 from ..process.fence import StrPath, named_paths, writable_paths
 from .answers import variables
-from .coding.mounting import check_mountable, mcp_server, store_location
+from .coding.mounting import MountOptions, check_mountable, mcp_server, store_location, tool_flags
 from .coding.recognising import instead_of_acp
 from .outages import DEFAULT_WAIT, REFUSALS
 from .pricing import Prices, Pricing
@@ -75,7 +75,7 @@ class AcpAgent:
         readable: Sequence[StrPath] = (),
         keep_env: Sequence[str] = (),
         store: StrPath | None = None,
-        tool: bool | None = None,
+        tool: bool | MountOptions | None = None,
         prices: Prices | None = None,
     ) -> None:
         self.command = argument_list(command)
@@ -100,6 +100,7 @@ class AcpAgent:
             tool=tool,
             prices=prices,
         )
+        self.tool_flags = tool_flags(tool)
         if tool and self.store is None:
             raise InvalidInput("tool", "it needs store=, a file or a database.")
         if tool:
@@ -274,7 +275,10 @@ class _Run:
         return opened
 
     def _mcp_servers(self) -> list[dict[str, Any]]:
-        if not self.agent.tool or (server := mcp_server(self.wake, self.agent.store)) is None:
+        if (
+            not self.agent.tool
+            or (server := mcp_server(self.wake, self.agent.store, self.agent.tool_flags)) is None
+        ):
             return []
         env = [{"name": name, "value": value} for name, value in server.env.items()]
         return [{"name": server.name, "command": server.command, "args": server.args, "env": env}]

@@ -111,7 +111,7 @@ class CommandAgent:
 
     @property
     def place(self) -> str | None:
-        return self.coding and self.coding.place
+        return None if self.coding is None else self.coding.place
 
     async def erase(self, erasure: Erasure) -> None:
         if self.coding is not None:

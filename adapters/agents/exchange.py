@@ -19,6 +19,7 @@ from ...kernel.model.wake import Wake
 from ..tool import ScheduleTool
 from .bridge import alarm, interrupted, on_host, tell_host
 from .outages import Kind, cause_of
+from .paying import Payer
 from .pricing import Pricing, Usage
 from .steps import log_output, log_step, log_tool
 
@@ -66,10 +67,12 @@ class Exchange:
     tool: ScheduleTool | None
     options: dict[str, Any]
     pricing: Pricing
+    payer: Payer | None = None  # in the host's own conversation
     running: bool = False
     started: bool = False  # something has happened that a retry would repeat
     tools_called: list[str] = Factory(list)
     _paid: bool = False
+    _refused: Exception | None = None  # the payer's refusal, once it has stopped a call
     _unanswered: set[ModelCall] = Factory(set)
     _given_up: set[int] = Factory(set)  # the ids of models whose outage was raised to the agent's code
 
@@ -87,13 +90,17 @@ class Exchange:
         token, self.running = _current.set(self), True
         try:
             return await work()
+        except Exception as error:
+            if self._refused is None or error is self._refused:
+                raise
+            raise self._refused from error  # a framework may have wrapped it
         finally:
             self.running = False
             _current.reset(token)
             await asyncio.gather(*(self._estimate(call, final=True) for call in list(self._unanswered)))
 
     def calling(self, tool: str, arguments: object) -> None:
-        _check_not_interrupted()
+        self._check_may_start()
         self.started = True
         self.tools_called.append(storable(f"{tool}({arguments})", 200))
         del self.tools_called[:-MAX_TOOLS_NOTED]
@@ -109,7 +116,7 @@ class Exchange:
 
     def asking(self, call: ModelCall) -> ModelCall:
         """Called before each request to a model. `answered` or `failed` follows, unless it is cancelled."""
-        _check_not_interrupted()
+        self._check_may_start()
         self._unanswered.add(call)
         return call
 
@@ -166,16 +173,20 @@ class Exchange:
             book = partial(_book, self.wake, usage, self.pricing.usd(usage), estimated)
             with suppress(OverBudget):  # it was booked, and the interrupt is on its way
                 await on_host(book, finishing=final)
+        elif self.payer is not None:
+            await on_host(partial(self.payer.pay, self.pricing.usd(usage), usage.tokens), finishing=final)
 
     async def _estimate(self, call: ModelCall, *, final: bool) -> None:
         self._unanswered.discard(call)
         with suppress(RunEnded):  # it was booked
             await self.spend(call.estimate(), final=final, estimated=True)
 
-
-def _check_not_interrupted() -> None:
-    if interrupted():
-        raise RunEnded("The run was interrupted, so nothing more may start.")
+    def _check_may_start(self) -> None:
+        if interrupted():
+            raise RunEnded("The run was interrupted, so nothing more may start.")
+        if self.payer is not None and self.payer.refusal is not None:
+            self._refused = self.payer.refusal
+            raise self._refused
 
 
 async def _book(wake: Wake, usage: Usage, usd: float | None, estimated: bool) -> None:

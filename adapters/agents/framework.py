@@ -1,28 +1,35 @@
 """What the adapters for agent frameworks share: a turn in a session, with its history, spend and tool."""
 
-import inspect
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, Generic, Self, TypedDict
+from typing import Any, ClassVar, Generic, Self, TypedDict, Unpack
 
+from ...actors.api.purging import enlist
 from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import InvalidInput, shown, suggestion
+from ...kernel.model.erasure import Erasure
+from ...kernel.model.terms import TermOptions, read_defaults
 from ...kernel.model.wake import Wake
 from ..tool import ScheduleTool
-from ..tool.defaults import read_defaults
 from .bridge import Bridge, on_host
 from .exchange import Exchange
 from .history.codec import Codec, M
 from .history.conversations import Conversations, History, Limits
 from .interception import stop_clients_retrying
 from .outages import failure_for
+from .paying import Payer
 from .pricing import Prices, Pricing
 
-_TOOL_KEYWORDS = inspect.signature(ScheduleTool).parameters.keys() - {"scheduler", "session", "parent"}
-
 RunOptions = Mapping[str, Any] | Callable[[str, Wake | None], Mapping[str, Any]]
+
+
+class ToolOptions(TermOptions, total=False):
+    """The keywords that an adapter passes on to `ScheduleTool`."""
+
+    tz: str
+    owner: str | None
 
 
 class Settings(TypedDict, total=False):
@@ -30,7 +37,7 @@ class Settings(TypedDict, total=False):
 
     state: str | os.PathLike[str] | None
     history: History[Any] | None
-    tool: bool | Mapping[str, Any]
+    tool: bool | ToolOptions
     prices: Prices | None
     options: RunOptions | None
     history_turns: int
@@ -48,7 +55,7 @@ class FrameworkAgent(ABC, Generic[M]):
         *,
         state: str | os.PathLike[str] | None = None,
         history: History[M] | None = None,
-        tool: bool | Mapping[str, Any] = False,
+        tool: bool | ToolOptions = False,
         prices: Prices | None = None,
         options: RunOptions | None = None,
         history_turns: int = 20,
@@ -56,10 +63,9 @@ class FrameworkAgent(ABC, Generic[M]):
     ) -> None:
         if not isinstance(tool, bool | Mapping):
             raise InvalidInput("tool", f"{shown(tool)} is not allowed. Use True, or ScheduleTool's keywords.")
-        self._tool = None if tool is False else {} if tool is True else dict(tool)
-        for name in (self._tool or {}).keys() - _TOOL_KEYWORDS:
-            raise InvalidInput("tool", f"{shown(name)} is not a keyword.{suggestion(name, _TOOL_KEYWORDS)}")
-        read_defaults((self._tool or {}).get("defaults"))
+        self._mounts_tool = tool is not False
+        self._tool = _known("tool", ToolOptions() if isinstance(tool, bool) else ToolOptions(**tool))
+        read_defaults(self._tool.get("defaults"))
         self._pricing = Pricing(prices)
         self._options = options if callable(options) else self._checked(options or {})
         self._conversations = Conversations(self.codec, state, history, Limits(history_turns, history_chars))
@@ -74,7 +80,7 @@ class FrameworkAgent(ABC, Generic[M]):
         await self._bridge.aclose()
 
     async def __call__(self, wake: Wake) -> str | None:
-        tool = None if self._tool is None else ScheduleTool.for_wake(wake.scheduler, wake, **self._tool)
+        tool = ScheduleTool.for_wake(wake.scheduler, wake, **self._tool) if self._mounts_tool else None
         exchange = self._exchange(wake.session, wake.prompt, wake, tool)
         stop_clients_retrying()
         try:
@@ -84,24 +90,39 @@ class FrameworkAgent(ABC, Generic[M]):
                 raise failure from error
             raise
 
-    async def chat(self, scheduler: Scheduler, session: str, text: str, **tool: Any) -> str | None:
+    async def chat(
+        self, scheduler: Scheduler, session: str, text: str, **keywords: Unpack[ToolOptions]
+    ) -> str | None:
         """A user's turn in `session`. It takes turns with wakes, and carries the reports that wait there.
 
-        Keywords, such as the user's `tz` and `owner`, go to `ScheduleTool`. Nothing is charged to a budget.
+        Each model call is booked to `owner`, which is the session unless another is named. Once that owner's allowance
+        is used up, it raises `OverBudget` in place of the next call. The keywords also go to `ScheduleTool`.
         """
-        mounted = (
-            None if self._tool is None else ScheduleTool(scheduler, session=session, **self._tool | tool)
-        )
-        async with scheduler.turn(session) as turn:
-            return await self._take_turn(self._exchange(turn.session, turn.message(text), None, mounted))
+        given = self._tool | _known("chat", keywords)
+        tool = ScheduleTool(scheduler, session=session, **given) if self._mounts_tool else None
+        owner, run = given.get("owner"), await scheduler.enclosing_run()
+        await enlist(scheduler, self)
+        async with scheduler.turn(session, owner=owner) as turn:
+            exchange = self._exchange(turn.session, turn.message(text), None, tool)
+            exchange.payer = Payer(scheduler, owner or (run.owner if run else turn.session))
+            await exchange.payer.check()
+            return await self._take_turn(exchange)
 
     async def messages(self, session: str) -> list[M]:
         """The history that the next turn in `session` will be given."""
         return await self._conversations.messages(session)
 
     async def forget(self, session: str) -> None:
-        """Deletes what `state` holds of a session."""
+        """Deletes what `state` holds of a session. A turn that is in progress there, in any process, saves nothing."""
         await self._conversations.forget(session)
+
+    @property
+    def place(self) -> str | None:
+        return self._conversations.place
+
+    async def erase(self, erasure: Erasure) -> None:
+        """What `state` holds. A `history` or a checkpointer is the host's own."""
+        await self._conversations.erase(erasure)
 
     @abstractmethod
     async def _run(self, exchange: Exchange, history: list[M]) -> tuple[str | None, Sequence[M]]:
@@ -127,6 +148,13 @@ class FrameworkAgent(ABC, Generic[M]):
             exchange,
             lambda history: self._bridge.run(partial(exchange.run, partial(self._run, exchange, history))),
         )
+
+
+def _known(field: str, given: ToolOptions) -> ToolOptions:
+    keywords = ToolOptions.__annotations__
+    for name in given.keys() - keywords.keys():
+        raise InvalidInput(field, f"{shown(name)} is not a keyword.{suggestion(name, keywords)}")
+    return given
 
 
 async def call_tool(tool: ScheduleTool, arguments: Any) -> str:

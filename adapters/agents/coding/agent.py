@@ -26,7 +26,7 @@ from ..pricing import Prices, Pricing
 from ..session_files import SessionFiles
 from .conversations import Conversation, default_state, record_name
 from .metering import Meter
-from .mounting import check_mountable, mcp_server, store_location
+from .mounting import MountOptions, check_mountable, mcp_server, store_location, tool_flags
 from .news import Cause
 from .running import Running
 from .turn import Job, Turn
@@ -71,7 +71,7 @@ class CodingAgent:
         keep_env: Sequence[str] = (),
         store: StrPath | None = None,
         state: StrPath | None = None,
-        tool: bool | None = None,
+        tool: bool | MountOptions | None = None,
         prices: Prices | None = None,
     ) -> None:
         words = argument_list([self.program] if command is None else command)
@@ -82,7 +82,7 @@ class CodingAgent:
         self.writable = writable_paths(writable, [self.store] if self.store else [])
         self.readable, self.keep_env = named_paths("readable", readable), name_patterns(keep_env)
         self.was_acp = False  # its sessions may have begun over that protocol
-        self._state = state
+        self._state, self._tool_flags = state, tool_flags(tool)
         self._pricing = Pricing(prices)
         if tool:
             check_mountable()
@@ -183,7 +183,7 @@ class CodingAgent:
             allow=None if allow is None else frozenset(_SAME_AS.get(kind, kind) for kind in kinds_in(allow)),
             conversation=conversation.id,
             usd_left=(await wake.budget_left()).usd,
-            tool=mcp_server(wake, self.store) if self.tool else None,
+            tool=mcp_server(wake, self.store, self._tool_flags) if self.tool else None,
             fenced=wake.shape is Shape.SCOUT,
             env={
                 **os.environ,

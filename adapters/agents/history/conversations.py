@@ -59,7 +59,7 @@ class Conversations(Generic[M]):
 
     @property
     def place(self) -> str | None:
-        return self._files and self._files.place
+        return None if self._files is None else self._files.place
 
     async def erase(self, erasure: Erasure) -> None:
         for session in erasure.sessions:

@@ -137,11 +137,15 @@ async def test_an_overloaded_agent_postpones_the_occurrence(serve, anyio_backend
 @one_loop
 async def test_the_agent_schedules_through_wakeful_mcp_as_its_run(serve, tmp_path, anyio_backend):
     order = {"action": "create", "task": "again", "repeat_every_minutes": 600}
-    async with serve(store=tmp_path / "schedules.db") as scheduler:
+    defaults = {"retries": 2, "timeout": "90s", "carry_reply": True, "metadata": {"team": "a=b, c"}}
+    async with serve(store=tmp_path / "schedules.db", tool={"defaults": defaults}) as scheduler:
         run = await wake(scheduler, f"schedule {json.dumps(order)}", owner="ada")
         _, child = await scheduler.list()
     assert child.id in run.reply
     assert (child.lineage, child.schedule.owner, child.schedule.session) == ((run.series_id,), "ada", "ops")
+    made = child.schedule
+    assert (made.retries, made.timeout.seconds, made.carry_reply) == (2, 90, True)
+    assert made.metadata["team"] == "a=b, c"
 
 
 @pytest.mark.parametrize(
@@ -149,6 +153,7 @@ async def test_the_agent_schedules_through_wakeful_mcp_as_its_run(serve, tmp_pat
     [
         ({"allow": ["write"]}, "not a kind of tool"),
         ({"tool": True}, "needs store="),
+        ({"tool": {"defaults": {"allow": "all"}}}, "has that run's allow"),
         ({"cwd": "gone"}, "folder"),
     ],
 )
@@ -162,3 +167,13 @@ async def test_dollars_that_come_after_tokens_are_not_charged_twice(serve, anyio
     async with serve() as scheduler:
         run = await wake(scheduler, "count")
     assert (run.usd, run.tokens, run.estimated) == (0.25, 3000, False)
+
+
+@one_loop
+async def test_a_purge_erases_the_record_of_that_owners_session(serve, tmp_path, anyio_backend):
+    async with serve() as scheduler:
+        for owner in ("user-1", "user-2"):
+            await wake(scheduler, "hello", session=f"chat of {owner}", owner=owner)
+        await scheduler.purge("user-1")
+    [kept] = (tmp_path / "state").iterdir()
+    assert "chat of user-2" in kept.read_text()

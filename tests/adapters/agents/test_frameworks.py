@@ -2,45 +2,22 @@
 
 import json
 import stat
-from functools import partial
 
 import pytest
-from langgraph.checkpoint.memory import InMemorySaver
 
+from tests.adapters.agents.makers import CALL, files_only, one_loop
 from tests.adapters.agents.scripted import (
     INPUT,
     OUTPUT,
-    Script,
-    langgraph_agent,
-    openai_agent,
-    pydantic_agent,
 )
 from tests.adapters.agents.waking import time_out, wake
 from wakeful import Budget, Every, InvalidInput, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
 
-CALL = 0.0035  # what the scripted usage costs with gpt-4o
-MAKERS = {"pydantic-ai": pydantic_agent, "openai-agents": openai_agent, "langgraph": langgraph_agent}
-one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for what does not depend on the loop
-files_only = pytest.mark.parametrize("make", list(MAKERS), indirect=True)
-
 
 @pytest.fixture
 def clock():
     return VirtualClock(patience=30)
-
-
-@pytest.fixture
-def script():
-    return Script()
-
-
-@pytest.fixture(params=[*MAKERS, "langgraph-threads"])
-def make(request, script, tmp_path):
-    """Each call makes a new agent on the same storage, as a restart would."""
-    if request.param == "langgraph-threads":
-        return partial(langgraph_agent, script, InMemorySaver(), in_thread=True)
-    return partial(MAKERS[request.param], script, state=tmp_path / "sessions")
 
 
 def said(script, role="user"):
