@@ -18,7 +18,7 @@ import anyio
 from ..kernel.errors import StoreError, StoreUnavailable
 from ..kernel.model.erasure import Erasure, Forgetter
 from ..kernel.rules.belongings import Belongings
-from ..kernel.time.units import SECOND
+from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .courier import Courier
 from .host import log
@@ -31,7 +31,7 @@ from .writer import Writer
 
 T = TypeVar("T")
 
-RETRY = SECOND
+SOONEST_RETRY, LATEST_RETRY = SECOND, MINUTE  # in between, a tenth of the time for which purges have waited
 LEAST_REST, MOST_REST = 0.2, 10.0  # seconds between two looks for purges on record
 
 
@@ -76,13 +76,19 @@ class Eraser:
     async def run(self, ticking: Callable[[], bool]) -> None:
         """A process that ticks hears of others' writes from its timer. Any other has to look."""
         clock = self._host.clock
+        waiting_since = clock.monotonic()
         while True:
             began, waits = anyio.current_time(), True
             with suppress(StoreError):
                 waits = await self._go_on_with_all()
             if clock.real:  # so that neither a busy store nor purges that cannot finish keep it at work
                 await anyio.sleep(min(max(5 * (anyio.current_time() - began), LEAST_REST), MOST_REST))
-            await clock.wait(self.bell, RETRY if waits else None, poll=None if ticking() else POLL)
+            retry = min(max((clock.monotonic() - waiting_since) // 10, SOONEST_RETRY), LATEST_RETRY)
+            if (
+                await clock.wait(self.bell, retry if waits else None, poll=None if ticking() else POLL)
+                or not waits
+            ):
+                waiting_since = clock.monotonic()
 
     async def _go_on_with_all(self) -> bool:
         """Says whether any still waits."""

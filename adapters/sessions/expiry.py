@@ -5,9 +5,9 @@ from pathlib import Path
 
 from ...kernel.errors import StoreError
 from ...kernel.ports import SessionState
+from .owned import MARK
 from .transcript_file import TranscriptFile
 
-OWNER_MARK = "owner-"  # and a digest: an empty file that says whose a series' folder is
 SWEEPS = 30  # in one `age`
 
 
@@ -48,7 +48,7 @@ def drop_if_empty(series: Path) -> None:
     """A series' folder, with the mark of its owner."""
     if not any(series.glob("*.jsonl")):
         with suppress(OSError):
-            for mark in series.glob(OWNER_MARK + "*"):
+            for mark in series.glob(MARK + "*"):
                 mark.unlink()
             series.rmdir()
 

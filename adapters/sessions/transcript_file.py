@@ -46,6 +46,7 @@ class TranscriptFile:
         self.path = path
         self._file = open(path, "a+b" if write else "rb", buffering=0, opener=_owner_only)  # noqa: SIM115
         self._fd = self._file.fileno()
+        self.parent: str | None = None  # of a spawned session
         try:
             if self.size():
                 self._check_header()
@@ -178,6 +179,7 @@ class TranscriptFile:
         try:
             header = codec.loads(line.decode("utf-8-sig"))
             newer = header["version"] > VERSION if header["format"] == FORMAT else None
+            self.parent = header.get("parent")
         except (ValueError, KeyError, TypeError):
             newer = None
         if newer is None:

@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
@@ -26,7 +25,7 @@ from ...kernel.model.wake import Wake
 from ...kernel.ports import SessionState
 from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
-from . import expiry
+from . import expiry, owned
 from .choosing import LEAST_CHARS, Limits, Turn, choose
 from .transcript_file import Message, Role, TranscriptFile
 
@@ -138,7 +137,7 @@ class Transcripts:
                 if not spawn and file.path.parent != self.folder:  # it is a conversation now, so it is kept
                     file.path.rename(self._named_path(session))
                 if spawn and wake.owner and file.path.parent != self.folder:
-                    (file.path.parent / _mark_of(wake.owner)).touch(0o600)
+                    owned.mark(file.path.parent, wake.owner)
                 file.end_crashed_turn(self._clock.now())
                 before, file.turn = file.size(), wake.key
                 if file.status == "closed":
@@ -229,17 +228,13 @@ class Transcripts:
             expiry.drop_if_empty(self._spawned_path(session).parent)
 
     def _erase(self, erasure: Erasure) -> None:
-        """The marks also find the folders of series that the store no longer knows."""
         for session in erasure.sessions:
             self._forget(session)
         with self._explained():
-            marked = [mark.parent for mark in self._spawned.glob(f"*/{_mark_of(erasure.owner)}")]
-        for folder in {*marked, *(self._spawned / _file_name(series) for series in erasure.series)}:
+            found = list(owned.folders_of(erasure, self._spawned))
+        for folder in {*found, *(self._spawned / _file_name(series) for series in erasure.series)}:
             with self._locked(), suppress(FileNotFoundError):
-                for path in list(folder.glob("*.jsonl")):  # before the mark, in case this is cut short
-                    path.unlink()
-                shutil.rmtree(folder)
-                sync_folder(self._spawned)
+                owned.remove(folder)
 
     def _expire(self, session: str) -> None:
         with self._locked():
@@ -325,10 +320,6 @@ def _file_name(name: str) -> str:
     """Readable, and distinct for distinct names even where file names ignore case."""
     readable = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")[:60] or "session"
     return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:24]}"
-
-
-def _mark_of(owner: str) -> str:
-    return expiry.OWNER_MARK + hashlib.sha256(owner.encode()).hexdigest()[:24]
 
 
 def _text(text: str) -> str:
