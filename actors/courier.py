@@ -21,7 +21,7 @@ from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .host import BOARD, log
 from .pool import Pool
-from .transactions import sending
+from .transactions import purge_orders, sending
 from .transactions.sending import Sent
 from .writer import Writer
 
@@ -43,6 +43,8 @@ class Courier:
         self._name, self._receiver = name, receiver
         self._kinds = [EntryKind.TASK] if name == BOARD else [EntryKind.REPORT, EntryKind.ALERT]
         self._at_once = getattr(receiver, "at_once", AT_ONCE)
+        self._making_way = False
+        self._forgotten: set[str] = set()  # owners, since the last load began
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -51,10 +53,23 @@ class Courier:
         self._stored: ReceiverState | None = None
         self._out: dict[str, int] = {}  # when each send began, by id
         self._unsaved: dict[str, Sent] = {}  # by id
+        self._owners: dict[str, str] = {}  # of the entries in those two
         self._finished: list[str] = []  # the lines that move on once those are saved
         self._read_to = ""
         self._others = 0  # entries up to there that are not for this receiver
         self._read_again_at: int | None = None
+
+    def make_way(self) -> None:
+        """Once another node has this receiver, it finishes the sends that are out and leaves that node the rest."""
+        self._making_way = True
+        self.bell.ring()
+
+    def forget(self, owner: str) -> bool:
+        """For a purge, which has deleted the owner's entries. False while one of them is still being sent."""
+        self._forgotten.add(owner)
+        if self._state is not None and self._state.error is not None:  # it may quote an entry
+            self._state = self._state._replace(error=purge_orders.ERASED)
+        return owner not in self._owners.values()
 
     async def run(self) -> None:
         while True:
@@ -71,12 +86,26 @@ class Courier:
                     sender = await self._writer.read(partial(sending.sender, receiver=self._name))
                     if self._state is not None and sender not in (None, self._writer.id):
                         return await self._save()
-                    if sender in (None, self._writer.id):
-                        await self._round(sends)
-                    wait = self._time_to_next()
+                    if await self._has_successor():
+                        if self._state is not None and not self._out:
+                            return await self._give_up()
+                        wait = None
+                    else:
+                        if sender in (None, self._writer.id):
+                            await self._round(sends)
+                        wait = self._time_to_next()
             if not self._out and not self._unsaved and not self.bell.rung and wait != 0:
                 self.idle.ring()
             await self._clock.wait(self.bell, wait)
+
+    async def _has_successor(self) -> bool:
+        return self._making_way and await self._writer.read(
+            partial(sending.has_successor, receiver=self._name, node=self._writer.id)
+        )
+
+    async def _give_up(self) -> None:
+        await self._save()
+        await self._writer.write(partial(sending.give_up, receiver=self._name, node=self._writer.id))
 
     async def _round(self, sends: TaskGroup) -> None:
         if self._state is None:
@@ -137,6 +166,7 @@ class Courier:
         if not taken:
             return
         now, ids = self._clock.monotonic(), [entry_id for _, entry_id in taken]
+        self._forgotten.clear()
         try:
             rows = await self._writer.read(partial(sending.load, receiver=self._name, ids=ids))
         except StoreError:
@@ -146,8 +176,8 @@ class Courier:
             raise
         for line, entry_id in taken:
             row, claimed_for = rows.get(entry_id, (None, 0))
-            if row is not None and not claimed_for:
-                self._out[entry_id] = now
+            if row is not None and not claimed_for and row.owner not in self._forgotten:
+                self._out[entry_id], self._owners[entry_id] = now, row.owner
                 sends.start_soon(self._send, line, entry_of(row))
             elif line is not None and row is None:
                 self._backlog.gone(line, now)
@@ -204,6 +234,7 @@ class Courier:
         self._state = self._state._replace(alerted=self._stored.alerted)
         for entry_id in sends:
             del self._unsaved[entry_id]
+            self._owners.pop(entry_id, None)
         del self._finished[: len(finished)]
         for line in finished:
             backlog.done(line)

@@ -1,11 +1,13 @@
 """This process as a node: becoming one, staying one, and closing the runs of those that died.
 
-A file store has one node, the holder of the tick lock. On a shared store each node renews a lease on
-the store's clock, and stops its own runs a little before the others may call it dead.
+On a file store one node fires, the holder of the tick lock. When it starts to drain, it gives that lock up for one of
+its own, which shows that its runs are alive. On a shared store each node renews a lease on the store's clock, and stops
+its own runs a little before the others may call it dead.
 """
 
 import os
 import socket
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -17,10 +19,11 @@ from ..kernel.time.units import SECOND
 from .clock import Bell
 from .host import log
 from .pool import Pool
-from .timer import POLL, Timer
+from .timer import Timer
 from .transactions import recovery
 from .writer import Writer
 
+POLL = SECOND // 4  # for the tick lock, and for the locks of nodes that drain
 LEASE = 15.0
 RENEW_EVERY = 3.0
 MARGIN = 1.0
@@ -33,6 +36,7 @@ class Membership:
 
     def __init__(self, writer: Writer, pool: Pool, timer: Timer) -> None:
         self.joined = False
+        self.draining = False
         self._writer = writer
         self._pool = pool
         self._timer = timer
@@ -55,7 +59,7 @@ class Membership:
                 return False
         self._lock_id = lock_id
         await self._renew()
-        await self._recover()
+        await self._recover(patient=store.shared and self._is_unsteady())
         self.joined = True
         return True
 
@@ -77,9 +81,9 @@ class Membership:
             try:
                 if anyio.current_time() >= self._renewed + RENEW_EVERY:
                     await self._renew()
-                    await self._recover()
+                    await self._recover(patient=self._is_unsteady())
                 elif not self._host.clock.real:
-                    await self._recover()
+                    await self._recover(patient=self._is_unsteady())
             except StoreError:
                 continue
 
@@ -88,6 +92,25 @@ class Membership:
         while True:
             await anyio.sleep(min(max(self._pool.lease_ends - anyio.current_time(), 0.1), 1.0))
             self._stop_if_lapsed()
+
+    async def hand_over(self) -> None:
+        """Lets another process fire. Until the store knows that this node drains, that one would take it for dead."""
+        store, self.draining, self._lock_id = self._host.store, True, ""
+        while True:
+            with suppress(StoreError):
+                await self._writer.ask(partial(store.mark_alive, self._writer.id))
+                await self._renew()
+                return await self._writer.ask(store.resign)
+            await self._host.clock.wait(Bell(), SECOND)
+
+    async def watch_draining_nodes(self) -> None:
+        """On a file store, until those that fired before this one have left or died."""
+        while True:
+            with suppress(StoreError):
+                if not await self._writer.read(partial(recovery.others_drain, me=self._writer.id)):
+                    return
+                await self._recover(patient=True)
+            await self._host.clock.wait(Bell(), None, poll=POLL)
 
     async def leave(self) -> None:
         await self._writer.write(partial(recovery.leave, node=self._writer.id), urgent=True)
@@ -107,8 +130,9 @@ class Membership:
             self._started,
             slots,
             self._lock_id,
-            lanes,
+            [] if self.draining else lanes,
             list(self._host.receivers),
+            self.draining,
         )
         renew = partial(recovery.renew, node=self._writer.id, info=info, lease=round(LEASE * SECOND))
         held = await self._writer.write(renew, urgent=True)
@@ -128,8 +152,11 @@ class Membership:
                 self._timer.tick_soon()
             self._pool.lease_ends = asked_at + LEASE - MARGIN
 
-    async def _recover(self) -> None:
-        patient = anyio.current_time() < self._steady_since + PATIENCE
+    def _is_unsteady(self) -> bool:
+        """Whether the store has been away so lately that other nodes may have had no chance to renew."""
+        return anyio.current_time() < self._steady_since + PATIENCE
+
+    async def _recover(self, *, patient: bool) -> None:
         work = partial(recovery.recover, me=self._writer.id, shared=self._host.store.shared, patient=patient)
         while await self._writer.write(work, urgent=True):
             pass

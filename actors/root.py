@@ -6,7 +6,9 @@
     ├─ pool         a series actor for each run, their timers and their logs
     ├─ membership   the tick lock or node lease, and recovery from others' crashes
     ├─ upkeep       retention, heartbeats at boot, rewinding after a clock jump
-    └─ couriers     inbox entries to the host's receivers
+    ├─ couriers     inbox entries to the host's receivers
+    ├─ events       follows the store's events, for the host's streams
+    └─ eraser       carries purges out
 
 It is shielded from the host's cancellation, which starts an orderly shutdown instead.
 """
@@ -22,6 +24,7 @@ from ..kernel.errors import StoreError, StoreUnavailable, WakefulError
 from ..kernel.time.units import SECOND
 from .clock import Bell
 from .courier import Courier
+from .eraser import Eraser
 from .events import Hub
 from .host import Host, log
 from .membership import Membership
@@ -44,24 +47,28 @@ class Root:
     def __init__(self, host: Host, group: TaskGroup, spawn: Spawn) -> None:
         self.host = host
         self.group = group
-        self.hub = Hub()
-        self.writer = Writer(host, self.hub)
-        self.writer.on_commit = self._on_commit
+        self.writer = Writer(host)
+        self.hub = Hub(self.writer)
+        self.writer.on_commit, self.writer.on_health = self._on_commit, self.hub.announce
+        self.writer.observed = lambda: bool(self.hub.observers)
         bell = Bell()
         self.pool = Pool(host, Outbox(bell), spawn)
         self.timer = Timer(self.writer, self.pool, bell, self._on_tick)
         self.membership = Membership(self.writer, self.pool, self.timer)
         self.upkeep = Upkeep(self.writer)
         self.couriers = [Courier(self.writer, self.pool, *each) for each in host.receivers.items()]
+        self.eraser = Eraser(self.writer, self.pool, self.couriers, self.led)
         self.crashed = False
         self._failing: dict[str, str] = {}
 
     def role(self) -> str:
+        if self.membership.draining:
+            return "draining"
         return "manager" if not self.host.agents else "ticker" if self.membership.joined else "standby"
 
     def led(self) -> bool:
         """Whether some process holds the tick lock. It may block."""
-        return self.membership.joined or self.host.store.has_leader()
+        return (self.membership.joined and not self.membership.draining) or self.host.store.has_leader()
 
     def problem(self) -> str | None:
         since = self.timer.ticking_since
@@ -80,6 +87,11 @@ class Root:
             await self.membership.try_join()
         self.supervise("membership", self._tick_when_joined)
 
+    async def start_erasing(self) -> None:
+        """For a process that fires or keeps sessions."""
+        if self.host.agents or self.eraser.places:
+            self.supervise("eraser", partial(self.eraser.run, lambda: self.membership.joined))
+
     async def _tick_when_joined(self) -> None:
         await self.membership.stand_by()
         log.info("Firing the schedules in %s.", self.host.store.name)
@@ -94,6 +106,8 @@ class Root:
         if self.host.store.shared:
             self.supervise("lease", self.membership.keep_lease)
             self.supervise("lapse", self.membership.stop_runs_on_lapse)
+        else:
+            self.supervise("membership", self.membership.watch_draining_nodes)
 
     async def _restarting(self, name: str, duty: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -108,23 +122,25 @@ class Root:
             self._failing.pop(name, None)
 
     def _on_commit(self, work: UnitOfWork) -> None:
-        outside = not work.tx.undisturbed and not self.host.store.shared
+        self.hub.committed(work)
+        # While it drains, the new ticker disturbs every transaction, and the timer's poll is enough.
+        outside = not (work.tx.undisturbed or self.host.store.shared or self.membership.draining)
         if work.unreadable or work.still_unreadable:
             self.upkeep.recheck_later(news=work.unreadable)
         if work.needs_tick or outside or (work.queues.changed and not work.is_tick):
             self.timer.tick_soon()
         elif work.earliest is not None:
             self.timer.expect(work.earliest)
-        if work.posted or outside:
+        if work.posted or not work.tx.undisturbed:  # perhaps another process's inbox entries
             self._ring_couriers()
+        if not work.tx.undisturbed:
+            self.eraser.bell.ring()
 
     def _on_tick(self, ticked: Ticked) -> None:
         if ticked.rewind:
             self.upkeep.rewind()
         if ticked.disturbed and ticked.has_waits:  # another node may have found what only this one can run
             self.upkeep.recheck_later()
-        if ticked.disturbed:  # perhaps another node's inbox entries
-            self._ring_couriers()
         self.pool.progress.ring()
 
     def _ring_couriers(self) -> None:
@@ -145,15 +161,33 @@ class Root:
                 self.pool.outbox.close()
 
     async def drain(self) -> None:
-        """Stops claiming, lets runs finish, interrupts the rest and saves every outcome."""
-        pool, settings = self.pool, self.host.settings
+        """Stops claiming, lets another process fire, and leaves once its own runs have ended."""
         self.timer.claiming = False
         if self.crashed or not self.membership.joined:
             return
+        async with anyio.create_task_group() as group:
+            if (
+                not self._all_saved() or self.pool.resisting or self.couriers
+            ):  # or it is about to leave anyway
+                group.start_soon(self._hand_over)
+            await self._finish_runs()
+            group.cancel_scope.cancel()
+        if self.writer.problem is None:
+            with anyio.move_on_after(SAVE_DEADLINE / SECOND), suppress(WakefulError):
+                await self.upkeep.count_uptime()
+                await self.membership.leave()
 
-        def saved() -> bool:
-            return not pool.awake and not pool.outbox and self.timer.ticking_since is None
+    async def _hand_over(self) -> None:
+        for courier in self.couriers:
+            courier.make_way()
+        await self._restarting("hand-over", self.membership.hand_over)
 
+    def _all_saved(self) -> bool:
+        return not self.pool.awake and not self.pool.outbox and self.timer.ticking_since is None
+
+    async def _finish_runs(self) -> None:
+        """Lets them finish, interrupts the rest, saves every outcome and gives the couriers a moment."""
+        pool, settings, saved = self.pool, self.host.settings, self._all_saved
         if not await self._until(saved, settings.shutdown_grace):
             pool.closing = True
             pool.interrupt_all("the scheduler shut down")
@@ -173,10 +207,6 @@ class Root:
                 self.host.on_resist(keys)
             await self.wait_for_runs()
             await self._until(saved, SAVE_DEADLINE)
-        if self.writer.problem is None:
-            with anyio.move_on_after(SAVE_DEADLINE / SECOND), suppress(WakefulError):
-                await self.upkeep.count_uptime()
-                await self.membership.leave()
 
     async def crash(self) -> None:
         """Dies as under `kill -9`: nothing more is written, and the store is let go."""
@@ -202,6 +232,7 @@ async def _run(host: Host, closing: anyio.Event, task_status: TaskStatus[Root]) 
         async with open_nursery() as spawn, anyio.create_task_group() as group:
             root = Root(host, group, spawn)
             root.supervise("writer", root.writer.run)
+            root.supervise("events", root.hub.run)
             task_status.started(root)
             try:
                 await closing.wait()

@@ -15,7 +15,6 @@ from ..kernel.model.snapshots import Event
 from ..kernel.state import notes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
-from .events import Hub
 from .host import Host, log, log_alerts
 from .transactions import clock_jumps, queries
 from .transactions.work import SeriesFault, UnitOfWork
@@ -26,7 +25,7 @@ _MOST_JOBS = 500  # in one transaction
 
 
 @define(eq=False)
-class _Job:
+class Job:
     do: Callable[[UnitOfWork], Any]
     done: anyio.Event = Factory(anyio.Event)
     result: Any = None
@@ -37,7 +36,7 @@ class _Job:
 class _Batch:
     """The jobs of one transaction, which does as many as it has time for."""
 
-    jobs: list[_Job]
+    jobs: list[Job]
     faults: dict[tuple[int, object], str] = Factory(dict)
     finished: int = 0  # jobs that have returned, in the last try
     work: UnitOfWork | None = None  # of the last try, once all that was left of it was the commit
@@ -50,16 +49,17 @@ class Writer:
     in time, so that however many of them wait, firing goes on.
     """
 
-    def __init__(self, host: Host, hub: Hub) -> None:
+    def __init__(self, host: Host) -> None:
         self.host = host
         self.id = os.urandom(6).hex()
         self.problem: str | None = None  # while the store is failing
         self.account_problem: str | None = None  # while the store's own account cannot be read
         self.on_commit: Callable[[UnitOfWork], None] = lambda work: None
-        self._hub = hub
-        self._urgent: deque[_Job] = deque()
-        self._ordinary: deque[_Job] = deque()
-        self._taken: list[_Job] = []
+        self.on_health: Callable[[Event], None] = lambda event: None
+        self.observed: Callable[[], bool] = lambda: False
+        self._urgent: deque[Job] = deque()
+        self._ordinary: deque[Job] = deque()
+        self._taken: list[Job] = []
         self._bell = Bell()
         self._closed = False
         self._writing, self._reading = anyio.CapacityLimiter(1), anyio.CapacityLimiter(4)
@@ -70,14 +70,19 @@ class Writer:
 
     async def write(self, do: Callable[[UnitOfWork], T], *, urgent: bool = False) -> T:
         """Returns once what `do` did is durable. If it raises, none of it was."""
-        self._check_open()
-        (self._urgent if urgent else self._ordinary).append(job := _Job(do))
-        self._bell.ring()
+        job = self.submit(do, urgent=urgent)
         await job.done.wait()
         if job.error is not None:
             raise job.error
         result: T = job.result
         return result
+
+    def submit(self, do: Callable[[UnitOfWork], Any], *, urgent: bool = False) -> Job:
+        """`write`, for a caller that cannot wait."""
+        self._check_open()
+        (self._urgent if urgent else self._ordinary).append(job := Job(do))
+        self._bell.ring()
+        return job
 
     async def read(self, do: Callable[[UnitOfWork], T]) -> T:
         """Runs beside the writer, on a snapshot. Changes to its unit of work are thrown away."""
@@ -139,8 +144,6 @@ class Writer:
         for job in batch.jobs[: batch.finished]:
             job.done.set()
         log_alerts(work.alerts.texts)
-        if work.events:
-            self._hub.publish(work.events)
         self.on_commit(work)
 
     async def _commit(self, batch: _Batch) -> UnitOfWork:
@@ -148,7 +151,7 @@ class Writer:
         while True:
             try:
                 return await self.host.clock.offload(
-                    partial(self._transact, batch, self._hub.watched()), self._writing
+                    partial(self._transact, batch, self.observed()), self._writing
                 )
             except TryAgain:
                 if (attempt := attempt + 1) == 3:
@@ -175,7 +178,7 @@ class Writer:
             note = UnitOfWork(tx, self.host.settings).notes.get(notes.BATCH, self.id)
             return note.value if note else None
 
-    def _transact(self, batch: _Batch, watched: bool) -> UnitOfWork:
+    def _transact(self, batch: _Batch, observed: bool) -> UnitOfWork:
         clock = self.host.clock
         last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
@@ -186,7 +189,8 @@ class Writer:
                 earlier=last if tx.undisturbed else None,
                 serial=self._serial,
                 monotonic=clock.monotonic,
-                watched=watched,
+                observed=observed,
+                is_alive=self.host.store.is_alive,
             )
             work.faults = batch.faults
             for job in batch.jobs:
@@ -210,7 +214,7 @@ class Writer:
 
     def _read(self, do: Callable[[UnitOfWork], T]) -> T:
         with self.host.store.transaction(self.host.clock.micros(), write=False) as tx:
-            return do(UnitOfWork(tx, self.host.settings))
+            return do(UnitOfWork(tx, self.host.settings, is_alive=self.host.store.is_alive))
 
     def _fail_waiting(self, error: Exception) -> None:
         for queue in (self._urgent, self._ordinary):
@@ -221,13 +225,13 @@ class Writer:
         was, self.problem = self.problem, None if error is None else str(error)
         if error is None:
             log.warning("The store %s works again.", self.host.store.name)
-            self._hub.publish([Event("store_recovered", self.host.clock.now())])
+            self.on_health(Event("store_recovered", self.host.clock.now()))
         elif was is None:
             log.error("%s Nothing fires until the store is back.", error)
-            self._hub.publish([Event("store_failed", self.host.clock.now(), detail=self.problem)])
+            self.on_health(Event("store_failed", self.host.clock.now(), detail=self.problem))
 
 
-def _fail(jobs: Sequence[_Job], error: Exception) -> None:
+def _fail(jobs: Sequence[Job], error: Exception) -> None:
     for job in jobs:
         if not job.done.is_set():
             job.error = error

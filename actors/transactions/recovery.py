@@ -2,7 +2,7 @@
 
 from ...kernel.rules.results import Ending
 from ...kernel.state import notes
-from ...kernel.state.notes import NodeInfo
+from ...kernel.state.notes import NodeInfo, Note
 from ...kernel.state.runs import CRASHED
 from . import damage, faults, settle
 from .work import UnitOfWork
@@ -27,15 +27,26 @@ def under_another_lock(work: UnitOfWork, lock_id: str) -> bool:
     return any(note.value.lock_id not in ("", lock_id) for note in work.notes.each(notes.NODE))
 
 
+def others_drain(work: UnitOfWork, me: str) -> bool:
+    return any(note.value.draining and note.subject != me for note in work.notes.each(notes.NODE))
+
+
+def _is_alive(work: UnitOfWork, node: Note[NodeInfo], *, shared: bool, patient: bool) -> bool:
+    if shared:
+        return patient or node.at > work.tx.store_now
+    return work.is_alive(node.subject) if node.value.draining else patient
+
+
 def recover(work: UnitOfWork, me: str, *, shared: bool, patient: bool) -> bool:
     """Closes one page of dead nodes' runs as crashed, and says whether there may be more.
 
-    On a file store every other node is dead, since we hold the tick lock. On a shared store, one is once its lease has
-    lapsed. While `patient`, a lapsed node may still renew: the store was away for all.
+    On a shared store a node is dead once its lease has lapsed, unless we are `patient` after an outage of the store.
+    On a file store one that drains is dead once its own lock is free. Any other is dead if we have just taken the tick
+    lock; later we are `patient`, since we may have passed that lock on.
     """
     tx, alive = work.tx, {me}
     for node in work.notes.each(notes.NODE):
-        if shared and (patient or node.at > tx.store_now):
+        if _is_alive(work, node, shared=shared, patient=patient):
             alive.add(node.subject)
         elif node.subject != me:
             leave(work, node.subject)

@@ -60,6 +60,17 @@ def take_over(work: UnitOfWork, receiver: str, node: str) -> ReceiverState | Non
     return state
 
 
+def has_successor(work: UnitOfWork, receiver: str, node: str) -> bool:
+    """Whether another node has the receiver, and is not draining too."""
+    others = (note.value for note in work.notes.each(notes.NODE) if note.subject != node)
+    return any(receiver in other.receivers and not other.draining for other in others)
+
+
+def give_up(work: UnitOfWork, receiver: str, node: str) -> None:
+    if (note := work.notes.get(notes.RECEIVER, receiver)) and note.value.node == node:
+        work.notes.put(notes.RECEIVER, receiver, note.value._replace(node=""))
+
+
 def find(work: UnitOfWork, receiver: str, kinds: Sequence[EntryKind], after: str) -> Found:
     rows, waiting = work.tx.entries([kind.value for kind in kinds], after=after, limit=PAGE), []
     for row in rows:

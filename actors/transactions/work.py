@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ...kernel.model.snapshots import EntryKind, Event
+from ...kernel.model.snapshots import EntryKind
 from ...kernel.ports import Changes, Filter, Outlook, Transaction
 from ...kernel.rules.ledger import first_today
 from ...kernel.rules.results import Settlement
@@ -13,7 +13,7 @@ from ...kernel.settings import Settings
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
 from ...kernel.state.damage import check_series
-from ...kernel.state.entries import Notice, entry_of, entry_row
+from ...kernel.state.entries import Notice, entry_row
 from ...kernel.state.notes import OpenAlert
 from ...kernel.state.rows import DAMAGE, EntryRow, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
@@ -30,10 +30,10 @@ from ...kernel.state.series import (
     schedule_row,
     state_row,
 )
-from ...kernel.state.showing import run_of
-from ...kernel.time.units import SECOND, to_datetime
+from ...kernel.time.units import SECOND
 from .alerts import Alerts
 from .caches import Accounts, Lanes, Notes, Queues
+from .event_log import Events
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
 
@@ -56,12 +56,14 @@ class UnitOfWork:
         earlier: "UnitOfWork | None" = None,
         serial: Iterator[int] | None = None,
         monotonic: Callable[[], int] = int,
-        watched: bool = False,
+        observed: bool = False,
+        is_alive: Callable[[str], bool] = lambda node: False,
     ) -> None:
         """`earlier` is the last to have committed, if nobody has written since. What it holds is not read again."""
         self.tx = tx
         self.now = tx.now
         self.settings = settings
+        self.is_alive = is_alive  # of a node that drains on a file store
         self.series: dict[int, SeriesState] = earlier.series if earlier else {}
         self._finished_with = earlier._forget_idle() if earlier else []
         self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
@@ -75,7 +77,8 @@ class UnitOfWork:
 
         # What is acted on after the commit.
         self.wrote = False
-        self.events: list[Event] | None = [] if watched else None
+        self.events: Events = Events(tx, self.notes, earlier.events if earlier else None, observed=observed)
+        self.tell = self.events.tell
         self.posted = False
         self.is_tick = False  # if so, the timer knows all that it did
         self.needs_tick = False  # the timer should look again
@@ -188,8 +191,7 @@ class UnitOfWork:
             self.changes.trim_runs.append((series.n, oldest))
             if series.has_logged:
                 self.changes.trim_logs.append((series.n, oldest))
-        if self.events is not None:
-            self.tell("ended", series, run)
+        self.tell("ended", series, run)
 
     def put_log(self, row: LogRow) -> None:
         self._logs[LogKey(row.n, row.ordinal, row.part)] = row
@@ -224,11 +226,7 @@ class UnitOfWork:
             self.alerts.texts.append(notice.text)
             if notice.topic:
                 self.alerts.open(notice.topic, OpenAlert(row.id, notice.ends_at))
-        if self.events is not None:
-            entry = entry_of(row)
-            self.events.append(
-                Event("posted", to_datetime(self.now), entry.series_id, entry=entry, owner=entry.owner)
-            )
+        self.events.posted(row)
 
     def _check_receivers(self, series: SeriesState) -> None:
         """A report that waits for a receiver that nothing has must not wait unseen."""
@@ -243,13 +241,6 @@ class UnitOfWork:
     def put_entry(self, row: EntryRow) -> None:
         """For a row that one transaction may put twice."""
         self._entries[row.id] = row
-
-    def tell(self, kind: str, series: SeriesState, run: RunState | None = None) -> None:
-        if self.events is not None:
-            shown = run_of(series.n, series.id, series.name, run) if run else None
-            self.events.append(
-                Event(kind, to_datetime(self.now), series.id, shown, owner=series.owner or None)
-            )
 
     def tally(self) -> dict[str, int]:
         """How many series have each status, as of the last flush."""
@@ -278,7 +269,7 @@ class UnitOfWork:
         if changes.drop_inbox:
             self.queues.open(waits.INBOX + EntryKind.TASK)
             self.queues.open(waits.INBOX + EntryKind.AMBIENT)
-        for cache in (self.alerts, self.accounts, self.queues, self.lanes, self.notes):
+        for cache in (self.alerts, self.accounts, self.queues, self.events, self.lanes, self.notes):
             cache.flush(changes)
         for pending in (
             self._dirty,

@@ -371,7 +371,8 @@ class SqlTransaction(SqlBase):
         return self.select(EventRow, ", ".join(EventRow._fields), tail, [after, *given, limit])
 
     def last_event(self, start: int, end: int) -> int:
-        sql = "SELECT position FROM events WHERE at <= ? OR at > ? ORDER BY position DESC LIMIT 1"
+        outside = "position > 0 AND (at <= ? OR at > ?)"  # it goes back along the key, and stops at the first
+        sql = f"SELECT position FROM events WHERE {outside} ORDER BY position DESC LIMIT 1"
         return next((int(position) for (position,) in self.query(sql, (start, end))), 0)
 
     # Notes

@@ -65,7 +65,7 @@ class SqliteStore:
             self._store.node_locks.acquire(node)
 
     def is_alive(self, node: str) -> bool:
-        return self._store.node_locks is not None and self._store.node_locks.is_held(node)
+        return self._store.node_locks is None or self._store.node_locks.is_held(node)
 
     def scrub(self) -> None:
         self._store.scrub()
