@@ -73,3 +73,10 @@ async def test_an_error_that_waiting_will_not_mend_fails_at_once_and_free(desk, 
     run = await desk.wake(f"http={error}", run_budget=Budget(usd=0.50))
     assert (run.outcome, run.usd) == ("failed", 0), run.reason
     assert fix in run.reason and fix in (await desk.entries("alert"))[0]
+
+
+async def test_a_purge_erases_which_conversation_was_the_owners(desk):
+    await desk.wake("tag=first", session="ops", owner="user-1")
+    await desk.scheduler.purge("user-1")
+    run = await desk.wake("tag=second", session="ops", owner="user-1")
+    assert (run.outcome, run.reason) == ("ok", None) and "MOCK-REPLY first" not in last_request(desk)
