@@ -157,7 +157,7 @@ class _Newcomers:
     """Streams that one transaction opens. It is queued at once, so that it precedes this process's later writes."""
 
     def __init__(self, writer: Writer) -> None:
-        self.streams: list[EventStream] = []
+        self.streams: WeakSet[EventStream] = WeakSet()
         self.has_begun = False
         self._writer = writer
         self._made_at, self._made_monotonic = writer.host.clock.micros(), writer.host.clock.monotonic()
@@ -168,6 +168,7 @@ class _Newcomers:
 
     def _open(self, work: UnitOfWork) -> Opening:
         self.has_begun = True
+        work.wrote |= self._writer.problem is not None  # only a commit shows that the store is back
         if self._writer.host.store.shared:  # it has a clock of its own
             return events.open_streams(work, work.now - (work.began - self._made_monotonic))
         return events.open_streams(work, self._made_at)
@@ -198,7 +199,7 @@ class Hub:
             if not self._newcomers or self._newcomers[-1].has_begun:
                 self._newcomers.append(_Newcomers(self.writer))
                 self._bell.ring()
-            self._newcomers[-1].streams.append(stream)
+            self._newcomers[-1].streams.add(stream)
         return stream
 
     def streams_of(self, owner: str | None) -> WeakSet[EventStream]:
@@ -215,8 +216,8 @@ class Hub:
         for each in [each for each in self._newcomers if each.job.done.is_set() and not each.job.error]:
             self._newcomers.remove(each)
             self.reached = self.reached or each.job.result.head
-            while each.streams:  # which must not keep a stream alive
-                each.streams.pop().open_at(each.job.result)
+            for stream in each.streams:
+                stream.open_at(each.job.result)
         if self.reached and (rows := work.events.rows) and (kept := work.events.log()):
             if self.reached == Cursor(kept.id, rows[0].position - len(rows[0].body)):
                 self._offer(kept.id, rows)

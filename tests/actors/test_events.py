@@ -136,7 +136,7 @@ async def test_a_stream_starts_when_it_is_made_though_the_store_opens_it_later(s
             assert [each for each in subjects(await ready(stream, clock)) if "store" not in each] == [
                 series.id
             ]
-            assert subjects(await ready(owners, clock)) == [series.id]
+            assert (subjects(await ready(owners, clock)), scheduler.problem) == ([series.id], None)
 
 
 async def test_the_oldest_are_dropped_and_only_a_reader_that_needed_them_is_told(store, clock, monkeypatch):
