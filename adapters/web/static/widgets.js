@@ -7,7 +7,7 @@ import { absolute, count, dollars, now, relative, span, words } from "./format.j
 const TONES = {
   good: ["ok", "active", "recovered"],
   bad: ["failed", "timed_out", "crashed", "broken", "alert", "failing", "error"],
-  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog", "waiting", "unpriced"],
+  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog", "outage", "waiting", "unpriced"],
   accent: ["running", "report", "task"],
 };
 

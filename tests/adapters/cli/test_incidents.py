@@ -28,6 +28,10 @@ free = true
 limit = 5
 rate = "30/m"
 
+[agents.default]
+exec = "cat"
+limit = 4
+
 [budgets.store]
 daily = 0
 
@@ -55,7 +59,7 @@ def test_a_mistyped_store_is_not_made_and_called_done(cli, line):
 def test_serve_hosts_plain_jobs_in_lanes_that_can_be_held_one_by_one(cli, start):
     Path("jobs.py").write_text(JOBS)
     Path("file.toml").write_text(FILE)
-    flags = "--lane-limit slow=1 --max-runs-per-owner 3 --monthly-budget 90"
+    flags = "--lane-limit slow=1 --lane-rate 7/h --max-runs-per-owner 3 --monthly-budget 90"
     server = start(f"serve --no-web --load file.toml {flags}")
     server.wait_until(lambda: re.search(r'rows +ok .*\{"rows": ?3\}', server.output))
     assert [cli.json("budget store")[window] for window in ("daily", "monthly")] == [{"usd": 0}, {"usd": 90}]
@@ -65,10 +69,11 @@ def test_serve_hosts_plain_jobs_in_lanes_that_can_be_held_one_by_one(cli, start)
     def lane(name):
         return next(each for each in cli.json("status")["lanes"] if each["name"] == name)
 
+    assert (lane("default")["limit"], lane("default")["rate"]) == (4, "7/h")
     for _ in range(2):
         assert cli.json("schedule create --agent slow --at 'in 0s'")["shortage"] is None
     server.wait_until(lambda: (lane("slow")["running"], lane("slow")["due"]) == (1, 1))
-    assert re.search(r"slow \(free\) +full +1 of 1 +1 +30/1?m", cli("status").stdout)
+    assert re.search(r"slow \(free\) +full +1 of 1 +1 +30/m", cli("status").stdout)
 
     assert "Still in progress: 1 run" in cli("hold slow").stdout
     assert "Did you mean 'slow'" in cli.refused("hold slwo")

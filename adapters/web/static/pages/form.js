@@ -7,7 +7,7 @@ import { card, heading, outlook, title, toast } from "../widgets.js";
 
 // Where a field goes. One that is named nowhere goes under "More options".
 const WHAT = ["prompt", "name", "session"];
-const LIMITS = ["run_budget", "daily_budget", "total_budget", "timeout"];
+const LIMITS = ["run_budget", "daily_budget", "monthly_budget", "total_budget", "timeout"];
 const COMPANIONS = { start: "interval", slowest: "heartbeat" };
 const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };
 const HELP = { name: "A name to use in place of the id." }; // the form never updates a series by its name
