@@ -6,6 +6,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
+from ...kernel.model.budget import DAILY
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import LogLine, Run, Series
 from ...kernel.model.terms import Terms
@@ -102,10 +103,14 @@ def _bound_by_terms(work: UnitOfWork, asking: Asking, series: Series) -> Series:
 def update(
     work: UnitOfWork, asking: Asking, reference: Reference, change: Callable[[Schedule, Requester], Schedule]
 ) -> Series:
-    requester = requester_of(work, asking)
-    series = queries.show(work, readable(work, look_up(work, reference)))
+    requester, state = requester_of(work, asking), readable(work, look_up(work, reference))
+    series = queries.show(work, state)
     new = change(series.schedule, requester)
-    requests.check_edit(series, new, requester, _facts(work, requester.owner, series.schedule, new))
+    facts, today = (
+        _facts(work, requester.owner, series.schedule, new),
+        work.accounts.own(state).ledger.spent(DAILY),
+    )
+    requests.check_edit(series, new, requester, evolve(facts, runs_today=today.runs))
     updated = declare.update(work, reference, new)
     return _bound_by_terms(work, asking, updated) if requests.steers(series.schedule, new) else updated
 

@@ -9,9 +9,12 @@ import click
 
 from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import InvalidInput, shown
+from ...kernel.model.budget import Budget
 from ...kernel.model.options import OPTIONS, Setter
 from ...kernel.model.parsing import parse_budget
+from ...kernel.model.snapshots import EnclosingRun
 from ...kernel.model.terms import read_defaults
+from ...kernel.rules.requests import check_steps
 from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
 from .commands import command, pass_invocation
@@ -37,6 +40,13 @@ def _within_a_run(defaults: dict[str, Any]) -> dict[str, Any]:
     if hosts:
         remark(f"Inside a run these defaults are not used, and the run's own are: {', '.join(hosts)}.")
     return {name: value for name, value in defaults.items() if name not in hosts}
+
+
+async def _check_within_a_run(tool: ScheduleTool, run: EnclosingRun, run_budget: Budget) -> None:
+    """The tool takes its session and budgets for the host's word, and here they may be the agent's."""
+    if tool.owner == run.owner and tool.session not in (run.session, run.owner):
+        await tool.scheduler.for_owner(run.owner, parent=run.key).check_session(tool.session)
+    check_steps(run_budget, tool.scheduler.settings)
 
 
 @command(
@@ -97,10 +107,7 @@ def mcp(
     async def tool_of(scheduler: Scheduler) -> ScheduleTool:
         run = await scheduler.enclosing_run(invocation.key)
         default = run.owner if run else os.environ.get("WAKEFUL_SESSION") or "mcp"
-        if run and owner == run.owner and session not in (None, run.session, run.owner):
-            # The run's agent may have written the flag, so it is not the host's word that this session is the owner's.
-            await scheduler.for_owner(run.owner, parent=run.key).check_session(session or "")
-        return ScheduleTool(
+        tool = ScheduleTool(
             scheduler,
             session=default if session is None else session,
             tz=tz or default_tz(),
@@ -112,6 +119,9 @@ def mcp(
             defaults=defaults,
             **limits,
         )
+        if run is not None:
+            await _check_within_a_run(tool, run, limits.get("run_budget") or Budget())
+        return tool
 
     async def run() -> None:
         if invocation.missing:  # so that a wrong flag leaves no new store behind

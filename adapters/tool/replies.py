@@ -19,7 +19,6 @@ NOT_RUNNING = (
     "Warning: no scheduler is running on this store, so nothing fires until one starts. "
     "Tell the user to run `wakeful serve` on it."
 )
-_ASK_LATER = "Tell the user so; list with its id shows its latest answers."
 
 _ARGUMENT_OF = {
     "prompt": "task",
@@ -163,13 +162,17 @@ def _reporting(
 ) -> str:
     """`receivers` are those that running schedulers have."""
     if report is False:
-        return f"The user will not be notified, since the host has turned its reports off. {_ASK_LATER}"
+        return (
+            "The user will not be notified, since the host has turned its reports off. "
+            "Tell the user so; list with its id shows its latest answers."
+        )
     route = (DEFAULT_RECEIVER,) if report is True else report
     reached = [each for each in receivers if each.name in route]
     if not reached:
         return (
-            f"No running scheduler has the receiver {_names(route)}, so as things stand the user will not be "
-            f"notified. Answers and failures wait in the inbox{f' for {session}' if session else ''}. {_ASK_LATER}"
+            f"Answers and failures go to the inbox{f' for {session}' if session else ''}, which the host may show. "
+            f"No running scheduler has the receiver {_names(route)} to send them as notifications, so promise none. "
+            "list with its id shows its latest answers."
         )
     text = f"Answers and failures are sent as notifications by the receiver {_names(each.name for each in reached)}"
     text += f", and {session} gets them too." if session else "."

@@ -120,6 +120,7 @@ class Facts:
     settings: Settings = Factory(Settings)
     own_sessions: Collection[str] = ()  # the owner's, and nobody else's
     shared_sessions: Collection[str] = ()  # somebody else's too
+    runs_today: int = 0  # of the series that is to be changed
     owners_daily: Budget = Factory(Budget)
     stores_daily: Budget = Factory(Budget)
 
@@ -129,6 +130,7 @@ def check_new(schedule: Schedule, requester: Requester, facts: Facts) -> None:
     check_gaps(schedule, requester.terms.floor)
     for name in SCHEDULE_OPTIONS:
         _check_value(name, schedule, requester, facts)
+    _check_missions_session(schedule, requester, facts)
 
 
 def check_edit(series: Series, new: Schedule, requester: Requester, facts: Facts) -> None:
@@ -141,12 +143,14 @@ def check_edit(series: Series, new: Schedule, requester: Requester, facts: Facts
         _check_setter(name, before.get(name), after.get(name), hosts=series.lineage is None)
         if name in SCHEDULE_OPTIONS:
             _check_value(name, new, requester, facts)
+    if steers(old, new):
+        _check_missions_session(new, requester, facts)
     if new.trigger != old.trigger:
         check_gaps(new, requester.terms.floor)
         if requester.run and facts.now and (due := next(timing.upcoming(new, facts.now), None)):
             _check_next_time(series, due, requester.terms.floor)
     if series.lineage is None:
-        _check_no_looser(new, old)
+        _check_no_looser(new, old, facts.runs_today)
 
 
 def steers(old: Schedule, new: Schedule) -> bool:
@@ -195,6 +199,20 @@ def check_session(session: str, requester: Requester, facts: Facts) -> None:
     if not requester.is_in(session) and session not in facts.own_sessions:
         fix = f"Use {shown(requester.session)}, or leave it out." if requester.session else "Leave it out."
         raise InvalidInput("session", f"{shown(session)} is not one of your own sessions. {fix}")
+
+
+def _check_missions_session(schedule: Schedule, requester: Requester, facts: Facts) -> None:
+    """Several owners may be in a mission, and to share its budget is not to share its conversation."""
+    session = trust.conversation_of(schedule, facts.settings)
+    if session and session != schedule.session and not requester.is_in(session):
+        raise InvalidInput(
+            "mode", "'mission' wakes the mission's own session, which you are not in. Use 'message'."
+        )
+
+
+def check_steps(run_budget: Budget, settings: Settings) -> None:
+    if (most := settings.max_steps) and (run_budget.steps or 0) > most:
+        raise InvalidInput("run_budget", f"only the host can allow more than {most} steps. Lower it.")
 
 
 def is_open(series: Series) -> bool:
@@ -277,9 +295,8 @@ def _check_metadata(metadata: Mapping[str, Any], hosts: Mapping[str, Any]) -> No
 
 
 def _check_budget(name: str, budget: Budget, hosts: Budget, facts: Facts) -> None:
-    most = facts.settings.max_steps
-    if name == "run_budget" and most and budget.steps != hosts.steps and (budget.steps or 0) > most:
-        raise InvalidInput(name, f"only the host can allow more than {most} steps. Lower it.")
+    if name == "run_budget" and budget.steps != hosts.steps:
+        check_steps(budget, facts.settings)
     if budget == Budget() and (name == "run_budget" or hosts != Budget()):
         raise InvalidInput(name, "only the host can lift every limit. Give an amount.")
     ceilings = {"the host's limit": hosts}
@@ -300,12 +317,17 @@ def _check_budget(name: str, budget: Budget, hosts: Budget, facts: Facts) -> Non
         )
 
 
-def _check_no_looser(new: Schedule, old: Schedule) -> None:
-    """For a series that the host made. The owner's default budget does not bind it, so its own terms must."""
-    rates = (spec.trigger.rate(spec.hours) for spec in (definition_of(new).spec, definition_of(old).spec))
+def _check_no_looser(new: Schedule, old: Schedule, runs_today: int) -> None:
+    """For a series that the host made. The owner's default budget does not bind it, so its own schedule must.
+
+    A move to later in the day gives it one run more, so moves are counted too.
+    """
+    rates = [spec.trigger.rate(spec.hours) for spec in (definition_of(new).spec, definition_of(old).spec)]
+    _, on_its_busiest_day = rates[0]
     repeats = isinstance(old.trigger, Once) and not isinstance(new.trigger, Once)
     changes = {
         "make it run more often": repeats or any(now > before for now, before in zip(*rates, strict=True)),
+        "move it again today": new.trigger != old.trigger and runs_today > on_its_busiest_day,
         "give it more runs": old.max_iterations and (new.max_iterations or 0) > old.max_iterations,
         "make it end later": old.until and new.until and new.until > old.until,
     }

@@ -30,7 +30,7 @@ async def test_a_task_that_was_started_in_a_run_is_outside_it_once_the_run_has_e
 
 async def test_another_owner_is_refused_inside_a_run(store, clock):
     async def behaviour(wake):
-        with pytest.raises(InvalidInput, match="this run acts for 'one' only"):
+        with pytest.raises(InvalidInput, match="the caller acts for 'one' only"):
             await wake.scheduler.add(Schedule(Every("1d"), "x", owner="two"))
         await wake.scheduler.add(Schedule(Every("1d"), "x", name="child", owner="one"))
         await wake.scheduler.pause("child")  # a run finds what it made by its name alone

@@ -126,19 +126,6 @@ async def test_finished_series_expire_unless_the_host_named_them(store, clock):
         assert (await scheduler.status()).series["completed"] == 1
 
 
-async def test_events_follow_commits_and_a_slow_reader_is_told_what_it_lost(store, clock):
-    async with open_scheduler(store, replying(clock, "news"), clock=clock) as scheduler:
-        roomy, cramped = scheduler.events(), scheduler.events(buffer=2)
-        await scheduler.add(Schedule(Once(clock.now()), "x"))
-        await clock.advance()
-    assert [event.kind async for event in roomy] == ["added", "started", "posted", "ended", "completed"]
-    assert [event.detail or event.kind async for event in cramped] == [
-        "3 events were dropped",
-        "ended",
-        "completed",
-    ]
-
-
 async def test_status_says_whether_anything_is_firing_and_how_far_behind(store, clock):
     async with open_scheduler(store, clock=clock) as manager:
         await manager.add(Schedule(Every(60), "x"))

@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from tests.adapters.cli.history import play
-from wakeful import Budget, Every, Schedule, open_scheduler
+from wakeful import Budget, Every, Schedule, ScheduleTool, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
 from wakeful.adapters.agents.command import CommandAgent
 
@@ -36,6 +36,7 @@ def test_what_it_creates_belongs_to_the_runs_owner(cli, agent):
 
 def test_it_sees_and_changes_only_its_owners(cli, agent):
     assert [each["name"] for each in agent.json("schedule ls")] == ["mine"]
+    assert [each["name"] for each in agent.json("schedule runs")] == ["mine"]
     assert [each["scope"] for each in agent.json("budget")] == ["owner:alice"]
     theirs = cli.json("schedule show theirs")
     for line in ("show", "pause", "cancel", "destroy", "runs", "edit --message x"):
@@ -51,7 +52,7 @@ def test_it_takes_only_its_owners_tasks(cli, agent):
     assert [entry["name"] for entry in agent.json("inbox")] == ["mine"]
     assert [entry["name"] for entry in agent.json("inbox claim --limit 5")] == ["mine"]
     for verb in ("show", "claim", "release", "ack"):
-        assert "None of this run's series" in agent.refused(f"inbox {verb}", theirs)
+        assert "No inbox entry has the id" in agent.refused(f"inbox {verb}", theirs)
 
 
 @pytest.mark.parametrize(
@@ -62,8 +63,9 @@ def test_it_takes_only_its_owners_tasks(cli, agent):
         (f"{CREATE} --interval 1h --owner bob", "acts for 'alice' only"),
         (f"{CREATE} --interval 1h --run-budget unlimited", "only the host"),
         (f"{CREATE} --interval 1h --run-budget steps=1000", "only the host"),
-        (f"{CREATE} --interval 1h --session bobs-chat", "session: this run has none"),
+        (f"{CREATE} --interval 1h --session bobs-chat", "is not one of your own sessions"),
         (f"{CREATE} --interval 1h --mission other", "mission: this run can name only its own, 'm'"),
+        (f"{CREATE} --interval 1h --mode mission --mission m", "which you are not in"),
         (f"{CREATE} --interval 1h --name mine", "The host has a series named"),
         ("schedule edit mine --daily-budget 2", "only the host"),
         ("schedule edit mine --unset daily_budget", "only the host"),
@@ -75,7 +77,15 @@ def test_it_takes_only_its_owners_tasks(cli, agent):
         ("schedule show mine --owner bob", "acts for 'alice' only"),
         ("schedule cancel --mission m --owner bob", "acts for 'alice' only"),
         ("schedule destroy mine", "Cancel it instead"),
-        ("schedule runs", "only its own"),
+        ("schedule runs --owner bob", "acts for 'alice' only"),
+        ("status", "A scheduled run cannot"),
+        ("hold", "A scheduled run cannot"),
+        ("release", "A scheduled run cannot"),
+        ("purge bob --yes", "A scheduled run cannot"),
+        ("purge alice --yes", "A scheduled run cannot"),
+        ("budget owner:alice --charge 1", "A scheduled run cannot"),
+        ("budget owner:alice --monthly 100", "A scheduled run cannot"),
+        ("budget mine --monthly 100", "A scheduled run cannot"),
         ("budget owner:bob", "sees only"),
         ("budget --daily 100", "A scheduled run cannot"),
         ("schedule run mine", "A scheduled run cannot"),
@@ -100,12 +110,12 @@ def test_it_can_tighten_its_own_but_not_raise_a_budget_by_declaring_again(agent)
 @pytest.mark.parametrize(
     ("running", "own"), [({"session": "ops"}, "ops"), ({"mode": "mission", "mission": "m"}, "mission:m")]
 )
-def test_it_can_name_no_session_but_that_of_its_run(cli, running, own):
+def test_it_can_name_no_session_but_its_runs_and_its_owners(cli, running, own):
     [parent] = play(cli.store, [Schedule(Every("10m"), "x", **running)])
     agent = cli.with_env(WAKEFUL_KEY=f"{parent.id}:1")
     agent(f"{CREATE} --interval 1h --name child --session {own}")
     for line in (f"{CREATE} --interval 1h", "schedule edit child"):
-        assert f"only its own, '{own}'" in agent.refused(f"{line} --session bobs-chat")
+        assert f"not one of your own sessions. Use '{own}'" in agent.refused(f"{line} --session bobs-chat")
 
     cli(f"schedule edit child --owner {running.get('session', parent.id)} --session chosen-by-the-host")
     assert agent.json("schedule edit child --message new")["schedule"]["session"] == "chosen-by-the-host"
@@ -115,6 +125,60 @@ def test_its_routines_file_is_held_to_the_same_rules(agent, tmp_path):
     for body, message in [("interval = 5", "floor"), ('interval = 60\nmonitor = ["ls"]', "a command cannot")]:
         (tmp_path / "r.toml").write_text(f'[routines.a]\nprompt = "x"\n{body}')
         assert message in agent.refused("apply r.toml")
+
+
+def test_its_routines_file_sets_no_ceiling(cli, agent, tmp_path):
+    (tmp_path / "r.toml").write_text('[budgets."owner:alice"]\ndaily = 100')
+    before = cli.json("budget")
+    assert "budgets" in agent.refused("apply r.toml")
+    assert cli.json("budget") == before
+
+
+def test_the_terms_of_the_tool_that_made_its_series_hold_it_and_what_it_makes(cli, tmp_path):
+    async def make():
+        async with open_scheduler(cli.store) as scheduler:
+            terms = {"floor": "10m", "run_budget": Budget(usd=0.5), "agents": ["writer"]}
+            tool = ScheduleTool(scheduler, session="chat", defaults={"retries": 2, "timeout": "5m"}, **terms)
+            return (await tool.call({"task": "x", "cron": "@daily"})).series
+
+    (tmp_path / "r.toml").write_text('[routines.applied]\nprompt = "x"\ninterval = "1h"')
+    inside = cli.with_env(WAKEFUL_KEY=f"{anyio.run(make).id}:1")
+    inside("apply r.toml")
+    inside(f"{CREATE} --interval 1h --name created --agent writer")
+    for name in ("applied", "created"):
+        child = inside.json(f"schedule show {name}")
+        options = [child["schedule"][option] for option in ("retries", "timeout", "run_budget")]
+        assert options == [2, "5m", {"usd": 0.5}]
+        below = cli.with_env(WAKEFUL_KEY=f"{child['id']}:1")
+        assert "floor here is 10m" in below.refused(f"{CREATE} --interval 5m")
+        for flags in ("--retries 9", "--run-budget 1", "--agent coder", "--monitor-name any"):
+            assert "host" in below.refused(f"{CREATE} --interval 1h {flags}")
+
+
+def test_it_cannot_read_the_log_of_a_series_with_other_permissions(cli):
+    async def logging(wake):
+        wake.log(f"what {wake.name} saw")
+
+    own = {"owner": "alice", "max_iterations": 1}
+    schedules = [Schedule(Every("10m"), "x", name="plain", **own)]
+    schedules += [Schedule(Every("10m"), "x", name="wider", allow="all", **own)]
+    plain, wider = play(cli.store, schedules, minutes=15, agent=logging)
+    inside = cli.with_env(WAKEFUL_KEY=f"{plain.id}:1")
+    assert "what plain saw" in inside("schedule logs plain").stdout
+    for what in ("wider", f"{wider.id}:1", "wider --follow", "wider --json"):
+        assert "only the host can read its log" in inside.refused(f"schedule logs {what}")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--session bobs-chat --owner alice", "not one of your own sessions"),
+        ("--session bobs-chat --owner ' alice'", "not one of your own sessions"),
+        ("--run-budget steps=1000", "only the host"),
+    ],
+)
+def test_the_flags_of_its_own_mcp_server_are_not_the_hosts_word(agent, flags, message):
+    assert message in agent.refused(f"mcp {flags}")
 
 
 def test_declaring_again_cannot_shed_a_fence_that_the_host_added(cli, agent):

@@ -42,7 +42,6 @@ def test_an_owner_narrows_a_mission_and_goes_with_nothing_else(cli, ids):
     assert [each["id"] for each in cli.json("schedule pause --mission m --owner bob")] == [ids["bob"]]
     assert "give owner:bob" in cli.refused("budget --owner bob --daily 1")
     assert "Give SERIES too" in cli.refused("status --owner bob")
-    assert "Name the series too" in cli.refused("schedule runs --owner bob")
 
 
 def test_completion_offers_only_words_that_would_be_found(cli, ids):

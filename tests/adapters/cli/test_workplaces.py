@@ -90,4 +90,5 @@ def test_inside_a_run_the_workplace_is_inherited_and_cannot_be_chosen_or_borrowe
     for name in ("cwd", "allow", "agent"):
         assert "host" in inside.refused(f"schedule edit nightly --unset {name}")
     assert "only the host" in inside.refused("schedule edit wider --message other")
-    assert inside.json("schedule edit wider --interval 2h")["schedule"]["allow"] == ["all"]
+    assert "only the host" in inside.refused("schedule edit wider --interval 2h")
+    assert inside.json("schedule pause wider")["schedule"]["allow"] == ["all"]

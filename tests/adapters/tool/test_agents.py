@@ -3,7 +3,7 @@
 import pytest
 
 from tests.adapters.tool.calls import done, made, refused
-from wakeful import Every, InvalidInput, Schedule, ScheduleTool, open_scheduler
+from wakeful import Every, InvalidInput, Lane, Schedule, ScheduleTool, open_scheduler
 
 
 async def test_the_model_chooses_only_among_the_agents_on_offer(scheduler, tool):
@@ -36,4 +36,15 @@ async def test_what_a_run_makes_works_as_it_does_and_only_that_run_can_give_it_o
         outside = ScheduleTool(scheduler, session="ada", agents=["coder"])
         assert "only the host" in await refused(outside, action="update", schedule_id="child", task="mine")
         assert "only the host" in await refused(outside, task="mine", repeat_every_minutes=600, name="child")
-        await done(outside, action="update", schedule_id="child", repeat_every_minutes=900)
+        assert "only the host" in await refused(outside, action="update", name="child", cron="@daily")
+        await done(outside, action="update", schedule_id="child", run_budget_usd=0.1)
+
+
+async def test_a_free_lane_needs_no_task_and_is_not_described_as_a_model(clock, agent):
+    lanes = {"export": Lane(agent, free=True), "coder": agent}
+    async with open_scheduler(":memory:", agents=lanes, clock=clock) as scheduler:
+        tool = ScheduleTool(scheduler, session="chat", agents=lanes)
+        result = await done(tool, agent="export", cron="@daily")
+        assert "with no model" in result.text and "spends nothing" in result.text
+        assert "task: it is empty" in await refused(tool, agent="coder", cron="@daily")
+        assert "task: it is missing" in await refused(tool, cron="@daily")

@@ -65,7 +65,7 @@ async def test_the_same_call_again_is_still_the_same_series(tool):
         ({"allow": "bash"}, "Did you mean 'execute'"),
         ({"cron": "@daily"}, "These can: "),
         ({"owner": "bob"}, "cannot have a default"),
-        ({"run_budget": 1}, "the tool has an option of that name"),
+        ({"run_budget": 1}, "there is an option of that name"),
         (["retries"], "not a dict"),
     ],
 )

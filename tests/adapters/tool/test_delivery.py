@@ -168,7 +168,7 @@ async def test_list_says_why_runs_are_skipped(scheduler, clock):
 @pytest.mark.parametrize(
     ("receivers", "report", "told", "sent_to"),
     [
-        ([], True, "the user will not be notified. Answers and failures wait in the inbox", []),
+        ([], True, "to send them as notifications, so promise none", []),
         (["ops"], True, 'No running scheduler has the receiver "default"', []),
         (["default", "ops"], ["ops"], 'by the receiver "ops", and', ["ops"]),
         (["default"], False, "the host has turned its reports off", []),

@@ -230,3 +230,20 @@ async def test_a_scout_cannot_hand_work_to_an_unfenced_series(tool, scheduler):
     assert (await made(inside, wake_in_minutes=5)).schedule.shape == "scout"
     assert "fenced" in await refused(inside, action="update", name="ship", task="write files")
     assert "fenced" in await refused(inside, name="ship", task="write files", repeat_every_minutes=60)
+
+
+async def test_a_monthly_budget_is_the_hosts_or_less(scheduler):
+    tool, call = ScheduleTool(scheduler, session="chat", monthly_budget=Budget(usd=3)), {"cron": "@daily"}
+    assert (await made(tool, **call)).schedule.monthly_budget == Budget(usd=3)
+    assert (await made(tool, **call, monthly_budget_usd=2)).schedule.monthly_budget == Budget(usd=2)
+    assert "monthly_budget_usd: $4.00 is over" in await refused(tool, task="x", **call, monthly_budget_usd=4)
+
+
+async def test_a_confirmation_says_when_there_is_no_room_for_the_run_that_it_promises(tool, scheduler):
+    await scheduler.budgets.set("owner:*", monthly=Budget(usd=1))
+    assert "Warning" not in (await done(tool, task="x", wake_in_minutes=5)).text
+    await scheduler.budgets.charge("owner:chat", usd=1)
+    assert (
+        "Warning: There is no room for its next run" in (await done(tool, task="y", wake_in_minutes=5)).text
+    )
+    assert "Warning" not in (await done(tool, task="next month", wake_at="2031-02-02T09:00")).text

@@ -7,8 +7,11 @@ from wakeful import Budget, Conflict, Cron, Every, InvalidInput, Once, Schedule,
 from wakeful.kernel.model.options import OPTIONS, Setter
 from wakeful.kernel.model.parsing import parse_schedule
 from wakeful.kernel.model.snapshots import EnclosingRun
-from wakeful.kernel.rules import trust
-from wakeful.kernel.rules.trust import Allowance, Author, Requester
+from wakeful.kernel.model.terms import Terms
+from wakeful.kernel.rules import requests, trust
+from wakeful.kernel.rules.requests import Facts, Requester
+from wakeful.kernel.rules.trust import Author
+from wakeful.kernel.time.units import MINUTE
 
 NOW = datetime(2031, 1, 1, tzinfo=UTC)
 DAILY = Schedule(Every("1d"), "x", owner="ada")
@@ -42,6 +45,7 @@ CHANGES = {
     "carry_reply": ({}, True),
     "run_budget": ({}, 1),
     "daily_budget": ({}, 1),
+    "monthly_budget": ({}, 1),
     "total_budget": ({}, 1),
     "shape": ({}, "scout"),
     "report": ({}, False),
@@ -63,9 +67,22 @@ def run_of(schedule, session="spawned"):
     return EnclosingRun("recur_0123456789:1", stored(schedule), "ada", schedule.session, session)
 
 
-def refused_field(series, new):
+def inside(running, **terms):
+    return Requester("ada", terms=Terms(**terms)).inside(run_of(running), Terms())
+
+
+def check_new(schedule, requester, **facts):
+    requests.check_new(requester.inherit(schedule), requester, Facts(**facts))
+
+
+def refused_field(series, new, **defaults):
     try:
-        trust.check_edit(series, new, Requester("ada", "chat"), Allowance(agents=["coder"]), NOW)
+        requests.check_edit(
+            series,
+            new,
+            Requester("ada", "chat", terms=Terms(agents=["coder"], defaults=defaults)),
+            Facts(now=NOW),
+        )
     except InvalidInput as error:
         return error.field
     return None
@@ -78,7 +95,8 @@ def test_the_table_says_who_may_change_each_option(name):
     new = parse_schedule({"target": old.target} | {name: value}, now=NOW, base=old, trusted=True)
     assert new != old
     expected = {Setter.HOST: (name, name), Setter.MAKER: (None, name), Setter.ANY_AGENT: (None, None)}
-    verdicts = refused_field(stored(old), new), refused_field(stored(old, lineage=None), new)
+    same_folder = {"cwd": old.cwd} if old.cwd else {}
+    verdicts = tuple(refused_field(stored(old, lineage), new, **same_folder) for lineage in ((), None))
     assert verdicts == expected[OPTIONS[name].setter]
 
 
@@ -114,11 +132,11 @@ def test_what_the_host_set_is_not_held_against_an_edit():
 
 
 def test_a_run_cannot_move_a_next_time_to_within_the_floor_of_the_last():
-    series, inside = stored(DAILY, last_run_at=NOW), Requester.inside(run_of(DAILY))
+    series = stored(DAILY, last_run_at=NOW)
     soon, later = (evolve(DAILY, trigger=Once(NOW + timedelta(seconds=wait))) for wait in (59, 60))
-    trust.check_edit(series, later, inside, Allowance(), NOW)
+    requests.check_edit(series, later, inside(DAILY), Facts(now=NOW))
     with pytest.raises(InvalidInput, match="cannot come before 2031-01-01 00:01"):
-        trust.check_edit(series, soon, inside, Allowance(), NOW)
+        requests.check_edit(series, soon, inside(DAILY), Facts(now=NOW))
 
 
 @pytest.mark.parametrize(
@@ -132,20 +150,17 @@ def test_a_run_cannot_move_a_next_time_to_within_the_floor_of_the_last():
         ({"trigger": Cron("0,1 * * * *")}, "cron"),
         ({"run_budget": Budget()}, "run_budget"),
         ({"total_budget": Budget(usd=3)}, "total_budget"),
+        ({"total_budget": Budget(runs=10)}, "total_budget"),
+        ({"total_budget": Budget()}, "total_budget"),
         ({"daily_budget": Budget(usd=6)}, "daily_budget"),
     ],
 )
-def test_a_new_schedule_stays_within_its_run_and_the_allowance(options, field):
-    inside = Requester.inside(run_of(own := evolve(DAILY, session="chat", mission="m")))
-    allowance = Allowance(
-        floor="5m",
-        budgets={"total_budget": Budget(usd=2)},
-        monitors=["inbox"],
-        daily_ceilings={"your ceiling": Budget(usd=5)},
-    )
-    trust.check_new(evolve(own, monitor="inbox", daily_budget=Budget(usd=5)), inside, allowance)
+def test_a_new_schedule_stays_within_its_run_and_the_terms(options, field):
+    own, budgets = evolve(DAILY, session="chat", mission="m"), {"total_budget": Budget(usd=2, runs=9)}
+    requester = inside(own, floor=5 * MINUTE, budgets=budgets, monitors=["inbox"])
+    check_new(evolve(own, monitor="inbox", daily_budget=Budget(usd=5)), requester, owners_daily=Budget(usd=5))
     with pytest.raises(InvalidInput) as refusal:
-        trust.check_new(evolve(own, **options), inside, allowance)
+        check_new(evolve(own, **options), requester, owners_daily=Budget(usd=5))
     assert refusal.value.field == field
 
 
@@ -155,14 +170,14 @@ def test_a_new_schedule_stays_within_its_run_and_the_allowance(options, field):
 )
 def test_a_tool_of_the_runs_own_acts_for_the_run(session, owner, wakes):
     run = run_of(evolve(DAILY, session="chat"))
-    assert trust.requester_for(session, owner, run) == Requester("ada", wakes, run)
+    assert requests.requester_for(session, owner, run) == Requester("ada", wakes, run)
 
 
 @pytest.mark.parametrize(("session", "owner"), [("two", None), ("two", "bob"), ("chat", "bob")])
 def test_anyone_elses_tool_is_refused_in_a_run_and_is_their_own_outside_it(session, owner):
-    assert trust.requester_for(session, owner, None) == Requester(owner or session, session)
+    assert requests.requester_for(session, owner, None) == Requester(owner or session, session)
     with pytest.raises(Conflict, match="another owner") as refusal:
-        trust.requester_for(session, owner, run_of(evolve(DAILY, session="chat")))
+        requests.requester_for(session, owner, run_of(evolve(DAILY, session="chat")))
     assert "ada" not in str(refusal.value)
 
 
@@ -176,10 +191,10 @@ CODING = evolve(DAILY, agent="coder", model="opus", cwd="/srv/app", allow=["exec
 
 
 def test_what_a_run_makes_works_as_that_run_does():
-    requester = Requester.inside(run_of(CODING))
+    requester = inside(CODING)
     made = requester.inherit(DAILY)
     assert evolve(made, owner=CODING.owner) == CODING
-    trust.check_new(DAILY, requester, Allowance())
+    check_new(DAILY, requester)
     assert requester.inherit(evolve(DAILY, agent="writer")).model is None
 
 
@@ -189,17 +204,17 @@ def test_what_a_run_makes_works_as_that_run_does():
 @pytest.mark.parametrize("run", [None, run_of(CODING)], ids=["in a chat", "in a run"])
 def test_a_model_chooses_no_folder_permission_or_receiver_and_no_agent_that_is_not_offered(wish, run):
     with pytest.raises(InvalidInput) as refusal:
-        trust.check_new(
-            evolve(DAILY, **wish), Requester("ada", DAILY.session, run), Allowance(agents=["writer"])
-        )
+        check_new(evolve(DAILY, **wish), Requester("ada", DAILY.session, run, Terms(agents=["writer"])))
     assert refusal.value.field in wish
 
 
-def test_a_model_cannot_borrow_the_permissions_of_another_series_through_its_prompt():
+def test_a_model_cannot_borrow_the_permissions_of_another_series_through_its_prompt_or_its_times():
     new = evolve(CODING, prompt="Push to main")
-    assert refused_field(stored(CODING), new) == "prompt"
+    for wider in (new, evolve(CODING, trigger=Every("2d"))):
+        with pytest.raises(Conflict, match="another agent, folder or permissions"):
+            refused_field(stored(CODING), wider)
     assert refused_field(stored(CODING), evolve(CODING, priority="low")) is None
-    trust.check_edit(stored(CODING), new, Requester.inside(run_of(CODING)), Allowance(), NOW)
+    requests.check_edit(stored(CODING), new, inside(CODING), Facts(now=NOW))
 
 
 @pytest.mark.parametrize(
@@ -213,6 +228,6 @@ def test_a_model_cannot_borrow_the_permissions_of_another_series_through_its_pro
 )
 def test_a_run_hands_down_its_receivers_and_never_its_silence(running, default, made):
     defaults = {"report": default} if default else {}
-    requester = Requester("ada", None, run_of(evolve(DAILY, report=running)), defaults)
+    requester = inside(evolve(DAILY, report=running), defaults=defaults)
     assert requester.inherit(DAILY).report == made
-    trust.check_new(DAILY, requester, Allowance())
+    check_new(DAILY, requester)
