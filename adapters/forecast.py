@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from ..actors.api.scheduler import Scheduler
 from ..kernel.errors import NotFound
@@ -30,6 +30,16 @@ class Limit:
     daily: Budget
     usd_left: float | None = None  # under its lifetime ceiling
     runs_left: int | None = None
+    monthly: Budget = Factory(Budget)
+
+    def on_dollars(self) -> list[tuple[float, str]]:
+        """Each is the most that one day could cost, with its name."""
+        named = (
+            (self.daily.usd, f"{self.whose} daily ceiling"),
+            (self.monthly.usd, f"{self.whose} monthly ceiling"),
+            (self.usd_left, f"what is left of {self.whose} lifetime ceiling"),
+        )
+        return [(usd, name) for usd, name in named if usd is not None]
 
 
 @frozen
@@ -41,6 +51,7 @@ class Forecast:
     bound: str | None = None  # the ceiling that sets that figure
     runs_left: int | None = None  # None if it has no end in sight
     spends: bool = True  # it calls an agent, or its monitor has been seen to spend
+    free: bool = False  # its lane is
 
     def line(self) -> str:
         if not self.runs_per_day:
@@ -50,7 +61,7 @@ class Forecast:
         if self.allowed_runs_per_day < self.runs_per_day:
             runs += f", of which ceilings allow {_number(self.allowed_runs_per_day)}"
         if not self.spends:
-            return f"{runs}. It calls no agent, so it spends nothing."
+            return f"{runs}. It calls no {'paid ' * self.free}agent, so it spends nothing."
         period = "" if single else " a day"
         expected = "Expected cost unknown until a run is metered"
         if self.expected_usd_per_day is not None:
@@ -67,6 +78,7 @@ def forecast(
     *,
     store_daily: Budget = _STORE_DAILY,
     shared: Sequence[Limit] = (),
+    free: bool = False,
 ) -> Forecast:
     """For a series, or for a schedule if it were added now. `shared` are its other scopes' ceilings."""
     schedule, series = (of.schedule, of) if isinstance(of, Series) else (of, None)
@@ -79,23 +91,25 @@ def forecast(
         average, busiest = min(average, left), min(busiest, left)
 
     spent, started = (series.usd_total, series.iterations) if series else (0.0, 0)
-    own = _limit("its", schedule.daily_budget, schedule.total_budget, spent, started)
+    own = _limit("its", schedule.daily_budget, schedule.monthly_budget, schedule.total_budget, spent, started)
     limits = [own, *shared, Limit("the store's", store_daily)]
-    counts = [count for limit in limits for count in (limit.daily.runs, limit.runs_left) if count is not None]
+    counts = [
+        count
+        for limit in limits
+        for count in (limit.daily.runs, limit.monthly.runs, limit.runs_left)
+        if count is not None
+    ]
     most = min([busiest, *counts]) if spec.calls_agent or spec.posted else busiest
     allowed = average if most == busiest else average * most / busiest
-    if not spec.calls_agent and not (series and series.last_usd):  # a monitor may spend too
-        return Forecast(average, allowed, 0.0, 0.0, None, left, spends=False)
+    if (free or not spec.calls_agent) and not (series and series.last_usd):  # a monitor may spend too
+        return Forecast(average, allowed, 0.0, 0.0, None, left, spends=False, free=free)
 
     each = schedule.run_budget.usd if schedule.run_budget else None
     bounds = [] if most else [(0.0, "no run is allowed")]
     if each is not None:
         bounds.append((most * each, f"{dollars_text(each)} a run"))
     for limit in limits:
-        if limit.daily.usd is not None:
-            bounds.append((limit.daily.usd, f"{limit.whose} daily ceiling"))
-        if limit.usd_left is not None:
-            bounds.append((limit.usd_left, f"what is left of {limit.whose} lifetime ceiling"))
+        bounds += limit.on_dollars()
     worst, bound = min(bounds, key=lambda pair: pair[0]) if bounds else (None, None)
     expected = None
     if series and series.last_usd is not None and busiest:
@@ -114,7 +128,8 @@ async def forecast_in(scheduler: Scheduler, of: Series | Schedule) -> Forecast:
         except NotFound:  # a parent that has expired; leaving it out can only overstate
             continue
     store = limit_of(await scheduler.budgets.get())
-    return forecast(of, scheduler.clock.now(), store_daily=store.daily, shared=[*shared, store])
+    free = await scheduler.budgets.is_free(schedule)
+    return forecast(of, scheduler.clock.now(), store_daily=store.daily, shared=[*shared, store], free=free)
 
 
 def limit_of(balance: Balance, *, by_agent: bool = True) -> Limit:
@@ -123,7 +138,9 @@ def limit_of(balance: Balance, *, by_agent: bool = True) -> Limit:
     lifted = kind == "owner" and not by_agent and balance.daily == _AGENT_OWNER_DAILY
     whose = f"{kind} {name}'s" if name else "the store's"
     spent = balance.spent_total
-    return _limit(whose, None if lifted else balance.daily, balance.total, spent.usd, spent.runs)
+    return _limit(
+        whose, None if lifted else balance.daily, balance.monthly, balance.total, spent.usd, spent.runs
+    )
 
 
 def _runs_left(schedule: Schedule, series: Series | None, now: datetime, busiest: int) -> int | None:
@@ -140,13 +157,16 @@ def _runs_left(schedule: Schedule, series: Series | None, now: datetime, busiest
     return left if left is None else max(left, 1)
 
 
-def _limit(whose: str, daily: Budget | None, total: Budget | None, usd: float, runs: int) -> Limit:
+def _limit(
+    whose: str, daily: Budget | None, monthly: Budget | None, total: Budget | None, usd: float, runs: int
+) -> Limit:
     total = total or Budget()
     return Limit(
         whose,
         daily or Budget(),
         None if total.usd is None else max(total.usd - usd, 0.0),
         None if total.runs is None else max(total.runs - runs, 0),
+        monthly or Budget(),
     )
 
 

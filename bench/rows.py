@@ -17,7 +17,7 @@ from .entrants import (
     OURS_TRIO,
     Entrant,
 )
-from .targets import Row, Target, faster
+from .targets import Row, Target, faster, flat_cost
 from .trials import KillTrial, SteadySearch, Trial
 
 
@@ -133,19 +133,20 @@ class Rows:
 
     def owners(self) -> Row:
         count = self._n(100_000)
-        few, many = (
-            Trial(
-                OURS.but(f"{OURS.label}, {n:,} owners"),
-                ("sharing.among_owners", {"count": count, "owners": n}),
-            )
-            for n in (10, count)
-        )
-        return Row(
+        pairs = [
+            [
+                Trial(
+                    OURS.but(f"{OURS.label}, {kind}, {n:,} owners"),
+                    ("sharing.among_owners", {"count": count, "owners": n, "real": real}),
+                )
+                for n in (10, count)
+            ]
+            for kind, real in (("real runs", True), ("empty fires", False))
+        ]
+        return flat_cost(
             f"{count:,} due at once, of few owners and of many",
-            "The figure is the process's CPU time for each fire. Jobs do nothing.",
-            ["cost"],
-            [few, many],
-            [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,))],
+            "A real run is as in the comparison with the last release. The figure is CPU time for each fire.",
+            pairs,
         )
 
     def full_lane(self) -> Row:
@@ -159,13 +160,11 @@ class Rows:
             ]
             for where, count in (("beside", 50_000), ("on", 5000))
         ]
-        return Row(
+        return flat_cost(
             "Fires while occurrences wait on a full lane",
             "The lane's limit is 2, and each series has an owner of its own. Beside it, its runs never end and the "
             "default lane has a burst. On it, its own runs end at once. The figure is CPU time for each fire.",
-            ["cost"],
-            [trial for pair in pairs for trial in pair],
-            [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,)) for few, many in pairs],
+            pairs,
         )
 
     def delivery(self) -> Row:

@@ -33,3 +33,9 @@ class Row:
 
 def faster(ours: Entrant, times: float, *peers: Entrant) -> Target:
     return Target(ours.label, "rate", "≥", times, tuple(peer.label for peer in peers))
+
+
+def flat_cost(title: str, method: str, pairs: list[list[Trial]]) -> Row:
+    """The second of each pair is to cost little more than the first."""
+    targets = [Target(many.entrant.label, "cost", "≤", 1.3, (few.entrant.label,)) for few, many in pairs]
+    return Row(title, method, ["cost"], [trial for pair in pairs for trial in pair], targets)

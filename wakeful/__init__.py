@@ -8,6 +8,7 @@ This module holds the public names and nothing else. Behind it:
     testing    a virtual clock and contract suites
 """
 
+from .actors.api.owner import OwnerHandle
 from .actors.api.scheduler import Scheduler
 from .actors.api.turns import Turn
 from .actors.clock import Clock
@@ -75,6 +76,7 @@ __all__ = [
     "Once",
     "Outcome",
     "OverBudget",
+    "OwnerHandle",
     "Priority",
     "Purged",
     "ReceiverHealth",

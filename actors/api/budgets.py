@@ -7,9 +7,11 @@ from functools import partial
 from ...kernel.checks import text
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.budget import Budget
+from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Balance
 from ...kernel.model.wake import Step, checked_spend
-from ..transactions import budgets
+from ...kernel.state.spec import definition_of
+from ..transactions import budgets, lanes
 from ..transactions.work import UnitOfWork
 from ..writer import Writer
 from .paging import pages
@@ -74,6 +76,11 @@ class Budgets:
     async def check(self, scope: str, *, owner: str | None = None) -> None:
         """Raises `OverBudget` if a ceiling on this scope's spend is used up. Call it before spending outside a run."""
         await self._writer.read(partial(budgets.check, scope=reference(self._writer, scope, owner)))
+
+    async def is_free(self, schedule: Schedule) -> bool:
+        """Whether its lane is free, as far as any scheduler on the store has said."""
+        queue = definition_of(schedule).spec.lane
+        return (await self._writer.read(partial(lanes.terms_of, queue=queue))).free
 
     async def shortage(self, series: Ref, *, owner: str | None = None) -> str | None:
         """A sentence for a confirmation, if a ceiling leaves no room for the series' next run, or may leave none."""

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from ...kernel.ports import Changes, Transaction
 from ...kernel.rules import ledger, waiting
-from ...kernel.state.accounts import OWNER, SERIES, STORE, Account, account_row, read_account
+from ...kernel.state.accounts import OWNER, SERIES, STORE, Account, account_row, blank_body, read_account
 from ...kernel.state.lanes import LaneState, stored_lane
 from ...kernel.state.notes import LANE, Note, NoteKind
 from ...kernel.state.rows import AccountRow, NoteRow, WaitRow
@@ -92,9 +92,15 @@ class Accounts:
             rows, now = {row.scope: row for row in self._tx.accounts(missing)}, self._tx.now
             for scope in missing:
                 account = self._loaded[scope] = read_account(scope, row := rows.get(scope))
-                if row is None or account.ledger.day != self._today:  # a new day alone is not worth a write
+                if row is None:
+                    account.ledger.day, row = (
+                        self._today,
+                        AccountRow(scope, "", 0, now, blank_body(self._today)),
+                    )
+                elif account.ledger.day != self._today:
                     ledger.start_day(account, now)
-                    row = account_row(account, now)
+                    if scope == STORE:  # it is read for much, and a new day alone is not worth a write
+                        row = account_row(account, now)
                 self._stored[scope] = row
 
     def get(self, scope: str) -> Account:

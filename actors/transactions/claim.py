@@ -212,5 +212,4 @@ def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: Lane
     round_.claims.append((claim, wake))
     round_.free -= 1
     work.accounts.serve(series.owner)
-    if work.events is not None:
-        work.tell("started", series, run)
+    work.tell("started", series, run)

@@ -57,6 +57,7 @@ def discard(work: UnitOfWork, row: SeriesRow) -> None:
     """Deletes a series without reading it."""
     work.drop(row.n, row.owner, row)
     work.alerts.close(trouble_topic(row.id))
+    work.notes.drop(notes.TERMS, row.id)
     if row.status == BROKEN:
         work.notes.drop(notes.BROKEN, row.id)
     free_reservations(work, row)

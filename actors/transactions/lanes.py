@@ -94,7 +94,7 @@ def set_held(work: UnitOfWork, name: str | None, *, held: bool) -> None:
     lane.held = held
     for each in work.outlook().wakes if name is None else [queue]:
         forget_backlog(work, state := work.lanes.get(each))
-        state.open_since = work.now
+        state.open_since = state.open_since if held else work.now
     work.needs_tick = True
 
 

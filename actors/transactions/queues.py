@@ -29,7 +29,9 @@ def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list
     found: dict[str, list[Line]] = {cause: [] for cause in causes}
     for depth, group in by_depth.items():
         heads: dict[tuple[str, str, int], list[SeriesRow]] = defaultdict(list)
-        rows = sorted(work.tx.heads(group, work.now, depth), key=_place)
+        rows = list(work.tx.heads(group, work.now, depth))
+        if depth > 1:
+            rows.sort(key=_place)
         if len(group) == 1:
             heads[_line_of(group[0])] = rows
         else:

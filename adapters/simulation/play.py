@@ -222,7 +222,7 @@ class Play:
     def _result(self) -> Simulation:
         tallies = [tally for tally in self.tallies.values() if tally.first is not None]
         for tally in tallies:
-            bound(tally, self.start, self.end)
+            bound(tally, self.start, self.end, free=spending.is_free(tally.series, self.settings))
         series = tuple(map(_shown, tallies))
         unknown = sum(each.expected_usd is None for each in series)
         known = sum(tally.spent for tally in tallies) / NANOS

@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from attrs import define, frozen
 
-from ...kernel.model.budget import DAILY, RUNS, TOTAL, USD
+from ...kernel.model.budget import DAILY, MONTHLY, RUNS, TOTAL, USD
 from ...kernel.state.accounts import Account
 from ...kernel.state.series import Cost, SeriesState
 from ...kernel.time.units import DAY, MINUTE
@@ -35,11 +36,28 @@ class Cap:
     daily: float = math.inf
     today: float = math.inf  # what is left of `daily`
     total: float = math.inf
+    monthly: float = math.inf
+    this_month: float = math.inf  # what is left of `monthly`
+    first_day: int = 0
 
     def over(self, days: int) -> float:
         """The most that fits in these days, which are bits counted from the first."""
         later = (days >> 1).bit_count()
-        return min((self.today if days & 1 else 0) + (later and later * self.daily), self.total)
+        return min(
+            (self.today if days & 1 else 0) + (later and later * self.daily),
+            self.total,
+            self._by_months(days),
+        )
+
+    def _by_months(self, days: int) -> float:
+        if self.monthly == math.inf:
+            return math.inf
+        most, room, day = 0.0, self.this_month, self.first_day
+        while days:
+            length = (MONTHLY.end(day * DAY) or 0) // DAY - day
+            most += room if days % (1 << length) else 0
+            room, day, days = self.monthly, day + length, days >> length
+        return most
 
 
 @define(eq=False)
@@ -59,10 +77,10 @@ class Tally:
     worst: float = 0
 
 
-def bound(tally: Tally, start: int, end: int) -> None:
+def bound(tally: Tally, start: int, end: int, *, free: bool) -> None:
     """The most that a series could spend if it had the shared ceilings to itself."""
     spec, runs = tally.series.spec, float(tally.runs + tally.skips)
-    if not spec.calls_agent and not (tally.cost and tally.cost.usd):
+    if (free or not spec.calls_agent) and not (tally.cost and tally.cost.usd):
         tally.days = 0
         return
     if tally.left is not None and tally.first is not None and tally.first <= end:
@@ -70,18 +88,24 @@ def bound(tally: Tally, start: int, end: int) -> None:
         first, last = (max(at, start) // DAY - start // DAY for at in (tally.first, end))
         tally.days, runs = (2 << last) - (1 << first), max(min(runs, tally.left), tally.runs, 1)
     own = spec.run_budget.usd if spec.run_budget else None
-    each = min([own or math.inf, *(usd.daily for usd, _ in tally.caps.values())])
+    each = min([own or math.inf, *(min(usd.daily, usd.monthly) for usd, _ in tally.caps.values())])
     if spec.calls_agent:  # a ceiling on runs does not hold a monitor
         runs = min([runs, *(count.over(tally.days) for _, count in tally.caps.values())])
     tally.worst = min([runs and runs * each, *(usd.over(tally.days) for usd, _ in tally.caps.values())])
 
 
 def caps_of(account: Account) -> tuple[Cap, Cap]:
-    found: dict[str, dict[str, float]] = defaultdict(dict)
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
     for ceiling in account.ceilings:
         left = max(account.ledger.left(ceiling), 0)
         if ceiling.window is DAILY:
             found[ceiling.dimension] |= {"daily": ceiling.limit, "today": left}
+        elif ceiling.window is MONTHLY:
+            found[ceiling.dimension] |= {
+                "monthly": ceiling.limit,
+                "this_month": left,
+                "first_day": account.ledger.day,
+            }
         elif ceiling.window is TOTAL:
             found[ceiling.dimension]["total"] = left
     return Cap(**found[USD]), Cap(**found[RUNS])

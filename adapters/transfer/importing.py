@@ -132,5 +132,6 @@ def _take_entries(work: UnitOfWork, entries: list[Values]) -> None:
 
 
 def _take_notes(work: UnitOfWork, rows: list[NoteRow]) -> None:
+    rows = list({row.key: row for row in rows}.values())  # series of format 1 repeat those of their sessions
     held = {row.key for row in work.tx.notes([row.key for row in rows if row.key in _TARGET_KEEPS])}
     work.changes.notes += [row for row in rows if row.key not in held and not row.key.startswith(LOCAL_NOTES)]

@@ -68,16 +68,19 @@ async def beside_waiters(contender: Contender, waiters: int) -> None:
         finish({"cost": 1e6 * (time.process_time() - began) / FIRES})
 
 
-async def _cost_of_fires(where: str, count: int, **lanes: int) -> None:
+async def _cost_of_fires(where: str, count: int, *, real: bool = False, **lanes: int) -> None:
     """CPU time for each of the first `count` fires. The runs of the lane `slow` never end."""
     from wakeful import Lane  # the last release, which runs the other workloads here, has none
 
-    async def agent(wake: Wake) -> None:
+    async def agent(wake: Wake) -> str | None:
         nonlocal count
         if wake.agent == "slow":
             await anyio.sleep_forever()
-        elif not (count := count - 1):
+        for _ in range(3 * real):
+            await wake.spend(usd=0.00005, tokens=100)
+        if not (count := count - 1):
             finish({"cost": 1e6 * (time.process_time() - began) / fires})
+        return "r" * 800 if real else None
 
     fires, agents = count, {name: Lane(agent, limit=limit) for name, limit in lanes.items()}
     began = time.process_time()
@@ -85,19 +88,22 @@ async def _cost_of_fires(where: str, count: int, **lanes: int) -> None:
         await anyio.sleep_forever()
 
 
-async def _add_due(where: str, count: int, owners: int, agent: str | None = None) -> None:
+async def _add_due(
+    where: str, count: int, owners: int, agent: str | None = None, *, real: bool = False
+) -> None:
+    def schedule(n: int) -> Schedule:
+        more = {"session": f"chat-{n}", "run_budget": Budget(usd=0.0002)} if real else {}
+        return Schedule(due, "p" * 500 if real else PROMPT, owner=f"user-{n % owners}", agent=agent, **more)
+
     due = Every("30d", datetime.now(UTC))
     async with open_scheduler(where, clock=VirtualClock(due.start)) as manager:
         for first in range(0, count, CHUNK):
-            numbers = range(first, min(first + CHUNK, count))
-            await manager.add_many(
-                [Schedule(due, PROMPT, owner=f"user-{n % owners}", agent=agent) for n in numbers]
-            )
+            await manager.add_many(map(schedule, range(first, min(first + CHUNK, count))))
 
 
-async def among_owners(contender: Contender, count: int, owners: int) -> None:
-    await _add_due(contender.where, count, owners)
-    await _cost_of_fires(contender.where, count)
+async def among_owners(contender: Contender, count: int, owners: int, real: bool = False) -> None:
+    await _add_due(contender.where, count, owners, real=real)
+    await _cost_of_fires(contender.where, count, real=real)
 
 
 async def beside_a_full_lane(contender: Contender, count: int, waiters: int) -> None:

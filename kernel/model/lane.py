@@ -25,7 +25,8 @@ class LaneTerms(NamedTuple):
 
     @property
     def rate(self) -> str | None:
-        return None if self.starts is None else f"{self.starts}/{duration_text(self.period)}"
+        period = re.sub("^1(?=[a-z]$)", "", duration_text(self.period))
+        return None if self.starts is None else f"{self.starts}/{period}"
 
 
 def _read_rate(rate: object) -> tuple[int, int]:

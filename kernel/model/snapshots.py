@@ -131,7 +131,7 @@ class Entry:
 
 @frozen
 class Event:
-    """Something that this process has committed, or a change in its store's health.
+    """Something that has been committed, or a change in the health of this process's store.
 
     `kind` is `added`, `updated`, `paused`, `resumed`, `cancelled`, `destroyed` or `completed` for a
     series; `started` or `ended` with a `run`; `posted` with an `entry`; `store_failed` or
@@ -214,7 +214,7 @@ class LaneHealth:
 class Health:
     now: datetime
     running: bool  # some process is firing
-    role: str  # of this scheduler: manager, standby or ticker
+    role: str  # of this scheduler: manager, standby, ticker or draining
     behind: timedelta  # how long the oldest occurrence that could start has been due
     due: int  # how many could start, counted up to 10,000
     next_run_at: datetime | None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..model.budget import MONTHLY, RUNS, WINDOWS, Ceiling, Limits, Usage, Window
 from ..model.snapshots import EntryKind
-from ..state.accounts import OWNER, SERIES, STORE, Account, Period
+from ..state.accounts import MISSION, SERIES, STORE, Account, Period
 from ..state.entries import FAILED_CAUSE, Notice
 from ..state.series import SeriesState
 from ..state.waits import ceiling_causes
@@ -120,8 +120,17 @@ def first_today(account: Account, what: str) -> bool:
     return True
 
 
+def is_shared(account: Account) -> bool:
+    """Between owners."""
+    return account.scope.startswith((STORE, MISSION))
+
+
 def ceiling_name(series: SeriesState, shortage: Shortage) -> str:
-    return shortage.account.describe(shortage.ceiling).replace(f"series {series.id}'s", "its own")
+    """As the series' user reads it. The size of what owners share is the host's business."""
+    account, ceiling, _ = shortage
+    if series.owner and is_shared(account):
+        return f"{account.whose} {ceiling.window.adjective} ceiling"
+    return account.describe(ceiling).replace(f"series {series.id}'s", "its own")
 
 
 def ceiling_alert(series: SeriesState, shortage: Shortage) -> Notice | None:
@@ -129,13 +138,13 @@ def ceiling_alert(series: SeriesState, shortage: Shortage) -> Notice | None:
     window, dimension, _ = shortage.ceiling
     if not first_today(shortage.account, f"{window.name} {dimension}"):
         return None
-    name = ceiling_name(series, shortage)
+    own = not is_shared(shortage.account)
+    name = ceiling_name(series, shortage) if own else shortage.account.describe(shortage.ceiling)
     text = f"{series.label()} is stopped by {name}. Runs that draw on it start again {window.lifts}."
     if shortage.account.is_allowance(shortage.ceiling) and series.spec.report:
         series.reports += 1
         return Notice(EntryKind.REPORT, text, FAILED_CAUSE, None, series.session, series.reports)
     scope = shortage.account.scope
-    own = scope.startswith((SERIES, OWNER))
     return Notice(
         EntryKind.ALERT,
         text,

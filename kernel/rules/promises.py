@@ -8,8 +8,7 @@ from ..state.accounts import Account
 from ..state.runs import RunState
 from ..state.series import SeriesState
 from . import ledger, spending
-from .ledger import Shortage
-from .rationing import is_shared
+from .ledger import Shortage, is_shared
 
 
 def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str | None:
@@ -23,22 +22,15 @@ def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str 
     if found := _used_up(series, [lasting(account) for account in accounts]):
         fate = "It will wait" if series.spec.once else "Its runs will be skipped"
         return (
-            f"There is no room for its next run under {_name(series, found)}. "
+            f"There is no room for its next run under {ledger.ceiling_name(series, found)}. "
             f"{fate} until that lifts, {found.ceiling.window.lifts}."
         )
     if found := _used_up(series, [each for each in accounts if is_shared(each)]):
         return (
-            f"There may be no room for its next run: {_name(series, found)} is used up now, "
+            f"There may be no room for its next run: {ledger.ceiling_name(series, found)} is used up now, "
             "and owners take turns when it is short."
         )
     return None
-
-
-def _name(series: SeriesState, found: Shortage) -> str:
-    """A user reads it, and the size of what owners share is the host's business."""
-    if is_shared(found.account):
-        return f"{found.account.whose} {found.ceiling.window.adjective} ceiling"
-    return ledger.ceiling_name(series, found)
 
 
 def _used_up(series: SeriesState, accounts: Sequence[Account]) -> Shortage | None:

@@ -8,16 +8,12 @@ is kept from those that have gone without for less long. What is owed lapses wit
 from collections.abc import Sequence
 
 from ..model.budget import DAILY, DIMENSIONS, Usage
-from ..state.accounts import MISSION, STORE, Account, Owed
+from ..state.accounts import Account, Owed
 from ..state.runs import RunState
 from ..state.series import TOP_RANK, SeriesState
 from ..time.units import DAY
 from . import spending
-from .ledger import Shortage
-
-
-def is_shared(account: Account) -> bool:
-    return account.scope.startswith((STORE, MISSION))
+from .ledger import Shortage, is_shared
 
 
 def kept_for_others(

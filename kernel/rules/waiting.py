@@ -12,12 +12,12 @@ from heapq import heapify, heappop, heappush
 from itertools import islice
 from typing import NamedTuple
 
-from attrs import define
+from attrs import define, field
 
 from ..model.snapshots import EntryKind
 from ..state.entries import Notice
 from ..state.rows import LineRow, SeriesRow
-from ..state.series import TIERS, SeriesState
+from ..state.series import MIDDLE_TIER, TIERS, SeriesState
 from ..state.spec import LEVELS
 from ..state.waits import Queue
 from ..time.units import MINUTE, duration_text
@@ -134,13 +134,13 @@ class Line:
     series: Sequence[SeriesRow]  # those that are due, in order
     whole: bool  # no more of them are due
     taken: int = 0
+    level: int = field(init=False)  # of priority
 
-    @property
-    def level(self) -> int:
-        return self.row.priority % LEVELS
+    def __attrs_post_init__(self) -> None:
+        self.level = self.row.priority % LEVELS
 
     def due(self) -> int:
-        return self.series[min(self.taken, len(self.series) - 1)].wake_at or 0
+        return self.series[self.taken if self.taken < len(self.series) else -1].wake_at or 0
 
 
 class Order(NamedTuple):
@@ -155,8 +155,8 @@ def in_turn(lines: Sequence[Line], size: int, turns: int, passed_over_by: int | 
     priority, then due time. There are fewer if the next would be a series that was not read.
 
     `turns` counts those served before. Each FAVOUR_EVERYth goes to the longest waiter of a lower priority, if one fell
-    due by `passed_over_by`. While the next in order did so too, every other turn goes to a one-shot that counts as
-    much, since a reminder is for its minute, and would otherwise wait out a whole backlog.
+    due by `passed_over_by`. While the next in order did so too, every other turn goes to a one-shot, unless the
+    host set the priority of either: a reminder is for its minute, and would otherwise wait out a whole backlog.
     """
     if len(lines) == 1:
         return Order(lines[0].series[:size])
@@ -176,30 +176,35 @@ def _merged(
         line = lines[index]
         return TIERS[level := line.level], served[line.row.owner], level, line.due(), index
 
-    one_shots = [index for index, line in enumerate(lines) if line.row.priority >= LEVELS]
-
     heap = [place(index) for index in range(len(lines))]
+    one_shots = _one_shots(lines, list(heap))
     heapify(heap)
     while heap:
-        *_, index = first = heappop(heap)
+        _, last_turn, _, _, index = heappop(heap)
         line = lines[index]
         if line.whole and line.taken == len(line.series):
             continue
-        if first == (present := place(index)):  # or else its owner has had a turn since
+        if last_turn == served[line.row.owner]:  # or else its owner has had a turn since
             if line.taken == len(line.series):
                 return
             turns += 1
             favoured = None if turns % FAVOUR_EVERY else _passed_over(lines, line, passed_over_by)
             if turns % 2 and passed_over_by is not None and line.due() <= passed_over_by:
-                unread = (each for each in one_shots if lines[each].taken < len(lines[each].series))
-                rival = lines[min(unread, key=place, default=index)]
-                line = rival if TIERS[rival.level] == TIERS[line.level] else line
+                if line.row.priority < LEVELS and TIERS[line.level] == MIDDLE_TIER:
+                    line = next(one_shots, line)
             line = favoured or line
             served[line.row.owner] = latest = latest + 1
             line.taken += 1
             yield line.series[line.taken - 1], favoured is not None
-            present = place(index)
-        heappush(heap, present)
+        heappush(heap, place(index))
+
+
+def _one_shots(lines: Sequence[Line], places: list[tuple[int, ...]]) -> Iterator[Line]:
+    """Their lines in the middle tier, in turn, for as long as any has a series left."""
+    ordered = (lines[index] for tier, *_, index in sorted(places) if tier == MIDDLE_TIER)
+    left = [line for line in ordered if line.row.priority >= LEVELS]
+    while left := [line for line in left if line.taken < len(line.series)]:
+        yield from (line for line in left if line.taken < len(line.series))
 
 
 def _passed_over(lines: Sequence[Line], first: Line, due_by: int | None) -> Line | None:

@@ -135,8 +135,11 @@ def read_ledger(stored: list[Any]) -> Ledger:
 def checked_ledger(stored: list[Any]) -> Ledger:
     """`read_ledger`, which also raises if a figure is not a whole number."""
     ledger = read_ledger(stored)
-    numbers = sum(_counts(ledger)) + sum(sum(usage_fields(mark)) for mark in (ledger.marks or {}).values())
-    numbers += sum(each.first_day + sum(usage_fields(each.spent)) for each in ledger.past or ())
+    numbers = sum(_counts(ledger))
+    for mark in ledger.marks.values() if ledger.marks else ():
+        numbers += sum(usage_fields(mark))
+    for each in ledger.past or ():
+        numbers += each.first_day + sum(usage_fields(each.spent))
     if type(numbers) is not int or not isinstance(ledger.alerted, list | None):
         raise ValueError("its ledger holds something other than whole numbers")
     return ledger
@@ -225,10 +228,10 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
             body = codec.loads(row.body)
             limits = _read_windows(body.pop("limits"))
             account.for_owners = _read_windows(body.pop("owners")) if "owners" in body else None
-            account.owed = [
-                Owed(int(day), int(since), Usage(*map(int, amount)))
-                for day, since, amount in body.pop("owed", ())
-            ]
+            if owed := body.pop("owed", None):
+                account.owed = [
+                    Owed(int(day), int(since), Usage(*map(int, each))) for day, since, each in owed
+                ]
             account.ledger, account.served = checked_ledger(body.pop("ledger")), int(row.served)
             account.other = body
         except DAMAGE as error:
@@ -236,6 +239,12 @@ def read_account(scope: str, row: AccountRow | None) -> Account:
     if limits or scope == STORE:
         account.set_limits(limits)
     return account
+
+
+@lru_cache(maxsize=2)
+def blank_body(day: int) -> str:
+    """That of an account that nothing has drawn on."""
+    return account_row(Account("", Ledger(day=day)), 0).body
 
 
 def account_row(account: Account, now: int) -> AccountRow:

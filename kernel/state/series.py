@@ -27,6 +27,7 @@ VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
 # A series' rank in a queue is its level of priority, of which the least goes first, and whether it is a one-shot.
 RANKS = range(2 * LEVELS)
 TOP_RANK = 0
+MIDDLE_TIER = 1
 TIERS = (0, 1, 1, 1, 2)  # of each level: only the outer two count between owners
 
 LEAST_LATENESS = SECOND // 10  # no run starts at the very instant that it is due

@@ -208,7 +208,7 @@ async def test_only_a_free_lane_takes_a_schedule_with_no_prompt(tmp_path, clock)
 
 @pytest.mark.parametrize(
     ("typed", "read"),
-    [("30/m", "30/1m"), (" 30 per Minute", "30/1m"), ("5 / 10s", "5/10s"), ("2/1.5h", "2/1h30m")],
+    [("30/m", "30/m"), (" 30 per Minute", "30/m"), ("5 / 10s", "5/10s"), ("2/1.5h", "2/1h30m")],
 )
 def test_a_rate_is_read_as_people_write_it(typed, read):
     assert Lane(print, rate=typed).terms().rate == read

@@ -5,7 +5,8 @@ from datetime import timedelta
 import anyio
 import pytest
 
-from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+from tests.actors.support import Recorder
+from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Lane, Once, Schedule, open_scheduler
 from wakeful.adapters.display.views import view
 from wakeful.adapters.forecast import OVERSHOOT, forecast_in
 from wakeful.adapters.simulation import simulate
@@ -199,3 +200,17 @@ async def test_it_reads_postgresql_too(postgres_url, clock, anyio_backend):
     await fill(postgres_url, clock, Schedule(Every("1h"), "x", owner="u"), agent=priced, run_for="1h")
     result = await simulate(postgres_url, days=1, now=clock.now())
     assert (result.runs, result.expected_usd) == (24, 6)
+
+
+async def test_it_knows_monthly_ceilings_and_free_lanes(tmp_path, clock):
+    store, agents = tmp_path / "s.db", {"jobs": Lane(Recorder(clock), free=True)}
+    async with open_scheduler(store, priced, agents=agents, clock=clock) as scheduler:
+        await scheduler.budgets.set("owner:*", monthly=Budget(usd=2))
+        paid = await scheduler.add(Schedule(Every("1d"), "x", name="paid", owner="user-1"))
+        job = await scheduler.add(Schedule(Every("4m"), name="job", agent="jobs"))
+        await clock.advance("1d")
+        assert "$2.00 a day (owner user-1's monthly ceiling)" in (await forecast_in(scheduler, paid)).line()
+        assert "spends nothing" in (await forecast_in(scheduler, job)).line()
+    found = by_name(await simulate(store, days=35, now=clock.now()))
+    assert (found["paid"].runs, found["paid"].worst_usd) == (7 + 6, 1.75 + 2)
+    assert (found["job"].runs, found["job"].worst_usd) == (35 * 360, 0)

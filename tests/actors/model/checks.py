@@ -44,7 +44,14 @@ def no_attempt_is_made_twice_or_forgotten(witness, runs):
 
 
 def every_failure_streak_alerts(life, runs, alerts):
+    """Its own alert, or that of a lane that was in an outage."""
     told = {alert.key for alert in alerts if alert.cause in ("failing", "crashed")}
+    clears = [alert.created_at for alert in alerts if alert.cause == "recovered" and not alert.series_id]
+    for began in (alert.created_at for alert in alerts if alert.cause == "outage"):
+        ended = max((at for at in clears if at > began), default=None)
+        told |= {
+            run.key for run in runs if began - timedelta(minutes=1) <= run.ended_at <= (ended or run.ended_at)
+        }
     ran = [run for run in reversed(runs) if run.outcome in FAILURES | SUCCESSES]
     in_order = sorted(ran, key=lambda run: run.started_at)  # in one instant, the order of history
     for failing, streak in groupby(in_order, key=lambda run: run.outcome in FAILURES):
@@ -85,8 +92,11 @@ def the_ledger_adds_up(witness, everything, runs, balances):
             yield f"{balance.scope}: {balance.reserved} is reserved with nothing running"
 
 
-def nothing_waits_unseen(everything, health, alerts, up_since):
-    """While a scheduler runs: what is overdue says why, counts in `status`, and in the end raises an alert."""
+def nothing_waits_unseen(everything, health, alerts, up_since, seen):
+    """While a scheduler runs: what is overdue says why, counts in `status`, and in the end raises an alert.
+
+    One may wait for its lane and then for something else, so `seen` keeps when each wait was first seen.
+    """
     idle = [series for series in everything if series.next_run_at and series.last_outcome != "running"]
     overdue = [series for series in idle if series.next_run_at < health.now - timedelta(seconds=6)]
     yield from (f"{series.id} is overdue, and does not say why" for series in overdue if not series.waiting)
@@ -94,9 +104,17 @@ def nothing_waits_unseen(everything, health, alerts, up_since):
         yield f"{len(overdue)} series are overdue, and the status is {health}"
     told = Counter(alert.cause for alert in alerts)
     for series in overdue:
-        if max(series.next_run_at, up_since) < health.now - 2 * LONG_WAIT:
+        since = seen.setdefault((series.id, series.next_run_at, series.waiting), health.now)
+        if max(series.next_run_at, up_since, since - LONG_WAIT) < health.now - 2 * LONG_WAIT:
             causes = ["ceiling"] if "ceiling" in (series.waiting or "") else ["waiting", "backlog", "ceiling"]
             subject = (series.waiting or "").partition(" is in another turn")
-            named = [alert for alert in alerts if subject[0] in alert.text or "slot" in alert.text]
+            named = [
+                alert
+                for alert in alerts
+                if subject[0] in alert.text
+                or "slot" in alert.text
+                or "lane" in alert.text
+                or "held" in alert.text
+            ]
             if not any(told[cause] for cause in causes) or (subject[1] and not named):
                 yield f"{series.id} has long waited ({series.waiting}), and no alert says so"

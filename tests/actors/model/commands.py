@@ -18,6 +18,8 @@ OPTIONS = {
     "monitor": ["check"],
     "timeout": [1000, 6000],
     "mission": ["m"],
+    "agent": ["second"],
+    "monthly_budget": [Budget(usd=6)],
     "run_budget": [Budget(usd=0.5), Budget(usd=2)],
     "daily_budget": [Budget(usd=3), Budget(runs=8)],
 }

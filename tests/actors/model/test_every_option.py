@@ -14,7 +14,7 @@ from tests.actors.model import checks, commands
 from tests.actors.model.oracle import Life
 from tests.actors.model.witness import Witness
 from tests.actors.support import Unreliable, raised
-from wakeful import Budget, Conflict, InvalidInput, open_scheduler
+from wakeful import Budget, Conflict, InvalidInput, Lane, open_scheduler
 from wakeful.adapters.stores import store_at
 from wakeful.testing import crash
 
@@ -26,12 +26,16 @@ class World:
     def __init__(self, store, clock, rng):
         self.store, self.clock, self.rng = store, clock, rng
         self.witness = Witness(clock, rng)
-        self.lives, self.broken, self.raised = {}, [], []
+        self.lives, self.broken, self.raised, self.waits = {}, [], [], {}
 
     @asynccontextmanager
-    async def open(self, line=None, **options):
+    async def open(self, line=None, limits=(None, None), rate=None, **options):
+        self.witness.limits = dict(zip((None, "second"), limits, strict=True))
+        options["agents"] = {"second": Lane(self.witness, limit=limits[1], rate=rate)}
         options |= {"clock": self.clock, "monitors": {"check": self.witness.check}, **KEEP_ALL}
-        async with open_scheduler(line or self.store, self.witness, **options) as scheduler:
+        async with open_scheduler(
+            line or self.store, Lane(self.witness, limit=limits[0]), **options
+        ) as scheduler:
             self.raised += [await scheduler.inbox.list("alert"), raised(scheduler)]
             yield scheduler
 
@@ -95,13 +99,16 @@ class World:
         await self.clock.advance()
         everything, health = await self.note_statuses(scheduler), await scheduler.status()
         alerts = await scheduler.inbox.list("alert")
-        self.broken += checks.nothing_waits_unseen(everything, health, alerts, up_since)
+        self.broken += checks.nothing_waits_unseen(everything, health, alerts, up_since, self.waits)
 
     async def one_process(self):
         clock, rng, line = self.clock, self.rng, Unreliable(store_at(self.store, real_time=False))
         options = {
             "max_concurrent_runs": rng.choice([1, 3, 100]),
             "max_waiting_entries": rng.choice([3, 10_000]),
+            "max_runs_per_owner": rng.choice([1, 10]),
+            "limits": rng.choices([None, 1, 2], k=2),
+            "rate": rng.choice([None, "2/h"]),
         }
         async with self.open(line, idempotent=rng.random() < 0.2, **options) as scheduler:
             up_since = clock.now()
@@ -121,6 +128,12 @@ class World:
                     await clock.advance(10)
                 elif roll < 0.3:
                     await scheduler.inbox.ack(*await scheduler.inbox.list("task"))
+                elif roll < 0.4:
+                    await scheduler.hold(lane := rng.choice([None, "default", "second"]))
+                    await clock.advance(rng.choice([10, 1500]))
+                    await self.look(scheduler, up_since)
+                    await scheduler.release(lane)
+                    up_since = clock.now()
                 await clock.advance(rng.choice([0, 10, 60, 400, 1500, 3000]))
                 await self.look(scheduler, up_since)
             line.lose = []
@@ -140,6 +153,7 @@ class World:
                     series.status == "active"
                     and not series.schedule.active_hours
                     and not series.schedule.daily_budget
+                    and not series.schedule.monthly_budget
                 ):
                     if series.next_run_at and series.next_run_at < self.clock.now():
                         self.broken.append(f"{series.id} still waits: {series.waiting}")
@@ -149,10 +163,11 @@ class World:
             self.check_records(await scheduler.list(), await scheduler.runs(), await scheduler.budgets.list())
             health = await scheduler.status()
             assert (health.series["archived"], health.runs_in_progress, health.due) == (len(self.lives), 0, 0)
+            assert [lane.running for lane in health.lanes] == [0, 0]
             for life in self.lives.values():
                 runs = await scheduler.runs(life.id)
                 self.broken += checks.each_occurrence_is_on_one_record(life, runs)
-                self.broken += checks.every_failure_streak_alerts(life, runs, chain(*self.raised))
+                self.broken += checks.every_failure_streak_alerts(life, runs, list(chain(*self.raised)))
 
     def check_records(self, everything, runs, balances):
         self.broken += self.witness.faults

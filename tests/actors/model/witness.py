@@ -19,6 +19,7 @@ class Witness:
         self.answers = defaultdict(list)
         self.times = []  # when the agent was called, and with what
         self.spent = Counter()  # by key
+        self.limits = {}  # by lane, with None for the default
 
     def died(self):
         self.alive = set()
@@ -55,7 +56,10 @@ class Witness:
         self.attempts[wake.key, wake.attempt] += 1
         self.times.append((self.clock.now(), wake))
         answers, rng = self.answers[wake.key], self.rng
-        with self._alone(wake, wake.series_id, wake.session):
+        in_lane = sum(isinstance(each, tuple) and each[0] == wake.agent for each in self.alive)
+        if in_lane >= (self.limits.get(wake.agent) or 100):
+            self.faults.append(f"{wake.key} is past the limit of lane {wake.agent}")
+        with self._alone(wake, wake.series_id, wake.session, (wake.agent, wake.key)):
             if not self.calm and rng.random() < 0.08:
                 answers.append("later")
                 raise RetryLater(rng.choice([1, 900, 9000]))
