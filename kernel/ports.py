@@ -292,7 +292,7 @@ class Store(Protocol):
     def scrub(self) -> None:
         """Leaves nothing that has been deleted in the store's files, or as little as the database allows.
 
-        It may take long, but holds up other writers only briefly. If it raises, it can be called again.
+        Other writers may have to wait for it, and must not fail for that. If it raises, it can be called again.
         """
 
 

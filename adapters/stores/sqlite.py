@@ -2,8 +2,6 @@
 
 import os
 import sqlite3
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,12 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable, TryAgain
-from . import sqlite_scrub
 from .migrations.scratch import migrate
 from .schema import FORMAT
-from .sqlite_file import SqliteFile, damaged, data_version
+from .sqlite_file import SqliteFile, damaged, data_version, is_busy
 from .sqlite_tables import SqliteTransaction, connect, create_tables
-from .tick_lock import NodeLocks, TickLock
+from .tick_lock import NodeLocks, TickLock, is_locked
 
 SCRUB_PATIENCE = 20.0  # seconds for which a scrub waits for a long read to end
 
@@ -122,7 +119,7 @@ class _FileStore:
     def __init__(self, path: Path, synchronous: str) -> None:
         self.name = str(path)
         self.tick_lock, self.node_locks = TickLock(path), NodeLocks(path)
-        self._path = path
+        self._path, self._scrub_lock = path, f"{path}.scrub.lock"
         self._synchronous = synchronous
         self._mutex = threading.Lock()  # guards the writer
         self._inode: int | None = None  # None while the store is closed
@@ -172,7 +169,7 @@ class _FileStore:
                     f"{self.name} has format {file.format}, and an older wakeful is still firing its schedules. "
                     "Stop that process, so that this one can migrate the store."
                 )
-            file.begin()
+            self._begin(file)
             try:
                 self.tick_lock.check()
                 version, changes = data_version(file.writer), file.writer.total_changes
@@ -186,6 +183,15 @@ class _FileStore:
                 file.writer.rollback()
             if file.writer.total_changes != changes:
                 self._confirm_commit(file)
+
+    def _begin(self, file: SqliteFile) -> None:
+        """It waits for as long as another process scrubs."""
+        while True:
+            try:
+                return file.begin()
+            except sqlite3.OperationalError as error:
+                if not is_busy(error) or not is_locked(self._scrub_lock):
+                    raise
 
     def changed(self) -> bool:
         with self._mutex, _translated(self.name):
@@ -202,17 +208,22 @@ class _FileStore:
             return self.tick_lock.acquire()
 
     def scrub(self) -> None:
-        """One at a time, since each keeps the others from checkpointing."""
         from filelock import FileLock
 
-        program = [sys.executable, "-IS", sqlite_scrub.__file__, self.name, str(SCRUB_PATIENCE)]
-        with _translated(self.name), FileLock(f"{self._path}.scrub.lock", mode=0o600):
+        with _translated(self.name), FileLock(self._scrub_lock, mode=0o600):
             with self._mutex:
-                self._checked_file()
-            ran = subprocess.run(program, stdin=subprocess.DEVNULL, capture_output=True)
-        if ran.returncode:
-            why = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "its helper was killed"
-            raise StoreUnavailable(f"Deleted text may remain in the files of {self.name}: {why}. Try again.")
+                self._checked_file().rewrite()
+            give_up_at = time.monotonic() + SCRUB_PATIENCE
+            while True:
+                with self._mutex:
+                    if self._checked_file().empty_wal():
+                        return
+                if time.monotonic() >= give_up_at:
+                    raise StoreUnavailable(
+                        f"Deleted text remains in the files of {self.name}, because a long read, such as an export, "
+                        "still sees it. Try again."
+                    )
+                time.sleep(0.05)
 
     def _migrate(self, file: SqliteFile, now: int, *, to_lead: bool = False) -> bool:
         """False if a process of the older format holds the tick lock.

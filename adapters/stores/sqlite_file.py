@@ -127,7 +127,7 @@ class SqliteFile:
         try:
             _retry_while_busy(check)
         except sqlite3.OperationalError as error:
-            if not _is_busy(error):
+            if not is_busy(error):
                 raise
             raise StoreUnavailable(
                 f"{self._path} is open in another process, but its -wal or -shm file is gone. "
@@ -189,7 +189,7 @@ class SqliteFile:
                 self.writer.execute("BEGIN IMMEDIATE")
                 return
             except sqlite3.OperationalError as error:
-                if not _is_busy(error) or os.stat(self._wal).st_mtime_ns == before:
+                if not is_busy(error) or os.stat(self._wal).st_mtime_ns == before:
                     raise
 
     def begin(self) -> None:
@@ -198,14 +198,16 @@ class SqliteFile:
             self._checkpoint()
         self.writer.execute("BEGIN IMMEDIATE")
 
-    def _checkpoint(self) -> bool:
+    def _checkpoint(self, linger: float = 0) -> bool:
         """Whether the main file now has every commit. A reader of an older snapshot prevents that.
 
         The lock is let go afterwards, since only a transaction that begins after a checkpoint can restart the WAL.
+        It is kept for `linger` seconds first, in which short reads of the WAL end and no new ones begin.
         """
         self.writer.execute("BEGIN IMMEDIATE")
         try:
             busy, pages, copied = self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            time.sleep(linger)
             return not busy and bool(copied == pages)
         finally:
             self.writer.rollback()
@@ -234,6 +236,25 @@ class SqliteFile:
                 "The store works again once the reads in progress have ended."
             )
 
+    # Deleted text
+
+    def rewrite(self) -> None:
+        """Copies the live rows to new pages. `secure_delete` would miss the copies that rebalancing a tree leaves."""
+        with closing(self._connect()) as connection:  # the writer would make its temporary copy in memory
+            connection.execute("VACUUM")
+
+    def empty_wal(self) -> bool:
+        """The first commit after a full checkpoint restarts the WAL, unless a read still uses it. Says if it did."""
+        if not self._checkpoint(linger=0.005):
+            return False
+        self.writer.execute("PRAGMA journal_size_limit = 0")
+        try:
+            self.writer.execute(f"PRAGMA user_version = {self.read_format()}")
+        finally:
+            self.writer.execute(f"PRAGMA journal_size_limit = {WAL_LIMIT}")
+        [page_size] = self.writer.execute("PRAGMA page_size").fetchone()
+        return _inode_and_size(self._wal)[1] < 2 * page_size
+
 
 def data_version(connection: sqlite3.Connection) -> int:
     """Changes when another connection commits."""
@@ -248,7 +269,7 @@ def damaged(name: str, why: str) -> StoreError:
     )
 
 
-def _is_busy(error: sqlite3.OperationalError) -> bool:
+def is_busy(error: sqlite3.OperationalError) -> bool:
     return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
 
 
@@ -259,7 +280,7 @@ def _retry_while_busy(attempt: Callable[[], object]) -> None:
             attempt()
             return
         except sqlite3.OperationalError as error:
-            if not _is_busy(error) or time.monotonic() > deadline:
+            if not is_busy(error) or time.monotonic() > deadline:
                 raise
             time.sleep(random.uniform(0.002, 0.02))
 

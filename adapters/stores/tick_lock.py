@@ -62,13 +62,8 @@ class TickLock:
 
     def is_held(self) -> bool:
         """By any process."""
-        if not self._held and not os.path.exists(self._path):
-            return False
         with self._mutex:
-            if self._held or (lock := _try(self._path, _GLANCE)) is None:
-                return True
-            lock.release()
-            return False
+            return bool(self._held) or is_locked(self._path)
 
     def _hold_present_file(self, patience: float) -> bool:
         if self._held and self._inode() in self._held:
@@ -121,6 +116,14 @@ class NodeLocks:
 
     def _path(self, node: str) -> str:
         return f"{self._store}.{quote(node, safe='')}.lock"
+
+
+def is_locked(path: str) -> bool:
+    if not os.path.exists(path):
+        return False
+    if (lock := _try(path, _GLANCE)) is not None:
+        lock.release()
+    return lock is None
 
 
 def _discard(lock: "BaseFileLock") -> None:

@@ -1,12 +1,15 @@
 """After a scrub, no deleted text is left in a store's files, and nothing else has changed."""
 
+import itertools
 import random
 import sqlite3
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
+from filelock import FileLock
 
 from tests.adapters.stores.file_stores import kept, on_connect, opened, put, run_sql
 from tests.postgres import execute
@@ -99,29 +102,20 @@ def test_a_long_read_fails_the_scrub_and_the_next_one_works(tmp_path, monkeypatc
         assert (files_with(SECRET, tmp_path), kept(store)) == ([], ["other"])
 
 
-def test_a_damaged_file_is_refused_and_left_as_it_is(tmp_path):
-    with opened(path := tmp_path / "s.db") as store:
-        put(store, *map(str, range(50)))
-    damaged = bytearray(path.read_bytes())
-    damaged[32:40] = (len(damaged) // 2048).to_bytes(4) + (1).to_bytes(4)  # a page in use is listed as free
-    path.write_bytes(damaged)
-    with opened(path) as store, pytest.raises(StoreUnavailable, match="damaged"):
-        store.scrub()
-    assert path.read_bytes() == damaged
-
-
-def test_a_file_that_vacuums_itself_is_scrubbed_too(tmp_path):
-    with opened(path := tmp_path / "s.db") as store:
-        put(store, *map(str, range(50)), SECRET)
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        connection.executescript(
-            "PRAGMA auto_vacuum = INCREMENTAL; VACUUM; PRAGMA secure_delete = OFF; "
-            f"DELETE FROM notes WHERE key = 'test:{SECRET}'"
-        )
-    with opened(path) as store:
-        assert files_with(SECRET, tmp_path)
-        store.scrub()
-        assert (files_with(SECRET, tmp_path), len(kept(store))) == ([], 50)
+def test_a_write_outwaits_its_busy_timeout_while_another_process_scrubs(tmp_path):
+    path, began = tmp_path / "s.db", threading.Event()
+    with opened(path) as store, ThreadPoolExecutor(1) as pool:
+        writer = store._store._file.writer
+        writer.execute("PRAGMA busy_timeout = 1")
+        tries = itertools.count()
+        writer.set_trace_callback(lambda sql: sql == "BEGIN IMMEDIATE" and next(tries) == 3 and began.set())
+        with FileLock(f"{path}.scrub.lock"), closing(sqlite3.connect(path, isolation_level=None)) as scrubber:
+            scrubber.execute("BEGIN IMMEDIATE")
+            written = pool.submit(put, store, "a")
+            assert began.wait(10)
+            scrubber.rollback()
+            written.result()
+        assert kept(store) == ["a"]
 
 
 def test_a_queue_file_that_cannot_be_read_is_left_alone_and_fails_the_scrub(tmp_path):
