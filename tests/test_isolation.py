@@ -22,8 +22,9 @@ from wakeful.actors.virtual_clock import VirtualClock
 
 SEEDS = range(int(os.environ.get("ISOLATION_SEEDS", "1")))
 ME, NEIGHBOURS = "user-1", ("user-1x", "secret-user", None)
-MARK = "secret"
+MARK, MARKED_AMOUNT = "secret", 19.87654
 JUNK = [None, "", " ", 7, -1, True, [], ["x"], {"a": 1}, "%", "*", "n_", "\0", "x" * 300]
+SHARED = [{"session": "team"}, {"mode": "mission", "mission": "all"}]
 
 
 class Parrot:
@@ -67,18 +68,20 @@ async def things_of(scheduler, owners):
 async def stock(scheduler, clock):
     """Gives everyone a past, and leaves the neighbours' series paused. Returns the key of a run of mine."""
     for n, owner in enumerate((*NEIGHBOURS, ME)):
-        word = "mine" if owner == ME else f"{MARK}{n}"
+        word, in_team = ("mine", "spawn") if owner == ME else (f"{MARK}{n}", "resume")
         series = partial(Schedule, Every("1h"), owner=owner)
         await scheduler.add_many(
             [
                 series(word, name=f"{word}-chat", session=f"{word}-session", mission="all"),
-                series(word, name=f"{word}-spawn", session="team", target="spawn", metadata={"note": word}),
+                series(word, name=f"{word}-team", session="team", target=in_team, metadata={"note": word}),
+                series(word, name=f"{word}-spawn"),
                 series(word, name=f"{word}-task", mode="task"),
                 *[series(word, name=f"{word}-mission", mode="mission", mission="all")] * (owner != ME),
                 series(f"{word} fail", name=f"{word}-failing"),
             ]
         )
-        await scheduler.budgets.set(f"owner:{owner}", daily=Budget(usd=9))
+        await scheduler.budgets.set(f"owner:{owner}", daily=Budget(usd=9 if owner == ME else MARKED_AMOUNT))
+    await scheduler.budgets.set("store", daily=Budget(usd=MARKED_AMOUNT))
     await clock.advance("1h")
     for series in await scheduler.list():
         if series.schedule.owner != ME:
@@ -127,7 +130,6 @@ class Dice(random.Random):
             "name": lambda: self.pick("series"),
             "owner": self.owner,
             "mission": lambda: "all",
-            "mode": lambda: "mission",
             "target": lambda: self.choice(["resume", "spawn"]),
             "agent": lambda: self.one_of(["lane", f"{MARK}-lan"]),
             "monitor": lambda: self.one_of(["monitor", f"{MARK}-monito"]),
@@ -141,7 +143,7 @@ class Dice(random.Random):
         text = str(said)
         for word in sorted(map(str, self.sent), key=len, reverse=True):
             text = re.sub(rf"(?<![\w-]){re.escape(word)}(?![\w-])", "", text)
-        theirs = (MARK, "user-1x", *self.theirs.series, *self.theirs.entries)
+        theirs = (MARK, str(MARKED_AMOUNT), "user-1x", *self.theirs.series, *self.theirs.entries)
         assert [word for word in theirs if word in text] == [], said
 
 
@@ -164,6 +166,7 @@ def handle_calls(own, dice):
         ),
         *[lambda: own.add(dice.fields() | {"interval": "10m"})] * 4,
         *[lambda: own.update(series(), dice.fields())] * 3,
+        lambda: own.add({"prompt": "mine", "interval": "10m"} | dice.choice(SHARED)),
         lambda: dice.choice([own.cancel, own.destroy])(series()),
         lambda: anext(own.follow(run()), None),
         lambda: own.list(after=dice.pick("series", "cursors")),
@@ -283,6 +286,7 @@ def command_lines(dice):
         *(lambda verb=verb: ["schedule", verb, run()] for verb in ("logs", "stop")),
         *(lambda verb=verb: ["inbox", verb, entry()] for verb in ("show", "claim", "release", "ack")),
         *[lambda: ["schedule", "create", "--interval=10m", *flags()]] * 4,
+        lambda: ["schedule", "create", "--interval=10m", "--prompt=mine", "--mission=all"],
         lambda: ["schedule", "edit", series(), *flags()],
         lambda: ["schedule", dice.choice(["ls", "runs"]), f"--owner={dice.owner()}"],
         lambda: ["schedule", "ls", f"--after={dice.pick('series', 'cursors')}"],
