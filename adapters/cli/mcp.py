@@ -13,13 +13,14 @@ from ...kernel.model.budget import Budget
 from ...kernel.model.options import OPTIONS, Setter
 from ...kernel.model.parsing import parse_budget
 from ...kernel.model.snapshots import EnclosingRun
-from ...kernel.model.terms import read_defaults
+from ...kernel.model.terms import Terms, read_defaults
 from ...kernel.rules.requests import check_steps
 from ..hosting.opening import open_scheduler
 from ..tool import ScheduleTool
 from .commands import command, pass_invocation
 from .invocation import MEMORY, Invocation, default_tz
 from .terminal import remark
+from .workplaces import check_folder
 
 
 def _defaults_from(flags: Iterable[str]) -> dict[str, Any]:
@@ -100,6 +101,7 @@ def mcp(
     if invocation.key:
         invocation.require_store()
         defaults, agents = _within_a_run(defaults), ()
+    check_folder(Terms(defaults=defaults).sample())
     limits: dict[str, Any] = {
         name: parse_budget(text, name) for name, text in budgets.items() if text is not None
     }

@@ -40,6 +40,7 @@ def test_a_wrong_flag_is_refused_before_there_is_a_store(cli):
         ("--default retries", "NAME=VALUE"),
         ("--default retries=many", "not a plain number"),
         ("--default allow=read --default allow=edit", "given twice"),
+        ("--default cwd=no-such-folder", "no-such-folder"),
     ],
 )
 def test_a_wrong_default_is_refused_before_there_is_a_store(cli, flags, told):
