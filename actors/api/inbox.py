@@ -95,7 +95,7 @@ class _Entries:
             start = last or after
             cursor = label("after", _id(start)) if start else None
             rows = work.tx.entries(
-                kinds, session=session, owner=owner, after=cursor, newest_first=newest_first, limit=size
+                kinds, session=session, owner=owner, after=cursor, newest_first=bool(newest_first), limit=size
             )
             return [self._shown(entry_of(row)) for row in rows]
 

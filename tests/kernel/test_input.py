@@ -22,7 +22,8 @@ FULL = Schedule(
     Cron("0 9 * * 1-5", "Asia/Kolkata"), "prompt ✓", name="n", session="s", target="spawn", mode="mission", mission="m",
     owner="o", priority="low", max_iterations=3, until=NOW, active_hours="8:00-18:30", stagger=1.5, max_lateness="1h",
     timeout="2m", retries=2, monitor=["git", "status"], monitor_timeout=5, carry_reply=True,
-    run_budget=Budget(usd=0.1, steps=4), daily_budget=Budget(runs=9), total_budget=Budget(), shape="scout",
+    run_budget=Budget(usd=0.1, steps=4), daily_budget=Budget(runs=9), total_budget=Budget(),
+    monthly_budget=Budget(usd=7), shape="scout",
     metadata={"a": [1, {"b": None}]},
     report=["ops"], agent="coder", model="opus", cwd="/srv/app", allow=["edit"], worktree=True,
 )  # fmt: skip
