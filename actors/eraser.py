@@ -14,6 +14,7 @@ from functools import partial
 from typing import TypeVar, cast
 
 import anyio
+import anyio.lowlevel
 
 from ..kernel.errors import StoreError, StoreUnavailable
 from ..kernel.model.erasure import Erasure, Forgetter
@@ -32,7 +33,7 @@ from .writer import Writer
 T = TypeVar("T")
 
 SOONEST_RETRY, LATEST_RETRY = SECOND, MINUTE  # in between, a tenth of the time for which purges have waited
-LEAST_REST, MOST_REST = 0.2, 10.0  # seconds between two looks for purges on record
+REST, REST_FOR_EACH = 0.2, 0.02  # seconds between two looks for purges, and more for each that waits
 
 
 class _Concluded(Exception):
@@ -57,14 +58,9 @@ class Eraser:
         """Takes in a session store or an agent, if it is a `Forgetter` and keeps anything."""
         if not callable(getattr(keeper, "erase", None)):
             return
-        forgetter = cast(Forgetter, keeper)
-        if (place := getattr(keeper, "place", type(keeper).__qualname__)) is None:
-            return
-        if place not in self.places:
+        if (place := getattr(keeper, "place", type(keeper).__qualname__)) is not None:
             self._unrecorded.add(place)
-        # Two with one place have the same files, but each may hold something in memory.
-        if not any(each is forgetter for each in self.places.setdefault(place, [])):
-            self.places[place].append(forgetter)
+            self.places.setdefault(place, []).append(cast(Forgetter, keeper))
 
     async def record_places(self) -> None:
         """From then on every purge waits for them, even while this process is away."""
@@ -78,32 +74,34 @@ class Eraser:
         clock = self._host.clock
         waiting_since = clock.monotonic()
         while True:
-            began, waits = anyio.current_time(), True
+            waiting = 1
             with suppress(StoreError):
-                waits = await self._go_on_with_all()
+                if ticking() or not self._host.agents:  # a standby must not write under an older release
+                    await self.record_places()
+                waiting = await self._go_on_with_all()
             if clock.real:  # so that neither a busy store nor purges that cannot finish keep it at work
-                await anyio.sleep(min(max(5 * (anyio.current_time() - began), LEAST_REST), MOST_REST))
+                await anyio.sleep(REST + waiting * REST_FOR_EACH)
             retry = min(max((clock.monotonic() - waiting_since) // 10, SOONEST_RETRY), LATEST_RETRY)
-            if (
-                await clock.wait(self.bell, retry if waits else None, poll=None if ticking() else POLL)
-                or not waits
-            ):
+            rung = await clock.wait(self.bell, retry if waiting else None, poll=None if ticking() else POLL)
+            if rung or not waiting:
                 waiting_since = clock.monotonic()
 
-    async def _go_on_with_all(self) -> bool:
-        """Says whether any still waits."""
-        await self.record_places()
+    async def _go_on_with_all(self) -> int:
+        """Says how many still wait."""
         unfinished, unscrubbed = await self._writer.read(
             lambda work: (purge_orders.unfinished(work), purge_orders.to_scrub(work))
         )
-        waits = False
+        waiting = 0
         for owner, purge_id in unfinished.items():
             try:
-                waits |= await self.go_on(owner, purge_id) is not None
+                waiting += await self.go_on(owner, purge_id) is not None
             except Exception:
+                await anyio.lowlevel.checkpoint_if_cancelled()  # the scheduler has closed under it
                 log.exception("The purge %s failed, and is tried again", purge_id)
-                waits = True
-        return bool((unfinished or unscrubbed) and await self.scrub()) or waits
+                waiting += 1
+        if unfinished or unscrubbed:
+            waiting += await self.scrub() is not None
+        return waiting
 
     async def go_on(self, owner: str, purge_id: str) -> Obstacle | None:
         """Takes a purge as far as it can go now. None means that only `scrub` is left."""

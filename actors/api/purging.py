@@ -39,10 +39,11 @@ async def purge(root: Root, owner: str, *, timeout: Duration = "1m", abandon: bo
 async def enlist(scheduler: "Scheduler", forgetter: Forgetter) -> None:
     """For an agent that is about to keep a session, and that the scheduler may not have been opened with."""
     root = scheduler._root
-    was_erasing = bool(root.host.agents or root.eraser.places)
-    root.eraser.add(forgetter)
-    if not was_erasing:
-        await root.start_erasing()
+    if forgetter.place not in root.eraser.places:
+        was_erasing = bool(root.host.agents or root.eraser.places)
+        root.eraser.add(forgetter)
+        if not was_erasing:
+            await root.start_erasing()
     await root.eraser.record_places()
 
 

@@ -23,6 +23,7 @@ from ...kernel.state.series import DESTROYED, VISIBLE
 from . import commands, declared_ceilings, events, purge_orders, sessions
 from .lookup import Reference
 from .purge_orders import ERASED, deleted_series
+from .purge_survey import spawner_of
 from .work import UnitOfWork
 
 PAGE = 500
@@ -77,7 +78,7 @@ def _summary(work: UnitOfWork, row: SeriesRow, runs: Iterable[RunRow]) -> Purged
             used.add(str(read_run(run).session or ""))
     if series is not None and series.lease is not None:
         used.add(series.lease.session or "")
-    named = sorted(session for session in used if session and session.rpartition("-")[0] != row.id)
+    named = sorted(session for session in used if session and spawner_of(session) != row.id)
     of_mission = bool(row.mission) and not row.session and not (series and series.spec.spawns)
     return PurgedSeries(row.name, parents_left_in(row), named, of_mission)
 

@@ -28,6 +28,11 @@ class Survey(NamedTuple):
     unanswered: Obstacle | None  # someone who has yet to erase its sessions
 
 
+def spawner_of(session: str) -> str:
+    """The id of its series, if it is a spawned session."""
+    return session.rpartition("-")[0]
+
+
 def survey(work: UnitOfWork, owner: str, *, shared: bool, led: bool) -> Survey:
     order, mine = purge_orders.order_for(work, owner), _belongings(work, owner)
     assert order is not None
@@ -44,6 +49,8 @@ def _belongings(work: UnitOfWork, owner: str) -> Belongings:
     shared.update(
         session for session in used if sessions.is_shared(work, session, owner, counting_erased=False)
     )
+    spawners = {row.id for row in work.tx.by_id(list(set(map(spawner_of, used)))) if row.owner != owner}
+    shared.update(session for session in used if spawner_of(session) in spawners)
     ancestors = {ancestor for each in deleted.values() for ancestor in each.ancestors}
     ancestors -= {row.id for row in work.tx.by_id(list(ancestors))}  # someone else's, if it is still there
     return Belongings(

@@ -39,10 +39,7 @@ class SessionFiles:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise InvalidInput("state", f"{self._folder} cannot be a folder: {error.strerror}.") from error
-
-    @property
-    def place(self) -> str:
-        return f"the agents' state in {self._folder.resolve()}"
+        self.place = f"the agents' state in {self._folder.resolve()}"
 
     async def read(self, session: str) -> dict[str, Any]:
         """Empty for a new session."""

@@ -124,9 +124,9 @@ async def open_scheduler(
         scheduler = Scheduler(root)
         if daily_budget is not None or monthly_budget is not None:
             await scheduler.budgets.set(daily=daily_budget, monthly=monthly_budget)
-        await root.start_erasing()
         if hosted:
             await root.start()
+        await root.start_erasing()
         yield scheduler
 
 

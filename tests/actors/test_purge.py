@@ -214,6 +214,34 @@ async def test_sessions_that_others_share_are_kept_and_named(db, clock, sessions
 
 
 @one_loop
+async def test_an_owner_with_the_name_of_anothers_session_does_not_take_it(db, clock, sessions):
+    async with open_scheduler(db, agent, sessions=sessions, clock=clock) as scheduler:
+        await scheduler.add_many([hourly(STAYS, "resume", session="chat"), hourly(STAYS, "spawn")])
+        await clock.advance("1h")
+        for run in await scheduler.runs():
+            assert await scheduler.purge(run.session) == Purged(shared_sessions=(run.session,))
+            assert len(await sessions.read(run.session)) == 2
+
+
+@one_loop
+async def test_queues_go_with_their_alerts_and_leave_those_of_a_longer_name(db, tmp_path, clock):
+    async def slow(wake):
+        await clock.sleep("25m")
+
+    async with open_scheduler(db, slow, max_runs_per_owner=2, clock=clock) as scheduler:
+        for owner in ("user-3", "user-30"):
+            await scheduler.add_many(hourly(owner, f"turn {n}", session=f"{owner}.chat") for n in range(2))
+        await scheduler.add_many(hourly("user-3", f"crowd {n}") for n in range(3))
+        await clock.advance("75m")
+        before = [alert.text for alert in await scheduler.inbox.list("alert")]
+        await scheduler.purge("user-3")
+        after = [alert.text for alert in await scheduler.inbox.list("alert")]
+        assert len(before) > len(after) and after == [text for text in before if "user-30" in text] != []
+        await scheduler.purge("user-30")
+    assert traces("user-3", tmp_path) == []
+
+
+@one_loop
 async def test_a_child_session_of_another_name_goes_too(db, tmp_path, clock, sessions):
     async def detaching(wake):
         await sessions.keep_open(f"job of {GONE}")
