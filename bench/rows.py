@@ -149,6 +149,17 @@ class Rows:
             pairs,
         )
 
+    def events(self) -> Row:
+        options = {"count": self._n(20_000), "owners": self._n(2000), "real": True}
+        pair = [
+            Trial(
+                OURS.but(f"{OURS.label}, {label}"), ("sharing.among_owners", options | {"streamed": streamed})
+            )
+            for label, streamed in (("no events kept", False), ("events kept", True))
+        ]
+        method = "One stream is open, for an owner who has no series. The figure is CPU time for each run."
+        return flat_cost("Real runs while the store keeps events", method, [pair])
+
     def full_lane(self) -> Row:
         pairs = [
             [

@@ -8,6 +8,10 @@ tick                   the timer's one transaction, made of `settle`, `queues` a
 declare, commands      adding and changing series
 lookup, queries        reading them
 budgets, inbox, turns  the rest of what a host can do
+lanes                  their obstacles, alerts and holds
+owned, sessions        what an owner's handle does, and whose each session is
+event_log, events      keeping events, and reading them
+purge*                 erasing an owner
 damage, faults         series and accounts that cannot be read, and rules that raise
 messages               what passes between transactions and the actors
 recovery, boot, clock_jumps, retention      one chore each

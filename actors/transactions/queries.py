@@ -207,7 +207,7 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         receivers=tuple(
             _receiver(work, name) for name in sorted({name for node in nodes for name in node.receivers})
         ),
-        held=work.lanes.get(WHOLE_STORE).held,
+        on_hold=work.lanes.get(WHOLE_STORE).held,
         lanes=lanes.health(work, COUNT_LIMIT),
     )
 

@@ -23,12 +23,12 @@ def overdue(of: Health | LaneHealth) -> str:
 
 def stoppages(health: Health, only: str | None = None) -> Iterator[str]:
     """A sentence for the store's hold, and one for each lane that keeps runs from starting on time."""
-    if health.held:
+    if health.on_hold:
         yield "The store is held, so nothing starts until `wakeful release`."
     for lane in (each for each in health.lanes if only in (None, each.name)):
         why = f": {lane.reason.rstrip('.')}" if lane.reason else ""
         if lane.state == HELD:
-            if not health.held:
+            if not health.on_hold:
                 yield f"The lane {lane.name} is held until `wakeful release {shlex.quote(lane.name)}`."
         elif lane.state in (PAUSED, RAMPING):
             yield f"The lane {lane.name} is {lane.state} because of an outage{why}."

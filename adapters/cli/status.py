@@ -66,7 +66,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         held += await scheduler.list(status="broken", limit=SHOWN) if health.series.get(BROKEN) else []
         trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
     if as_json:
-        say_json({"store": store, **view(health), "budget": balance, "held_back": held, "trouble": trouble})
+        say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
         return
     now = health.now
     failing = [receiver.name for receiver in health.receivers if receiver.error]

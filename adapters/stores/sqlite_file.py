@@ -252,7 +252,7 @@ class SqliteFile:
             self.writer.execute(f"PRAGMA user_version = {self.read_format()}")
         finally:
             self.writer.execute(f"PRAGMA journal_size_limit = {WAL_LIMIT}")
-        [page_size] = self.writer.execute("PRAGMA page_size").fetchone()
+        page_size: int = self.writer.execute("PRAGMA page_size").fetchone()[0]
         return _inode_and_size(self._wal)[1] < 2 * page_size
 
 

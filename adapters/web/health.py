@@ -35,7 +35,7 @@ async def healthz(call: Call) -> Response:
     """200 while the scheduler works, and 503 when it has stalled or lost its store. Needs no token.
 
     A hold, a paused lane and a receiver that fails leave the status at 200, since a restart would not mend them.
-    They show as `held`, `stopped_lanes` and `failing_receivers`.
+    They show as `on_hold`, `stopped_lanes` and `failing_receivers`.
     """
     healthy, notes = False, {}
     with anyio.move_on_after(PATIENCE):
@@ -43,7 +43,7 @@ async def healthz(call: Call) -> Response:
             async with call.site.probing:
                 health = await call.scheduler.status()
                 notes = {
-                    "held": health.held,
+                    "on_hold": health.on_hold,
                     "stopped_lanes": sum(lane.state in (HELD, PAUSED) for lane in health.lanes),
                     "failing_receivers": sum(receiver.error is not None for receiver in health.receivers),
                 }

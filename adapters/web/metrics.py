@@ -56,7 +56,7 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
     for name, text, value in (
         ("nodes", "Processes that fire.", len(health.nodes)),
         ("draining_nodes", "Those that only finish their runs.", sum(node.draining for node in health.nodes)),
-        ("held", "1 while the whole store is held.", int(health.held)),
+        ("held", "1 while the whole store is held.", int(health.on_hold)),
         ("behind_seconds", "How long the oldest occurrence has been due.", health.behind.total_seconds()),
         ("due", "Occurrences that could start, counted up to 10,000.", health.due),
         ("runs_in_progress", "Runs in progress on every node.", health.runs_in_progress),

@@ -1,6 +1,7 @@
 """How series that have to wait share the scheduler. Only wakeful has owners and budgets."""
 
 import time
+from contextlib import nullcontext
 from datetime import UTC, datetime
 
 import anyio
@@ -68,7 +69,9 @@ async def beside_waiters(contender: Contender, waiters: int) -> None:
         finish({"cost": 1e6 * (time.process_time() - began) / FIRES})
 
 
-async def _cost_of_fires(where: str, count: int, *, real: bool = False, **lanes: int) -> None:
+async def _cost_of_fires(
+    where: str, count: int, *, real: bool = False, streamed: bool = False, **lanes: int
+) -> None:
     """CPU time for each of the first `count` fires. The runs of the lane `slow` never end."""
     from wakeful import Lane  # the last release, which runs the other workloads here, has none
 
@@ -84,7 +87,10 @@ async def _cost_of_fires(where: str, count: int, *, real: bool = False, **lanes:
 
     fires, agents = count, {name: Lane(agent, limit=limit) for name, limit in lanes.items()}
     began = time.process_time()
-    async with open_scheduler(where, agent, agents=agents):
+    async with (
+        open_scheduler(where, agent, agents=agents) as scheduler,
+        scheduler.events(owner="nobody") if streamed else nullcontext(),
+    ):
         await anyio.sleep_forever()
 
 
@@ -101,9 +107,11 @@ async def _add_due(
             await manager.add_many(map(schedule, range(first, min(first + CHUNK, count))))
 
 
-async def among_owners(contender: Contender, count: int, owners: int, real: bool = False) -> None:
+async def among_owners(
+    contender: Contender, count: int, owners: int, real: bool = False, streamed: bool = False
+) -> None:
     await _add_due(contender.where, count, owners, real=real)
-    await _cost_of_fires(contender.where, count, real=real)
+    await _cost_of_fires(contender.where, count, real=real, streamed=streamed)
 
 
 async def beside_a_full_lane(contender: Contender, count: int, waiters: int) -> None:

@@ -227,5 +227,5 @@ class Health:
         str, int
     ]  # series that wait for something other than a slot, by kind of cause, up to 10,000
     receivers: tuple[ReceiverHealth, ...] = ()  # those that a running scheduler has
-    held: bool = False  # the whole store is
+    on_hold: bool = False  # the whole store is
     lanes: tuple[LaneHealth, ...] = ()

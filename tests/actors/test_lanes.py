@@ -236,7 +236,7 @@ async def test_nothing_starts_in_a_held_store_and_each_series_fires_once_on_rele
         await scheduler.run_now(series)
         await clock.advance("65m")
         health = await scheduler.status()
-        assert (health.held, health.waiting, await scheduler.runs()) == (True, {"hold": 2}, [])
+        assert (health.on_hold, health.waiting, await scheduler.runs()) == (True, {"hold": 2}, [])
         assert "the store is held" in (await scheduler.get(series)).waiting
         assert await alerts(scheduler) == ["waiting"]
         await scheduler.release()

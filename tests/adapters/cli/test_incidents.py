@@ -43,11 +43,11 @@ agent = "count"
 
 def test_a_hold_shows_wherever_a_run_is_promised_until_it_is_released(cli):
     cli("schedule create --name job --interval 1h --message x")
-    assert cli.json("hold")["held"] is True
+    assert cli.json("hold")["on_hold"] is True
     for line in ("status", "status job", "schedule run job", "schedule edit job --interval 2h"):
         assert "The store is held" in cli(line).output
     assert cli("release").stdout == "Released the store.\n"
-    assert cli.json("status")["held"] is False and "held" not in cli("status job").output
+    assert cli.json("status")["on_hold"] is False and "held" not in cli("status job").output
 
 
 @pytest.mark.parametrize("line", ["hold", "release", "purge user-1 --yes", "budget --charge 1"])

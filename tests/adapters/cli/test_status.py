@@ -56,7 +56,7 @@ def test_it_counts_and_names_what_waits(cli):
     at = datetime.now(UTC) - timedelta(minutes=5)
     play(cli.store, [Schedule(Once(at), "x", name="stuck", total_budget=Budget(runs=0))], minutes=10)
     health = cli.json("status")
-    assert (health["waiting"], [each["name"] for each in health["held_back"]]) == ({"ceiling": 1}, ["stuck"])
+    assert (health["waiting"], [each["name"] for each in health["held"]]) == ({"ceiling": 1}, ["stuck"])
     assert "1 for a ceiling to lift" in cli("status").stdout
 
 

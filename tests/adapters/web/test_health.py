@@ -102,7 +102,7 @@ async def test_what_waits_is_counted_by_its_cause(api, scheduler, clock):
 
 @pytest.mark.parametrize(
     ("body", "health"),
-    [({}, {"held": True, "stopped_lanes": 1}), ({"lane": "default"}, {"stopped_lanes": 1})],
+    [({}, {"on_hold": True, "stopped_lanes": 1}), ({"lane": "default"}, {"stopped_lanes": 1})],
 )
 async def test_a_hold_starts_nothing_and_shows_without_failing_healthz(api, scheduler, clock, body, health):
     await scheduler.add(Schedule(Every("1m"), "x"))

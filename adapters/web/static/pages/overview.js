@@ -32,7 +32,7 @@ export function overviewPage(page) {
 
 function state({ status, trouble }) {
   if (trouble) return ["bad", status.problem ? "Failing" : "Stalled", trouble];
-  if (status.held) return ["warn", "Held", ["Nothing starts until ", h("code", "wakeful release"), "."]];
+  if (status.on_hold) return ["warn", "Held", ["Nothing starts until ", h("code", "wakeful release"), "."]];
   if (status.nodes.length && status.nodes.every((node) => node.draining)) return ["warn", "Draining", "Runs are finishing, and nothing new starts."];
   if (!status.running) return ["warn", "Not running", ["Nothing fires until you start ", h("code", "wakeful serve"), "."]];
   const stopped = status.lanes.map(stoppage).filter(Boolean);
