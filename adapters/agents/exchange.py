@@ -72,7 +72,7 @@ class Exchange:
     started: bool = False  # something has happened that a retry would repeat
     tools_called: list[str] = Factory(list)
     _paid: bool = False
-    _refused: Exception | None = None  # the payer's refusal, once it has stopped a call
+    _refused: Exception | None = None  # why a call was not let start
     _unanswered: set[ModelCall] = Factory(set)
     _given_up: set[int] = Factory(set)  # the ids of models whose outage was raised to the agent's code
 
@@ -182,11 +182,12 @@ class Exchange:
             await self.spend(call.estimate(), final=final, estimated=True)
 
     def _check_may_start(self) -> None:
+        refusal = self.payer.refusal if self.payer else None
         if interrupted():
-            raise RunEnded("The run was interrupted, so nothing more may start.")
-        if self.payer is not None and self.payer.refusal is not None:
-            self._refused = self.payer.refusal
-            raise self._refused
+            refusal = RunEnded("The run was interrupted, so nothing more may start.")
+        if refusal is not None:
+            self._refused = refusal
+            raise refusal
 
 
 async def _book(wake: Wake, usage: Usage, usd: float | None, estimated: bool) -> None:

@@ -85,7 +85,7 @@ async def test_no_occurrence_starts_twice_or_goes_missing_and_the_ledger_adds_up
             Schedule(
                 Every(PERIOD, start=start + timedelta(seconds=PERIOD * i / SERIES)),
                 "go",
-                owner=f"owner{i % 5}",
+                owner=f"owner{i % 100}",
                 max_iterations=ITERATIONS,
                 run_budget=Budget(usd=0.002),
             )
