@@ -72,11 +72,12 @@ async def beside_waiters(contender: Contender, waiters: int) -> None:
 async def _cost_of_fires(
     where: str, count: int, *, real: bool = False, streamed: bool = False, **lanes: int
 ) -> None:
-    """CPU time for each of the first `count` fires. The runs of the lane `slow` never end."""
+    """CPU time for each of `count` fires, from the first wake on. The runs of the lane `slow` never end."""
     from wakeful import Lane  # the last release, which runs the other workloads here, has none
 
     async def agent(wake: Wake) -> str | None:
-        nonlocal count
+        nonlocal count, began
+        began = began or time.process_time()
         if wake.agent == "slow":
             await anyio.sleep_forever()
         for _ in range(3 * real):
@@ -86,7 +87,7 @@ async def _cost_of_fires(
         return "r" * 800 if real else None
 
     fires, agents = count, {name: Lane(agent, limit=limit) for name, limit in lanes.items()}
-    began = time.process_time()
+    began = 0.0
     async with (
         open_scheduler(where, agent, agents=agents) as scheduler,
         scheduler.events(owner="nobody") if streamed else nullcontext(),
