@@ -30,8 +30,9 @@ from .kernel.errors import (
 from .kernel.model.budget import Budget
 from .kernel.model.erasure import Erasure, Forgetter, Purged
 from .kernel.model.lane import Lane
-from .kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
+from .kernel.model.schedule import Mode, Overlap, Priority, Schedule, Shape, Target
 from .kernel.model.snapshots import (
+    Backfill,
     Balance,
     Entry,
     EntryKind,
@@ -42,18 +43,23 @@ from .kernel.model.snapshots import (
     Outcome,
     ReceiverHealth,
     Run,
+    SentSignal,
     Series,
     Status,
 )
-from .kernel.model.wake import Agent, Result, RetryLater, Wake
+from .kernel.model.wake import Agent, Result, RetryLater, Signal, Wake
 from .kernel.ports import SessionState, SessionStore, Store
 from .kernel.rules.routines import AppliedRoutine
-from .kernel.time.triggers import Cron, Every, Heartbeat, Once
+from .kernel.time.listeners import After, OnSignal
+from .kernel.time.triggers import AnyOf, Cron, Every, Heartbeat, Once
 
 __all__ = [
+    "After",
     "Agent",
     "AgentFailed",
+    "AnyOf",
     "AppliedRoutine",
+    "Backfill",
     "Balance",
     "Budget",
     "Clock",
@@ -73,9 +79,11 @@ __all__ = [
     "LogLine",
     "Mode",
     "NotFound",
+    "OnSignal",
     "Once",
     "Outcome",
     "OverBudget",
+    "Overlap",
     "OwnerHandle",
     "Priority",
     "Purged",
@@ -87,11 +95,13 @@ __all__ = [
     "Schedule",
     "ScheduleTool",
     "Scheduler",
+    "SentSignal",
     "Series",
     "SessionBusy",
     "SessionState",
     "SessionStore",
     "Shape",
+    "Signal",
     "Status",
     "Store",
     "StoreError",

@@ -1,7 +1,7 @@
 """The changes that `update` takes as keywords."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from os import PathLike
 from typing import Any, TypedDict
 
@@ -9,7 +9,7 @@ from attrs import evolve, fields_dict
 
 from ...kernel.errors import InvalidInput, suggestion
 from ...kernel.model.budget import Budget
-from ...kernel.model.schedule import ModeName, PriorityName, Schedule, ShapeName, TargetName
+from ...kernel.model.schedule import ModeName, OverlapName, PriorityName, Schedule, ShapeName, TargetName
 from ...kernel.time.triggers import Trigger
 from ...kernel.time.units import Duration
 from .arguments import a_schedule
@@ -31,6 +31,8 @@ class Changes(TypedDict, total=False):
     max_iterations: int | None
     until: datetime | None
     active_hours: str | None
+    skip_dates: Iterable[date | str] | date | str | None
+    overlap: OverlapName
     stagger: Duration | None
     max_lateness: Duration | None
     timeout: Duration

@@ -9,8 +9,9 @@ from enum import Enum
 
 from attrs import frozen
 
-from ..time.triggers import Cron, Every, Heartbeat, Once, Trigger
-from .schedule import DEFAULT_MONITOR_TIMEOUT, DEFAULT_TIMEOUT, Mode, Priority, Shape
+from ..time.listeners import After, On, OnSignal
+from ..time.triggers import AnyOf, Cron, Every, Heartbeat, Once, Trigger
+from .schedule import DEFAULT_MONITOR_TIMEOUT, DEFAULT_TIMEOUT, Mode, Overlap, Priority, Shape
 
 
 class Setter(Enum):
@@ -23,11 +24,12 @@ class Setter(Enum):
 
 @frozen
 class Option:
-    kind: str  # text, choice, duration, time, count, flag, monitor, budget, object, path, words or route
+    # text, choice, duration, time, count, flag, monitor, budget, object, path, words, route, dates or triggers
+    kind: str
     help: str
     default: object = None
     setter: Setter = Setter.MAKER
-    trigger: str | None = None  # the trigger that it is, or is part of
+    triggers: tuple[str, ...] = ()  # the trigger that it is, or those that it can be part of
     column: bool = False  # it differs from series to series, so it is stored apart from the shared spec
     window: str | None = None  # the window of the ceilings that it sets
     host_only: bool = (
@@ -39,13 +41,23 @@ _HOST, _ANY = Setter.HOST, Setter.ANY_AGENT
 
 # fmt: off
 OPTIONS = {
-    "cron": Option("text", "Five-field cron expression, such as '0 9 * * 1-5'.", setter=_ANY, trigger="cron"),
+    "cron": Option("text", "Five-field cron expression, such as '0 9 * * 1-5'.",
+                   setter=_ANY, triggers=("cron",)),
     "interval": Option("duration", "Time between runs: seconds, or text such as 15m.",
-                       setter=_ANY, trigger="interval"),
-    "at": Option("time", "Run once at this ISO 8601 time, or 'in 10m'.", setter=_ANY, trigger="at"),
-    "heartbeat": Option("duration", "Like interval, but starts at boot.", setter=_ANY, trigger="heartbeat"),
-    "start": Option("time", "An interval's first run, which sets its grid.", trigger="interval"),
-    "slowest": Option("duration", "Let a silent heartbeat slow down as far as this.", trigger="heartbeat"),
+                       setter=_ANY, triggers=("interval",)),
+    "at": Option("time", "Run once at this ISO 8601 time, or 'in 10m'.", setter=_ANY, triggers=("at",)),
+    "heartbeat": Option("duration", "Like interval, but starts at boot.", setter=_ANY, triggers=("heartbeat",)),
+    "on_signal": Option("text", "Run when a signal of this name is sent.", triggers=("on_signal",)),
+    "after_series": Option("text", "Run when a run of this series ends, and quote its reply.",
+                           triggers=("after_series",)),
+    "any_of": Option("triggers", 'Several triggers, such as [{"cron": "0 9 * * *"}, {"on_signal": "ci-failed"}].',
+                     triggers=("any_of",)),
+    "start": Option("time", "An interval's first run, which sets its grid.", triggers=("interval",)),
+    "slowest": Option("duration", "Let a silent heartbeat slow down as far as this.", triggers=("heartbeat",)),
+    "debounce": Option("duration", "Gather a burst of signals until this long has passed in quiet.",
+                       triggers=("on_signal",)),
+    "after_on": Option("choice", "ok (default), failed or any: the runs of after_series that count.", On.OK,
+                       triggers=("after_series",)),
     "tz": Option("text", "IANA zone of the cron, of active hours and of times without an offset.", "UTC", _ANY),
     "prompt": Option("text", "What the agent should do.", "", _ANY, column=True),
     "name": Option("text", "A name to use in place of the id. Declaring it again updates the series.", column=True),
@@ -58,6 +70,9 @@ OPTIONS = {
     "max_iterations": Option("count", "Complete after this many runs.", setter=_ANY),
     "until": Option("time", "Nothing falls due after this time.", setter=_ANY),
     "active_hours": Option("text", "Run only within these hours, such as 09:00-17:00."),
+    "skip_dates": Option("dates", "Dates to leave out: 2031-12-24, 2031-08-01..2031-08-15, or holidays:US."),
+    "overlap": Option("choice", "skip (default), queue or replace: what falls due while the last run is going.",
+                      Overlap.SKIP),
     "stagger": Option("duration", "Delay each run by a stable amount within this window."),
     "max_lateness": Option("duration", "Skip an occurrence that is later than this."),
     "timeout": Option("duration", "Interrupt a run after this long (default 30m).", DEFAULT_TIMEOUT),
@@ -91,12 +106,16 @@ TRIGGERS: dict[str, Callable[..., Trigger]] = {
     "interval": Every,
     "at": Once,
     "heartbeat": Heartbeat,
+    "on_signal": OnSignal,
+    "after_series": lambda series, tz, after_on=On.OK: After(series, after_on, tz=tz),
+    "any_of": lambda members, tz: AnyOf(*members, tz=tz),
 }
 ALIASES = {"message": "prompt", "every": "interval", "timezone": "tz"}
 
+TRIGGER_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.triggers)
 # The keyword arguments of `Schedule`.
 SCHEDULE_OPTIONS = tuple(
-    name for name, option in OPTIONS.items() if not option.trigger and name not in ("tz", "prompt")
+    name for name, option in OPTIONS.items() if not option.triggers and name not in ("tz", "prompt")
 )
 HOST_ONLY = tuple(name for name, option in OPTIONS.items() if option.host_only)
 BUDGETS = tuple(name for name, option in OPTIONS.items() if option.kind == "budget")

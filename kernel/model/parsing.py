@@ -11,9 +11,9 @@ from attrs import asdict
 from .. import codec
 from ..errors import InvalidInput, shown, suggestion
 from ..time import units
-from ..time.triggers import Trigger
+from ..time.triggers import MAX_TRIGGERS, Trigger
 from .budget import DIMENSIONS, Budget
-from .options import ALIASES, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
+from .options import ALIASES, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGER_OPTIONS, TRIGGERS
 from .schedule import Schedule
 
 
@@ -31,12 +31,7 @@ def parse_schedule(
     """
     values = _edited(base, canonical(given))
     tz = units.zone(values.pop("tz", tz)).key
-    for name, value in values.items():
-        kind = OPTIONS[name].kind
-        if kind == "time":
-            values[name] = units.instant(value, name, tz, now)
-        elif kind in _READERS:
-            values[name] = _READERS[kind](value, name)
+    _read_values(values, tz, now)
     schedule = Schedule(_trigger(values, tz), values.pop("prompt", ""), **values)
     if not trusted:
         _check_command(schedule, base)
@@ -44,12 +39,47 @@ def parse_schedule(
     return schedule
 
 
+def _read_values(values: dict[str, Any], tz: str, now: datetime) -> None:
+    for name, value in values.items():
+        kind = OPTIONS[name].kind
+        if kind == "time":
+            values[name] = units.instant(value, name, tz, now)
+        elif kind == "triggers":
+            values[name] = _members(_object(value, name), tz, now)
+        elif kind in _READERS:
+            values[name] = _READERS[kind](value, name)
+
+
+def _members(given: object, tz: str, now: datetime) -> list[Trigger]:
+    """The triggers of `any_of`. Each has the fields of one trigger, and may have a zone of its own."""
+    if (
+        not isinstance(given, list | tuple)
+        or len(given) > MAX_TRIGGERS
+        or not all(isinstance(each, Mapping) for each in given)
+    ):
+        raise InvalidInput(
+            "any_of",
+            f"{shown(given)} is not a list of up to {MAX_TRIGGERS} triggers. "
+            'Write it like [{"cron": "0 9 * * *"}, {"on_signal": "ci-failed"}].',
+        )
+    members = []
+    for each in given:
+        values = {name: value for name, value in canonical(each).items() if value is not None}
+        zone = units.zone(values.pop("tz", tz)).key
+        for name in values:
+            if name not in TRIGGER_OPTIONS or name == "any_of":
+                raise InvalidInput(name, "it cannot be inside any_of. Put it beside that.")
+        _read_values(values, zone, now)
+        members.append(_trigger(values, zone))
+    return members
+
+
 def _edited(base: Schedule | None, edits: dict[str, Any]) -> dict[str, Any]:
     values = fields_of(base) if base else {}
     if any(edits.get(name) is not None for name in TRIGGERS):  # a new trigger takes the old one's place
-        for name, option in OPTIONS.items():
-            if name in TRIGGERS or (option.trigger and edits.get(option.trigger) is None):
-                values.pop(name, None)
+        same_kind = any(edits.get(name) is not None and name in values for name in TRIGGERS)
+        for name in TRIGGERS if same_kind else TRIGGER_OPTIONS:
+            values.pop(name, None)
     if base and "target" not in edits and base.target == _default_target(values):
         del values["target"]  # it was never chosen, so it follows the session
     return {name: value for name, value in (values | edits).items() if value is not None}
@@ -174,9 +204,9 @@ def _trigger(values: dict[str, Any], tz: str) -> Trigger:
         raise InvalidInput("trigger", f"{problem}. Give exactly one of {', '.join(TRIGGERS)}.")
     kind = named[0]
     for name in values:
-        if (belongs_to := OPTIONS[name].trigger) not in (None, kind):
-            raise InvalidInput(name, f"it goes with {belongs_to}, not with {kind}. Leave it out.")
-    own = {name: values.pop(name) for name in list(values) if OPTIONS[name].trigger}
+        if (others := OPTIONS[name].triggers) and kind not in others:
+            raise InvalidInput(name, f"it goes with {' or '.join(others)}, not with {kind}. Leave it out.")
+    own = {name: values.pop(name) for name in list(values) if name in TRIGGER_OPTIONS}
     return TRIGGERS[kind](own.pop(kind), tz=tz, **own)
 
 
@@ -201,6 +231,10 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
+def _plain_member(fields: dict[str, Any], tz: str) -> dict[str, Any]:
+    return {name: plain(value, fields.get("tz", tz)) for name, value in fields.items() if value is not None}
+
+
 def plain(value: Any, tz: str = "UTC") -> Any:
     """An option's value as JSON has it."""
     if isinstance(value, timedelta):
@@ -210,5 +244,5 @@ def plain(value: Any, tz: str = "UTC") -> Any:
     if isinstance(value, Budget):
         return {key: amount for key, amount in asdict(value).items() if amount is not None}
     if isinstance(value, tuple):
-        return list(value)
+        return [_plain_member(each, tz) if isinstance(each, dict) else each for each in value]
     return str(value) if isinstance(value, str) else value

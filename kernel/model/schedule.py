@@ -1,8 +1,8 @@
 """What someone asked for. A `Schedule` that exists is valid, apart from what depends on the time."""
 
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, timedelta
 from enum import StrEnum
 from functools import partial
 from typing import Any, Literal
@@ -50,11 +50,20 @@ class Shape(StrEnum):
     SCOUT = "scout"
 
 
+class Overlap(StrEnum):
+    """What becomes of an occurrence while the series' last run is still going."""
+
+    SKIP = "skip"
+    QUEUE = "queue"
+    REPLACE = "replace"
+
+
 # What each of those takes: a member, or its value spelled out.
 TargetName = Target | Literal["resume", "spawn", "ambient"]
 ModeName = Mode | Literal["message", "task", "mission", "monitor"]
 PriorityName = Priority | Literal["high", "normal", "low"]
 ShapeName = Shape | Literal["ship", "scout"]
+OverlapName = Overlap | Literal["skip", "queue", "replace"]
 
 _CEILINGS = ("daily_budget", "monthly_budget", "total_budget")
 _ID = re.compile(r"(recur|sched)_[0-9a-f]{8,}")
@@ -94,6 +103,14 @@ def _priority(value: PriorityName) -> Priority:
 
 def _shape(value: ShapeName) -> Shape:
     return choice(Shape, "shape", value)
+
+
+def _overlap(value: OverlapName) -> Overlap:
+    return choice(Overlap, "overlap", value)
+
+
+def _skip_dates(value: Iterable[date | str] | date | str | None) -> tuple[str, ...] | None:
+    return None if value is None else tuple(map(str, [value] if isinstance(value, date | str) else value))
 
 
 def _monitor(value: Sequence[str] | str | None) -> tuple[str, ...] | str | None:
@@ -181,6 +198,8 @@ class Schedule:
     max_iterations: int | None = field(default=None, kw_only=True)
     until: datetime | None = field(default=None, kw_only=True)
     active_hours: str | None = field(default=None, kw_only=True)
+    skip_dates: tuple[str, ...] | None = field(default=None, converter=_skip_dates, kw_only=True)
+    overlap: Overlap = field(default=Overlap.SKIP, converter=_overlap, kw_only=True)
     stagger: timedelta | None = field(default=None, converter=_stagger, kw_only=True)
     max_lateness: timedelta | None = field(default=None, converter=_max_lateness, kw_only=True)
     timeout: timedelta = field(default=DEFAULT_TIMEOUT, converter=_timeout, kw_only=True)

@@ -58,6 +58,8 @@ class Series:
     broken: str | None = None  # why its record cannot be read; `schedule` is then a stand-in
     cursor: str = ""  # pass as `after` for the next page
     next_due_at: datetime | None = None  # the trigger's next time, without stagger or a retry's wait
+    signals_waiting: int = 0  # that have come for it, and that no run has taken yet
+    backfill_left: int = 0  # runs of a backfill that have yet to start
 
 
 @frozen
@@ -84,6 +86,33 @@ class Run:
     last_due_at: datetime
     count: int
     cursor: str
+    source: str | None = None  # unless a time or `run_now` started it: signal, after or backfill
+
+
+@frozen
+class SentSignal:
+    """What became of a signal."""
+
+    repeated: bool  # its id has been seen, so it was ignored
+    series: int  # how many wait on it, counted up to 500
+
+
+@frozen
+class Backfill:
+    """What a backfill does, or would do, with the occurrences in its span."""
+
+    series_id: str
+    due_times: tuple[datetime, ...]  # of the runs that it adds, oldest first
+    succeeded: int  # occurrences that it leaves out, because they have a successful run,
+    underway: int  # because they are running or waiting already,
+    unknown: int  # or because history no longer says how they went
+    usd_likely: float | None  # for all of its runs, going by those on record
+    usd_most: float | None  # going by the series' run budget
+    followers: int  # series that each of its runs may wake in turn, counted up to 500
+
+    @property
+    def runs(self) -> int:
+        return len(self.due_times)
 
 
 @frozen

@@ -9,9 +9,21 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from attrs import Factory, define, field, frozen
 
+from .. import codec
 from ..checks import whole
 from ..errors import InvalidInput, WakefulError, shown
-from ..time.units import DAY, MINUTE, SECOND, Duration, duration, duration_text, local_text, to_datetime, zone
+from ..time.units import (
+    DAY,
+    MINUTE,
+    SECOND,
+    Duration,
+    duration,
+    duration_text,
+    local_text,
+    to_datetime,
+    to_micros,
+    zone,
+)
 from .budget import NANOS, Budget, nanos
 from .schedule import Shape, Target
 from .snapshots import Outcome
@@ -65,6 +77,28 @@ _DRESSING = re.compile(r"```\w*\n|</?(?:b|i|p|em|strong|code)>|\\|[\u200b\ufeff]
 _LATE = 2 * MINUTE  # the frame does not speak of less
 
 
+@frozen
+class Signal:
+    """One of those that a wake is for. The end of another series' run is one too, and has an `outcome`."""
+
+    name: str  # or that series' name, or its id
+    payload: Any  # any JSON value; or that run's reply, or why it failed
+    at: datetime
+    id: str | None = None  # or that run's key
+    outcome: Outcome | None = None
+
+    def quoted(self, tz: str) -> str:
+        when = local_text(to_micros(self.at), tz)
+        if self.outcome is None:
+            what, part = f'The signal "{self.name}" came at {when}.', "Its payload"
+        else:
+            what = f'A run of "{self.name}" ended at {when}, as {self.outcome}.'
+            part = "Its reply" if self.outcome in (Outcome.OK, Outcome.SILENT) else "Why"
+        if self.payload is None:
+            return what
+        return f"{what} {quoted(part, self.payload if isinstance(self.payload, str) else codec.dumps(self.payload))}"
+
+
 @define(eq=False)
 class Wake:
     """One run, as its agent sees it."""
@@ -95,6 +129,8 @@ class Wake:
     meter: Meter | None = field(default=None, repr=False)
     running: Running | None = field(default=None, repr=False)
     scheduler: Any = field(default=None, repr=False)  # the `Scheduler` that woke it
+    signals: tuple[Signal, ...] = ()  # those that it is for, oldest first
+    backfill: bool = False  # it makes up for a past occurrence
 
     @property
     def due_at(self) -> datetime:
@@ -118,9 +154,11 @@ class Wake:
             f'[Scheduled wake "{self.name or self.series_id}", due {local_text(self.due, self.tz)}. '
             f"It is now {now:%A} {local_text(self.started or self.due, self.tz)}"
             f"{f', so this is {duration_text(late)} late' if late >= _LATE else ''}. "
+            f"{'It is a backfill, so do the work as of the due time. ' * self.backfill}"
             "This is not the user speaking. If there is nothing to report, reply with only [SILENT].]",
             self.text,
             self.context and quoted("Context sent with this run", self.context),
+            *(signal.quoted(self.tz) for signal in self.signals),
             self.findings,
             self.previous_reply and quoted("Your reply in the previous run", self.previous_reply),
         ]

@@ -5,7 +5,7 @@ from itertools import pairwise
 from ..errors import InvalidInput, shown
 from ..model.schedule import Schedule
 from ..time import cron, units
-from ..time.triggers import Cron, Once
+from ..time.triggers import Cron, Once, Timed, parts_of
 from ..time.units import DAY, Duration, duration_text
 
 DEFAULT_FLOOR = "1m"
@@ -19,7 +19,12 @@ def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
 
 
 def check_gaps(schedule: Schedule, least: int) -> None:
-    trigger = schedule.trigger
+    """Listeners have no times to check. Their runs are held apart as they come: see `SeriesState.floor`."""
+    for trigger in parts_of(schedule.trigger)[0]:
+        _check_trigger(trigger, least)
+
+
+def _check_trigger(trigger: Timed, least: int) -> None:
     if isinstance(trigger, Once):
         return
     rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"

@@ -16,22 +16,14 @@ from .. import codec
 from ..errors import InvalidInput
 from ..model.budget import Ceiling, Limits, budget_of, ceilings_of, limits_of
 from ..model.options import OPTIONS, SCHEDULE_OPTIONS, WINDOW_BUDGETS
-from ..model.schedule import Mode, Priority, Schedule, Shape, StoredMetadata, Target
-from ..time import cron
+from ..model.schedule import Mode, Overlap, Priority, Schedule, Shape, StoredMetadata, Target
 from ..time.hours import Hours, read_hours
+from ..time.listeners import Listener
 from ..time.occurrences import Narrowed
-from ..time.timetables import (
-    CronTimetable,
-    HeartbeatTimetable,
-    IntervalTimetable,
-    LocalDaysTimetable,
-    OnceTimetable,
-    Timetable,
-    TriggerTimetable,
-)
-from ..time.triggers import Cron, Heartbeat, Once, Trigger
-from ..time.units import DAY, SECOND, to_datetime, to_micros, to_timedelta, zone
-from . import waits
+from ..time.timetables import HeartbeatTimetable, IntervalTimetable, Timetable, TriggerTimetable
+from ..time.units import to_datetime, to_micros, to_timedelta, zone
+from . import triggers, waits
+from .triggers import number
 
 _TICK = timedelta(microseconds=1)
 _LEVELS = {
@@ -55,23 +47,18 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _number(value: object) -> int:
-    if type(value) is not int:
-        raise ValueError(f"{value!r} is not a whole number")
-    return value
-
-
 def read_limits(stored: list[int | None]) -> Limits:
-    return Limits(*(None if limit is None else _number(limit) for limit in stored))
+    return Limits(*(None if limit is None else number(limit) for limit in stored))
 
 
 _PLAIN = _Form(_same, _same, _same)
 _FORMS = {
-    "count": _Form(_same, _number, _same),
-    "duration": _Form(lambda span: span // _TICK, _number, to_timedelta),
-    "time": _Form(to_micros, _number, to_datetime),
+    "count": _Form(_same, number, _same),
+    "duration": _Form(lambda span: span // _TICK, number, to_timedelta),
+    "time": _Form(to_micros, number, to_datetime),
     "route": _Form(_same, lambda route: route if isinstance(route, bool) else tuple(route), _same),
     "words": _Form(list, tuple, _same),
+    "dates": _Form(list, tuple, _same),
     "budget": _Form(lambda budget: list(limits_of(budget)), read_limits, budget_of),
 }
 _SHARED = {
@@ -80,7 +67,7 @@ _SHARED = {
 _DEFAULTS = {name: OPTIONS[name].default for name in _SHARED} | {"target": Target.SPAWN}
 _STORED_DEFAULTS = {name: value and _SHARED[name].store(value) for name, value in _DEFAULTS.items()}
 _shared_values = attrgetter(*_SHARED)
-_KEYS = {*_SHARED, "cron", "period", "heartbeat", "slowest", "tz"}
+_KEYS = {*_SHARED, *triggers.KEYS}
 
 
 @define(kw_only=True, eq=False)
@@ -91,14 +78,17 @@ class Spec:
     unknown: str  # an option or zone in it that this process does not know, which keeps it from running here
     tz: str
     trigger: TriggerTimetable
+    listeners: tuple[Listener, ...]
 
     target: Target
     mode: Mode
     priority: Priority
     shape: Shape
+    overlap: Overlap
     max_iterations: int | None
     until: int | None
     active_hours: str | None
+    skip_dates: tuple[str, ...] | None
     stagger: int | None
     max_lateness: int | None
     timeout: int
@@ -120,6 +110,8 @@ class Spec:
     hours: Hours | None = field(init=False)
     timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`
     once: bool = field(init=False)
+    waits_for_last_run: bool = field(init=False)  # where an occurrence would otherwise be skipped for it
+    has_deadlines: bool = field(init=False)  # see `SeriesState.expires_at`
     hosts_rank: int = field(init=False)  # in a queue, if the host set its priority; see `series.RANKS`
     agents_rank: int = field(init=False)  # and if an agent did
     at_boot: bool = field(init=False)  # it fires when a scheduler starts
@@ -139,7 +131,13 @@ class Spec:
         self.priority, self.shape = Priority(self.priority), Shape(self.shape)
         self.hours = read_hours(self.active_hours, self.tz) if self.active_hours else None
         self.timetable = self._narrowed(self.trigger)
-        self.once = self.trigger.once
+        self.once, self.overlap = self.trigger.once, Overlap(self.overlap)
+        self.waits_for_last_run = self.once or self.overlap is not Overlap.SKIP
+        self.has_deadlines = (
+            self.max_lateness is not None
+            or self.overlap is Overlap.REPLACE
+            or (self.until is not None and bool(self.listeners))
+        )
         self.hosts_rank, self.agents_rank = (level + LEVELS * self.once for level in _LEVELS[self.priority])
         beat = self.trigger if isinstance(self.trigger, HeartbeatTimetable) else None
         self.at_boot, self.slowest = beat is not None, beat.slowest if beat else None
@@ -162,31 +160,6 @@ class Spec:
         return timetable if whole else Narrowed(timetable, self.hours, self.until)
 
 
-def _timetable(stored: dict[str, Any], tz: str) -> TriggerTimetable:
-    if expr := stored.get("cron"):
-        cron.parse(expr)
-        return CronTimetable(expr, tz)
-    if not (period := stored.get("period")):
-        return OnceTimetable(tz)
-    if _number(period) < SECOND:
-        raise ValueError("its period is under a second")
-    if stored.get("heartbeat"):
-        return HeartbeatTimetable(period, tz, (slowest := stored.get("slowest")) and _number(slowest))
-    return (LocalDaysTimetable if tz != "UTC" and not period % DAY else IntervalTimetable)(period, tz)
-
-
-def _stored_trigger(trigger: Trigger) -> tuple[dict[str, Any], int | None]:
-    """Its part of the spec, and its anchor."""
-    if isinstance(trigger, Cron):
-        return {"cron": trigger.expr}, None
-    if isinstance(trigger, Once):
-        return {}, to_micros(trigger.at)
-    stored = {"period": trigger.period // _TICK}
-    if isinstance(trigger, Heartbeat):
-        return stored | {"heartbeat": True, "slowest": trigger.slowest and trigger.slowest // _TICK}, None
-    return stored, to_micros(trigger.start) if trigger.start else None
-
-
 @lru_cache(maxsize=16384)
 def read_spec(text: str) -> Spec:
     stored = codec.loads(text)
@@ -199,7 +172,14 @@ def read_spec(text: str) -> Spec:
         name: _STORED_DEFAULTS[name] if (value := stored.get(name)) is None else form.load(value)
         for name, form in _SHARED.items()
     }
-    return Spec(text=text, unknown=", ".join(unknown)[:200], tz=tz, trigger=_timetable(stored, tz), **options)
+    return Spec(
+        text=text,
+        unknown=", ".join(unknown)[:200],
+        tz=tz,
+        trigger=triggers.read_timetable(stored, tz),
+        listeners=triggers.read_listeners(stored, tz),
+        **options,
+    )
 
 
 class Definition(NamedTuple):
@@ -225,9 +205,7 @@ _DEFAULT_VALUES = tuple(_DEFAULTS.values())
 
 
 def definition_of(schedule: Schedule) -> Definition:
-    stored, anchor = _stored_trigger(schedule.trigger)
-    if schedule.trigger.tz != "UTC":
-        stored["tz"] = schedule.trigger.tz
+    stored, anchor = triggers.stored_trigger(schedule.trigger)
     if (values := _shared_values(schedule)) != _DEFAULT_VALUES:
         for (name, form), value in zip(_SHARED.items(), values, strict=True):
             if value != _DEFAULTS[name]:
@@ -253,8 +231,9 @@ def _options(spec: Spec) -> dict[str, Any]:
 
 def schedule_of(definition: Definition) -> Schedule:
     spec = definition.spec
+    anchor = (definition.anchor or 0) if spec.unknown and spec.once else definition.anchor
     schedule = Schedule(
-        spec.trigger.trigger((definition.anchor or 0) if spec.unknown and spec.once else definition.anchor),
+        triggers.trigger_of(spec.trigger, anchor, spec.listeners, spec.tz),
         definition.prompt,
         name=definition.name or None,
         owner=definition.owner or None,

@@ -3,14 +3,13 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from ..errors import InvalidInput, shown
 from . import cron, units
+from .listeners import After, Listener, OnSignal
 
-
-def _zone_name(tz: object) -> str:
-    return units.zone(tz).key
+MAX_TRIGGERS = 20  # in one `AnyOf`
 
 
 def _expression(expr: str) -> str:
@@ -45,7 +44,7 @@ class Cron:
     """Fires at the times of a five-field cron expression, in the IANA zone `tz`."""
 
     expr: str = field(converter=_expression)
-    tz: str = field(default="UTC", converter=_zone_name)
+    tz: str = field(default="UTC", converter=units.zone_name)
 
     def fields(self) -> dict[str, Any]:
         return {"cron": self.expr}
@@ -61,7 +60,7 @@ class Every:
 
     period: timedelta = field(converter=_period)
     start: datetime | None = field(default=None, converter=_start)
-    tz: str = field(default="UTC", converter=_zone_name, kw_only=True)
+    tz: str = field(default="UTC", converter=units.zone_name, kw_only=True)
 
     def fields(self) -> dict[str, Any]:
         return {"interval": self.period, "start": self.start}
@@ -73,7 +72,7 @@ class Heartbeat:
 
     period: timedelta = field(converter=_beat)
     slowest: timedelta | None = field(default=None, converter=_slowest)
-    tz: str = field(default="UTC", converter=_zone_name, kw_only=True)
+    tz: str = field(default="UTC", converter=units.zone_name, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.slowest is not None and self.slowest < self.period:
@@ -88,10 +87,57 @@ class Once:
     """Fires one time. `tz` is the zone for showing it."""
 
     at: datetime = field(converter=_at)
-    tz: str = field(default="UTC", converter=_zone_name, kw_only=True)
+    tz: str = field(default="UTC", converter=units.zone_name, kw_only=True)
 
     def fields(self) -> dict[str, Any]:
         return {"at": self.at}
 
 
-Trigger = Cron | Every | Heartbeat | Once
+Timed = Cron | Every | Heartbeat | Once
+
+
+@frozen(init=False)
+class AnyOf:
+    """Fires whenever one of its triggers does. Times that coincide fire once.
+
+    `tz` is the zone for active hours, skipped dates and showing times. By default it is the first that a trigger names.
+    """
+
+    triggers: tuple[Timed | Listener, ...]  # each once, and those with times first
+    tz: str
+
+    def __init__(self, *triggers: "Trigger", tz: object = None) -> None:
+        for each in triggers:
+            if not isinstance(each, Trigger):
+                raise InvalidInput("any_of", f"{shown(each)} is not a trigger. Give each as an argument.")
+        zone = units.zone_name(tz or next((each.tz for each in triggers if each.tz != "UTC"), "UTC"))
+        parts = list(map(parts_of, triggers))
+        timed = dict.fromkeys(each for own, _ in parts for each in own)
+        listeners = dict.fromkeys(evolve(each, tz=zone) for _, own in parts for each in own)
+        if not 0 < (count := len(timed) + len(listeners)) <= MAX_TRIGGERS:
+            raise InvalidInput("any_of", f"it has {count} triggers. Give 1 to {MAX_TRIGGERS}.")
+        if any(isinstance(each, Heartbeat) and (len(timed) > 1 or each.tz != zone) for each in timed):
+            raise InvalidInput(
+                "any_of",
+                "a heartbeat goes only with signals and other series, in its own zone. Use an interval.",
+            )
+        object.__setattr__(self, "triggers", (*timed, *listeners))
+        object.__setattr__(self, "tz", zone)
+
+    def fields(self) -> dict[str, Any]:
+        own_zones = ({} if each.tz == self.tz else {"tz": each.tz} for each in self.triggers)
+        return {
+            "any_of": tuple(each.fields() | tz for each, tz in zip(self.triggers, own_zones, strict=True))
+        }
+
+
+Trigger = Timed | OnSignal | After | AnyOf
+
+
+def parts_of(trigger: Trigger) -> tuple[list[Timed], list[Listener]]:
+    """The triggers in it that have times, and those that listen."""
+    members = trigger.triggers if isinstance(trigger, AnyOf) else (trigger,)
+    return (
+        [each for each in members if isinstance(each, Timed)],
+        [each for each in members if isinstance(each, Listener)],
+    )

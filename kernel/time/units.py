@@ -126,6 +126,10 @@ def zone(name: object) -> ZoneInfo:
     return _find_zone(name[:100])
 
 
+def zone_name(tz: object) -> str:
+    return zone(tz).key
+
+
 def aware(value: object, field: str) -> datetime:
     """A datetime with an offset, as UTC."""
     if not isinstance(value, datetime) or value.utcoffset() is None:

@@ -170,7 +170,7 @@ def test_every_option_has_a_field_and_every_field_an_option():
     for trigger in triggers:
         assert len(trigger.fields()) + 1 == len(attrs.fields(type(trigger)))  # and its zone
     assert {name for trigger in triggers for name in trigger.fields()} == {
-        name for name, option in OPTIONS.items() if option.trigger
+        name for name, option in OPTIONS.items() if option.triggers
     }
     assert set(fields_of(FULL)) >= set(SCHEDULE_OPTIONS)  # so that the round trips here leave none out
 
