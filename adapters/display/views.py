@@ -1,7 +1,7 @@
 """The one view of each value as JSON, and of a trigger in plain English. Every interface shows these."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
 from itertools import chain, islice
@@ -11,11 +11,12 @@ import attrs
 
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import fields_of
-from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Health, Series
+from ...kernel.model.schedule import Overlap, Schedule
+from ...kernel.model.snapshots import Health, Series, Status
 from ...kernel.rules import timing
 from ...kernel.time import cron, units
-from ...kernel.time.triggers import Cron, Heartbeat, Once
+from ...kernel.time.listeners import After, Listener, On
+from ...kernel.time.triggers import Cron, Heartbeat, Once, Timed, parts_of
 
 # The kinds of cause in `Health.waiting`.
 WAITING_FOR = {
@@ -32,6 +33,13 @@ WAITING_FOR = {
     "error": "another try after an error",
 }
 
+_ENDS = {On.OK: "a successful run", On.FAILED: "a failed run", On.ANY: "the end of a run"}
+_OVERLAPS = {
+    Overlap.QUEUE: "queueing behind a run that is still going",
+    Overlap.REPLACE: "replacing a run that is still going",
+}
+_DATES_NAMED = 3
+
 
 def view(value: Any) -> Any:
     """JSON values with the library's field names. A schedule is the fields that would create it."""
@@ -43,6 +51,7 @@ def view(value: Any) -> Any:
             shown |= {
                 "name": value.schedule.name,
                 "description": "" if value.broken else describe(value.schedule),
+                "awaits": awaits(value),
             }
         return {key: item for key, item in shown.items() if item is not None or not isinstance(value, Budget)}
     if isinstance(value, dict):
@@ -59,24 +68,64 @@ def view(value: Any) -> Any:
 def describe(schedule: Schedule) -> str:
     """When it fires, in plain English."""
     trigger = schedule.trigger
+    timed, listeners = parts_of(trigger)
+    first, *others = [*map(_describe_times, timed), *(f"On {_awaited(each)}" for each in listeners)]
+    text = "; or ".join([first, *(each[0].lower() + each[1:] for each in others)])
+    limits = ", ".join(_limits(schedule))
+    return f"{text}{'; in each case' if others else ','} {limits}" if limits else text
+
+
+def listens_for(schedule: Schedule) -> str | None:
+    """The signals and the runs of other series that wake it, worded to follow "it waits for"."""
+    return " or ".join(map(_awaited, parts_of(schedule.trigger)[1])) or None
+
+
+def awaits(series: Series) -> str | None:
+    """`listens_for`, if that can wake the series at present. Such a series may have no next time, and is not over."""
+    can_run = series.status is Status.ACTIVE and series.remaining != 0 and not series.broken
+    return listens_for(series.schedule) if can_run else None
+
+
+def _describe_times(trigger: Timed) -> str:
     if isinstance(trigger, Once):
         return f"Once at {local(trigger.at, trigger.tz)}"
     if isinstance(trigger, Cron):
-        text = f"{_explain(trigger.expr)} ({trigger.tz})"
-    else:
-        period = spelled(trigger.period)
-        text = f"Every {period.removeprefix('1 ') if period.count(' ') == 1 else period}"
-        if isinstance(trigger, Heartbeat):
-            text += " from boot" + (
-                f", slowing to {spelled(trigger.slowest)} while silent" if trigger.slowest else ""
-            )
-    if schedule.active_hours:
-        text += f", during {schedule.active_hours}" + ("" if isinstance(trigger, Cron) else f" {trigger.tz}")
-    if schedule.max_iterations:
-        text += f", {schedule.max_iterations:,} times" if schedule.max_iterations > 1 else ", one time"
-    if schedule.until:
-        text += f", until {local(schedule.until, trigger.tz)}"
+        return f"{_explain(trigger.expr)} ({trigger.tz})"
+    period = spelled(trigger.period)
+    text = f"Every {period.removeprefix('1 ') if period.count(' ') == 1 else period}"
+    if isinstance(trigger, Heartbeat):
+        text += " from boot" + (
+            f", slowing to {spelled(trigger.slowest)} while silent" if trigger.slowest else ""
+        )
     return text
+
+
+def _awaited(listener: Listener) -> str:
+    if isinstance(listener, After):
+        return f'{_ENDS[listener.on]} of "{listener.series}"'
+    quiet = f" (after {spelled(listener.debounce)} of quiet)" if listener.debounce else ""
+    return f'the signal "{listener.name}"{quiet}'
+
+
+def _limits(schedule: Schedule) -> Iterator[str]:
+    trigger = schedule.trigger
+    if schedule.active_hours:
+        yield f"during {schedule.active_hours}" + ("" if isinstance(trigger, Cron) else f" {trigger.tz}")
+    if schedule.skip_dates:
+        yield f"except on {_skipped(schedule.skip_dates)}"
+    if schedule.max_iterations:
+        yield f"{schedule.max_iterations:,} times" if schedule.max_iterations > 1 else "one time"
+    if schedule.until:
+        yield f"until {local(schedule.until, trigger.tz)}"
+    if schedule.overlap in _OVERLAPS:
+        yield _OVERLAPS[schedule.overlap]
+
+
+def _skipped(dates: Sequence[str]) -> str:
+    named = [each.replace("holidays:", "public holidays in ").replace("..", " to ") for each in dates]
+    if len(named) > _DATES_NAMED + 1:
+        named[_DATES_NAMED:] = [f"{len(named) - _DATES_NAMED:,} more"]
+    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
 
 
 def _explain(expr: str) -> str:
