@@ -16,7 +16,7 @@ from ..kernel.state import notes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .host import Host, log, log_alerts
-from .transactions import clock_jumps, queries
+from .transactions import clock_jumps, queries, signals
 from .transactions.work import SeriesFault, UnitOfWork
 
 T = TypeVar("T")
@@ -196,6 +196,9 @@ class Writer:
             for job in batch.jobs:
                 job.result = job.do(work)
                 work.flush()
+                if work.signals.unspread:
+                    signals.spread(work)
+                work.needs_tick |= work.signals.unfinished
                 batch.finished += 1
                 if work.out_of_time():
                     break

@@ -1,13 +1,15 @@
 """Checks on single values from outside. Each returns the clean value, or raises `InvalidInput`."""
 
 import re
+from collections.abc import Mapping
 from enum import StrEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .errors import InvalidInput, shown, suggestion
 
 MAX_PROMPT = 256 * 1024
 MAX_LABEL = 200
+MAX_NESTING = 100
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
@@ -64,3 +66,14 @@ def text(name: str, value: str, limit: int = MAX_PROMPT) -> str:
     if "\0" in value or (not value.isascii() and _NOT_IN_TEXT.search(value)):
         raise InvalidInput(name, "it holds a NUL or a lone surrogate. Send valid UTF-8 text.")
     return value
+
+
+def nesting(name: str, value: object) -> None:
+    """It is stored inside other JSON, and encoders have a limit. This also stops a value that holds itself."""
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        inner = (item for each in level for item in (each.values() if isinstance(each, Mapping) else each))
+        level = list({id(item): item for item in inner if isinstance(item, dict | list | tuple)}.values())
+        if not level:
+            return
+    raise InvalidInput(name, f"it is nested more than {MAX_NESTING} deep. Flatten it, or store it as text.")

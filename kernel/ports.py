@@ -27,6 +27,7 @@ from .state.rows import (
     RunPosition,
     RunRow,
     SeriesRow,
+    SignalRow,
     WaitRow,
 )
 
@@ -61,6 +62,7 @@ class Changes:
     drop_series: list[int] = Factory(list)  # with its state, runs and logs
     drop_waits: list[str] = Factory(list)
     drop_accounts: list[str] = Factory(list)  # by scope
+    drop_signals: list[int] = Factory(list)
     drop_inbox: list[str] = Factory(list)
     drop_events: list[int] = Factory(list)
     drop_notes: list[str] = Factory(list)
@@ -203,6 +205,19 @@ class Transaction(Protocol):
 
     def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
         """The parts of one run's log, in order, from the part `first`."""
+
+    # Signals
+
+    def signals(self, positions: Sequence[int]) -> Sequence[SignalRow]:
+        """By position."""
+
+    def signal_positions(self, name: str, owner: str, after: int, last: int, limit: int) -> Sequence[int]:
+        """Of those with `after < position <= last`, the highest first. An empty owner finds those that have none."""
+
+    def has_signal(self, name: str, owner: str, signal_id: str) -> bool: ...
+
+    def old_signals(self, before: int, limit: int, *, owner: str | None = None) -> Sequence[int]:
+        """The positions of signals with `at < before`."""
 
     # Inbox
 

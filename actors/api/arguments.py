@@ -1,12 +1,16 @@
 """Checks on arguments that the scheduler and an owner's handle share."""
 
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from typing import Any
 
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.terms import Terms
+from ...kernel.time.units import aware, to_micros
 from ..host import BOARD, Host
+from ..transactions import backfills
+from ..transactions.lookup import Reference
 
 
 def one_or_more(given: object) -> list[Any]:
@@ -51,3 +55,10 @@ def _check_monitor(host: Host, name: str) -> None:
     if host.agents and name not in host.monitors:
         known = f"Registered: {', '.join(host.monitors) or 'none'}. Give a command as a list of arguments."
         raise InvalidInput("monitor", f"{shown(name)} is not a registered monitor. {known}")
+
+
+def backfill(reference: Reference, start: datetime, end: datetime, *, redo: bool) -> backfills.Request:
+    first, last = to_micros(aware(start, "start")), to_micros(aware(end, "end"))
+    if last < first:
+        raise InvalidInput("end", f"{end.isoformat()} is before the start, {start.isoformat()}. Swap them.")
+    return backfills.Request(reference, first, last, redo)

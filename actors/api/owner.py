@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any, Unpack
 
@@ -12,19 +13,19 @@ from ...kernel.checks import label
 from ...kernel.errors import NotFound, shown
 from ...kernel.model.parsing import parse_schedule
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import Balance, Event, LogLine, Run, Series
+from ...kernel.model.snapshots import Backfill, Balance, Event, LogLine, Run, SentSignal, Series
 from ...kernel.rules.requests import Requester
 from ...kernel.rules.trust import one_owner
 from ...kernel.state.accounts import OWNER, SERIES
 from ...kernel.state.showing import run_position, series_position
 from ..events import EventStream
 from ..root import Root
-from ..transactions import commands, owned, queries
+from ..transactions import backfills, commands, owned, queries
 from ..transactions.commands import Command
 from ..transactions.inbox import OWNERS_KINDS
 from ..transactions.lookup import Reference
 from ..transactions.owned import Asking
-from . import listing, single_runs
+from . import arguments, listing, single_runs
 from .arguments import a_schedule, schedule_list
 from .budgets import Budgets
 from .changes import Changes, Edit, edit_of
@@ -103,6 +104,30 @@ class OwnerHandle:
 
     async def stop(self, run: RunRef) -> Run | None:
         return await single_runs.stop(self._root, self._find(run))
+
+    async def signal(self, name: str, payload: object = None, *, id: str | None = None) -> SentSignal:
+        """Wakes the series that this owner made and that wait on this name. It is refused inside a run."""
+        return await self._writer.write(
+            partial(owned.signal, asking=self._asking(), name=name, payload=payload, signal_id=id)
+        )
+
+    async def plan_backfill(
+        self, series: Ref, start: datetime, end: datetime, *, redo: bool = False
+    ) -> Backfill:
+        request = arguments.backfill(self._find(series), start, end, redo=redo)
+        return await self._writer.read(
+            partial(owned.backfill, asking=self._asking(), request=request, step=backfills.plan)
+        )
+
+    async def backfill(self, series: Ref, start: datetime, end: datetime, *, redo: bool = False) -> Backfill:
+        """For a series that this owner made. Its runs are the floor apart."""
+        request = arguments.backfill(self._find(series), start, end, redo=redo)
+        return await self._writer.write(
+            partial(owned.backfill, asking=self._asking(), request=request, step=backfills.start)
+        )
+
+    async def stop_backfill(self, series: Ref) -> int:
+        return await self._writer.write(partial(backfills.stop, reference=self._find(series)))
 
     @asynccontextmanager
     async def turn(self, session: str) -> AsyncIterator[Turn]:

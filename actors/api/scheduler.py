@@ -11,15 +11,15 @@ from typing import Unpack
 from ...kernel.checks import label, whole
 from ...kernel.model.erasure import Purged
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import EnclosingRun, Event, Health, LogLine, Run, Series
+from ...kernel.model.snapshots import Backfill, EnclosingRun, Event, Health, LogLine, Run, SentSignal, Series
 from ...kernel.model.terms import TermOptions, Terms, read_terms
-from ...kernel.rules import trust
+from ...kernel.rules import chains, trust
 from ...kernel.rules.requests import Requester
 from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration, aware, to_micros
 from ..events import EventStream
 from ..root import Root
-from ..transactions import commands, declare, lanes, queries
+from ..transactions import backfills, commands, declare, lanes, queries, signals
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
 from . import arguments, listing, purging, single_runs
@@ -89,7 +89,8 @@ class Scheduler:
         for schedule in given:
             if not isinstance(schedule, Schedule) or schedule.monitor or schedule.report is not True:
                 self.check(schedule, by_agent=by_agent)
-        who = author(self._writer, by_agent, parent)
+        order = chains.in_order(given)
+        given, who = [given[index] for index in order], author(self._writer, by_agent, parent)
         add = partial(declare.declare, author=who)
         if len(given) > CHUNK and who.is_host:
             doubtful = [
@@ -104,7 +105,7 @@ class Scheduler:
         added: builtins.list[Series] = []
         for start in range(0, len(given), CHUNK):
             added += await self._writer.write(partial(add, schedules=given[start : start + CHUNK]))
-        return added
+        return [series for _, series in sorted(zip(order, added, strict=True))]
 
     async def update(
         self,
@@ -159,6 +160,37 @@ class Scheduler:
         A series means the run that it has in progress or waiting to be tried again, and gives None if it has none.
         """
         return await single_runs.stop(self._root, reference(self._writer, run, owner))
+
+    async def signal(
+        self, name: str, payload: object = None, *, owner: str | None = None, id: str | None = None
+    ) -> SentSignal:
+        """Wakes the series that wait on this name: every owner's, or only this one's. A repeated `id` is ignored."""
+        return await self._writer.write(
+            partial(signals.send, name=name, payload=payload, owner=owner, signal_id=id)
+        )
+
+    async def plan_backfill(
+        self, series: Ref, start: datetime, end: datetime, *, owner: str | None = None, redo: bool = False
+    ) -> Backfill:
+        """What `backfill` would run, and what that may cost. It changes nothing."""
+        request = arguments.backfill(reference(self._writer, series, owner), start, end, redo=redo)
+        return await self._writer.read(partial(backfills.plan, request=request))
+
+    async def backfill(
+        self, series: Ref, start: datetime, end: datetime, *, owner: str | None = None, redo: bool = False
+    ) -> Backfill:
+        """Adds a run for each occurrence from `start` to `end` that has no successful one, or with `redo` for all.
+
+        They go one at a time, oldest first, behind live work. It returns once they are stored.
+        """
+        request = arguments.backfill(reference(self._writer, series, owner), start, end, redo=redo)
+        return await self._writer.write(partial(backfills.start, request=request))
+
+    async def stop_backfill(self, series: Ref, *, owner: str | None = None) -> int:
+        """Interrupts its run in progress, and returns how many others will now not start."""
+        return await self._writer.write(
+            partial(backfills.stop, reference=reference(self._writer, series, owner))
+        )
 
     async def pause_mission(self, mission: str) -> builtins.list[Series]:
         return await self._apply_to_mission(commands.pause, mission)

@@ -6,9 +6,10 @@ from attrs import Factory, define
 
 from ...kernel import codec
 from ...kernel.model.lane import LaneTerms
-from ...kernel.model.wake import Wake
-from ...kernel.rules import admission, lanes, overlap, rationing, waiting
-from ...kernel.rules.admission import Conditions, Occurrence, Post, Skip, Start
+from ...kernel.model.wake import Signal, Wake
+from ...kernel.rules import admission, backfills, lanes, overlap, rationing, waiting
+from ...kernel.rules.admission import Occurrence, Post, PutOff, Skip, Start
+from ...kernel.rules.obstacles import Conditions, entry_kind
 from ...kernel.rules.overlap import Overlap
 from ...kernel.rules.results import Settlement
 from ...kernel.rules.waiting import Wait
@@ -17,15 +18,16 @@ from ...kernel.state.accounts import OWNER, STORE, shared_scopes
 from ...kernel.state.damage import parents_left_in
 from ...kernel.state.lanes import LaneState
 from ...kernel.state.rows import SeriesRow
-from ...kernel.state.runs import RunState
+from ...kernel.state.runs import BACKFILL, HEARD, RunState
 from ...kernel.state.series import SeriesState
-from . import damage, faults, queues
+from . import damage, faults, queues, signals
 from .messages import Claim, Probe
 from .work import UnitOfWork
 
 MAX_BATCH = 256
 
 _BETWEEN_CLOCK_READS = 16
+_SIGNALS_GONE = Skip("its signals waited for so long that they are no longer kept")
 
 
 @define(weakref_slot=False)
@@ -141,17 +143,22 @@ def _decide(
 ) -> None:
     conditions, scopes = round_.conditions, series.scopes()
     accounts = work.accounts.drawn_on(series, scopes)
-    if series.spec.posted and (kind := admission.entry_kind(series)) not in conditions.entries:
+    if series.spec.posted and (kind := entry_kind(series)) not in conditions.entries:
         conditions.entries[kind] = work.tx.count_entries(kind.value, work.settings.max_waiting_entries)
     decision = admission.admit(series, occurrence, accounts, conditions)
+    lane = round_.lanes[series.spec.lane]
+    if occurrence.run.source in HEARD:
+        if type(decision) is Post or (type(decision) is Start and lane.room and round_.free):
+            occurrence.signals = signals.gather(work, series, occurrence.run, out)
+            decision = decision if occurrence.signals else _SIGNALS_GONE
     if type(decision) is Start:
-        if (lane := round_.lanes[series.spec.lane]).room and round_.free:
+        if lane.room and round_.free:
             if series.owed:
                 rationing.give_back(series, accounts, work.now)
             run = admission.start(series, occurrence, decision, accounts, conditions, round_.node)
             run.scopes, run.lane, lane.room = scopes, lane.home, lane.room - 1
             lanes.count_start(lane.state, lane.terms, series.n, work.now)
-            _hand_over(work, series, run, lane.terms, round_)
+            _hand_over(work, series, run, occurrence.signals, lane.terms, round_)
         lane.filled = not lane.room
         round_.out_of_slots = not round_.free
     elif type(decision) is Post:
@@ -168,9 +175,20 @@ def _decide(
             conditions.stalled.add(decision.cause)
         work.unreadable |= decision.cause.startswith(waits.ACCOUNT)
         queues.join(work, series, decision)
+    elif type(decision) is PutOff:
+        out.add(decision.alert)
+        waiting.leave(series)
+        backfills.put_off(series, decision.reason, work.now, out)
 
 
-def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: LaneTerms, round_: Round) -> None:
+def _hand_over(
+    work: UnitOfWork,
+    series: SeriesState,
+    run: RunState,
+    heard: tuple[Signal, ...],
+    terms: LaneTerms,
+    round_: Round,
+) -> None:
     spec, key = series.spec, f"{series.id}:{run.seq}"
     wake = Wake(
         series.id,
@@ -196,6 +214,8 @@ def _hand_over(work: UnitOfWork, series: SeriesState, run: RunState, terms: Lane
         spec.worktree,
         run.started,
     )
+    if run.source:
+        wake.signals, wake.backfill = heard, run.source == BACKFILL
     claim = Claim(
         series.n,
         run.seq,

@@ -83,6 +83,8 @@ def destroy(work: UnitOfWork, reference: Reference) -> None:
     if (series := work.checked(row)) is None:
         return damage.discard(work, row)
     lifecycle.destroy(series, work.now)
+    if series.followed:
+        damage.tell_followers(work, row)
     interrupt(work, series)
     work.changes.trim_runs.append((series.n, series.ordinal))
     work.changes.trim_logs.append((series.n, series.ordinal))

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 
 from ...kernel.model.budget import Usage
 from ...kernel.model.snapshots import EntryKind
+from ...kernel.rules import listening
 from ...kernel.rules.telling import trouble_topic
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import SERIES, STORE, shared_scopes
-from ...kernel.state.damage import damage_in, parents_left_in, set_aside_rows
+from ...kernel.state.damage import check_series, damage_in, parents_left_in, set_aside_rows
 from ...kernel.state.entries import Notice
 from ...kernel.state.notes import SetAside
-from ...kernel.state.rows import SeriesRow
+from ...kernel.state.rows import DAMAGE, SeriesRow
 from ...kernel.state.series import BROKEN, DESTROYED, PAUSED, SeriesState
+from ...kernel.state.signals import link_name, listener_in
 from .work import UnitOfWork
 
 _ALL = 10**9
@@ -56,11 +58,28 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
 def discard(work: UnitOfWork, row: SeriesRow) -> None:
     """Deletes a series without reading it."""
     work.drop(row.n, row.owner, row)
+    unlist(work, row)
+    tell_followers(work, row)
     work.alerts.close(trouble_topic(row.id))
     work.notes.drop(notes.TERMS, row.id)
     if row.status == BROKEN:
         work.notes.drop(notes.BROKEN, row.id)
     free_reservations(work, row)
+
+
+def unlist(work: UnitOfWork, row: SeriesRow) -> None:
+    """Drops the notes by which signals find a series. If it cannot be read, they have to be searched for."""
+    try:
+        work.signals.unlist(check_series(row).listed)
+    except DAMAGE:
+        subjects = (note.subject for note in work.notes.each(notes.LISTENER))
+        work.signals.unlist([each for each in subjects if listener_in(each) == row.id])
+
+
+def tell_followers(work: UnitOfWork, row: SeriesRow) -> None:
+    """For a series that is being deleted."""
+    if work.tx.notes_under(notes.LISTENER.prefix + link_name(row.id), limit=1):
+        work.signals.add_end(row.id, listening.DESTROYED)
 
 
 def free_reservations(work: UnitOfWork, row: SeriesRow) -> None:

@@ -10,7 +10,7 @@ from ...kernel.model.budget import Usage
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from ...kernel.ports import Filter
-from ...kernel.rules import lifecycle, status, trust, waiting
+from ...kernel.rules import chains, lifecycle, starts, status, trust, waiting
 from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes, waits
@@ -20,8 +20,9 @@ from ...kernel.state.rows import DAMAGE, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, SeriesState
 from ...kernel.state.spec import Definition, definition_of, schedule_of
+from ...kernel.time.listeners import On
 from ...kernel.time.units import DAY
-from . import damage, lanes, purge_orders, sessions
+from . import damage, feeds, lanes, purge_orders, sessions
 from .lookup import Reference, look_up, parent_of, readable
 from .queries import show
 from .work import UnitOfWork
@@ -46,6 +47,8 @@ def declare(
     numbers = iter(range(-len(schedules), 0) if rehearse else work.tx.allocate(len(schedules)))
     salt, shown_as = os.urandom(6).hex(), []
     for index, schedule in enumerate(schedules):
+        if rehearse and chains.leaders(schedule):  # what it follows may not be in the store yet
+            continue
         definition = definition_of(schedule)
         try:
             series = _replace(work, holders.get((definition.name, definition.owner)), definition, author)
@@ -63,8 +66,23 @@ def declare(
             raise
         if definition.name:
             holders[definition.name, definition.owner] = series
-        shown_as.append((series, schedule))
+        shown_as.append((series, _as_stored(series, definition, schedule)))
     return [show(work, series, schedule) for series, schedule in shown_as]
+
+
+def _as_stored(series: SeriesState, asked: Definition, schedule: Schedule) -> Schedule | None:
+    """The schedule that was asked for, which spares making another, unless its start has been filled in."""
+    return schedule if series.spec is asked.spec and series.anchor == asked.anchor else None
+
+
+def _is_unchanged(work: UnitOfWork, series: SeriesState, new: Definition) -> bool:
+    """One whose leader has ended is declared afresh all the same, since another series may have that name now."""
+    old = series.definition()
+    if not old.same_as(starts.pinned(new, old, work.now)):
+        return False
+    return not any(feed.closed and feed.leader for feed in series.feeds or ()) or (
+        feeds.for_spec(work, series, new.spec) == series.feeds
+    )
 
 
 def _read_ahead(work: UnitOfWork, schedules: Sequence[Schedule]) -> dict[tuple[str, str], Holder]:
@@ -77,7 +95,7 @@ def _read_ahead(work: UnitOfWork, schedules: Sequence[Schedule]) -> dict[tuple[s
 
 def _replace(work: UnitOfWork, holder: Holder | None, new: Definition, author: Author) -> SeriesState | None:
     """The holder of a name with its new definition, or None if a new series is to have the name."""
-    if holder is None or (isinstance(holder, SeriesState) and holder.definition().same_as(new)):
+    if holder is None or (isinstance(holder, SeriesState) and _is_unchanged(work, holder, new)):
         return holder
     trust.check_name_reuse(holder, author)
     if isinstance(holder, SeriesRow):
@@ -97,17 +115,22 @@ def add(
     work: UnitOfWork, n: int, series_id: str, definition: Definition, lineage: str = "", *, since: int = 0
 ) -> SeriesState:
     """With `since`, a time in the past, what has fallen due from then on fires once. If it raises, nothing changed."""
-    series = lifecycle.create(n, series_id, definition, work.now, lineage, since)
+    series = lifecycle.create(
+        n, series_id, starts.pinned(definition, None, work.now), work.now, lineage, since
+    )
     if definition.owner:
         trust.one_owner(definition.owner)
     lanes.check_prompt(work, definition)
     if lineage:
         _check_quota(work, series.owner)
     _check_run_budget(work, series, definition)
+    if definition.spec.listeners:
+        series.feeds = feeds.for_spec(work, series, definition.spec)
+        feeds.follow(work, series)
     sessions.record(work, series.owner, series.session)
     work.save(series)
     work.tell("added", series)
-    if definition.spec.max_lateness is not None:
+    if definition.spec.has_deadlines:
         work.needs_tick = True
     elif series.fire_at is not None and (work.earliest is None or series.fire_at < work.earliest):
         work.earliest = series.fire_at
@@ -123,7 +146,8 @@ def update(
     series = readable(work, row)
     lifecycle.check_changeable(series)
     schedule = change if isinstance(change, Schedule) else change(schedule_of(series.definition()))
-    return show(work, redefine(work, series, definition_of(schedule), reference.author), schedule)
+    redefine(work, series, new := definition_of(schedule), reference.author)
+    return show(work, series, _as_stored(series, new, schedule))
 
 
 def check_identity(work: UnitOfWork, new: Definition, old: Holder | None) -> None:
@@ -142,15 +166,18 @@ def redefine(
     work: UnitOfWork, series: SeriesState, new: Definition, author: Author = HOST, *, since: int = 0
 ) -> SeriesState:
     """Raises before it changes anything, unless it revives an agent's series past its owner's quota."""
-    if series.definition().same_as(new):
+    if _is_unchanged(work, series, new):
         return series
+    new = starts.pinned(new, series.definition(), work.now)
     check_identity(work, new, series)
     lanes.check_prompt(work, new)
     if new.spec.run_budget != series.spec.run_budget:
         _check_run_budget(work, series, new, author)
     limited = series.status == COMPLETED and (series.lineage or not author.is_host)
     unfinished = _unfinished(work, series.owner) if limited else 0
-    result = lifecycle.redefine(series, new, work.now, by_agent=not author.is_host, since=since)
+    fed = feeds.for_spec(work, series, new.spec) if lifecycle.needs_feeds(series, new.spec) else None
+    result = lifecycle.redefine(series, new, work.now, by_agent=not author.is_host, since=since, feeds=fed)
+    feeds.follow(work, series)
     if limited and series.status == ACTIVE:
         trust.check_quota(series.owner, unfinished, work.settings)
     if series.ledger is None:
@@ -168,8 +195,14 @@ def repair(
     """A series that cannot be read starts afresh under its id. It keeps its lineage, its spend and a pause."""
     check_identity(work, new, row)
     lineage = codec.dumps(parents_left_in(row)) if row.lineage else ""
-    series = lifecycle.create(row.n, row.id, new, work.now, lineage, since)
+    series = lifecycle.create(row.n, row.id, starts.pinned(new, None, work.now), work.now, lineage, since)
     _check_run_budget(work, series, new)
+    series.followed = [
+        str(each) for each in chains.results(On.ANY) if feeds.followers(work, row.id, each, 1)
+    ] or None
+    series.feeds = feeds.for_spec(work, series, new.spec) or None
+    damage.unlist(work, row)
+    feeds.follow(work, series)
     series.stored, series.agents_priority = row, not author.is_host
     last = next((run.ordinal for run in work.tx.runs(row.n, None, 1)), 0)
     ledger = ledger_left_in(row) or _ledger_from_history(work, row)

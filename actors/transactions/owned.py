@@ -8,9 +8,9 @@ from attrs import evolve
 from ...kernel.errors import Conflict, InvalidInput, NotFound, shown
 from ...kernel.model.budget import DAILY
 from ...kernel.model.schedule import Schedule
-from ...kernel.model.snapshots import LogLine, Run, Series
+from ...kernel.model.snapshots import Backfill, LogLine, Run, SentSignal, Series
 from ...kernel.model.terms import Terms
-from ...kernel.rules import requests, trust
+from ...kernel.rules import chains, requests, trust
 from ...kernel.rules.requests import Facts, Requester
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes
@@ -19,7 +19,7 @@ from ...kernel.state.logs import Position
 from ...kernel.state.spec import definition_of
 from ...kernel.state.terms import stored_terms, terms_from
 from ...kernel.time.units import to_datetime
-from . import budgets, commands, declare, logs, queries, sessions
+from . import backfills, budgets, commands, declare, logs, queries, sessions, signals
 from .lookup import Reference, look_up, look_up_run, readable
 from .work import UnitOfWork
 
@@ -81,11 +81,11 @@ def add(work: UnitOfWork, asking: Asking, schedule: Schedule, name_from: str | N
 def add_many(work: UnitOfWork, asking: Asking, schedules: Sequence[Schedule]) -> list[Series]:
     if len(schedules) > (most := work.settings.max_series_per_owner):
         raise InvalidInput("schedules", f"there are {len(schedules):,}, and an owner may have {most:,}.")
-    added = []
-    for schedule in schedules:
-        added.append(add(work, asking, schedule))
+    added = {}
+    for index in chains.in_order(schedules):
+        added[index] = add(work, asking, schedules[index])
         work.flush()  # the next may have the same name
-    return added
+    return [added[index] for index in sorted(added)]
 
 
 def _own_holder(work: UnitOfWork, schedule: Schedule) -> Series | None:
@@ -122,6 +122,27 @@ def run_now(work: UnitOfWork, asking: Asking, reference: Reference, context: str
     if any(run.context != context for run in state.queued or ()):
         raise Conflict(f"{series.id} already has an extra run waiting. Ask again when that has ended.")
     return commands.run_now(work, reference, context)
+
+
+def backfill(
+    work: UnitOfWork,
+    asking: Asking,
+    request: backfills.Request,
+    step: Callable[[UnitOfWork, backfills.Request], Backfill],
+) -> Backfill:
+    """`step` plans it or starts it. Its runs keep the floor as they go, so it may be asked for at any moment."""
+    requester = requester_of(work, asking)
+    series = evolve(queries.get(work, request.reference), last_run_at=None, last_outcome=None)
+    requests.check_extra_run(series, requester, _facts(work, requester.owner, series.schedule))
+    return step(work, request)
+
+
+def signal(work: UnitOfWork, asking: Asking, name: str, payload: object, signal_id: str | None) -> SentSignal:
+    if asking.author.run_key is not None:
+        raise Conflict("A scheduled run cannot send signals, since it could then give its own approvals.")
+    return signals.send(
+        work, name, payload, owner=asking.requester.owner, signal_id=signal_id, from_owner=True
+    )
 
 
 def destroy(work: UnitOfWork, reference: Reference) -> None:

@@ -20,7 +20,7 @@ from ...kernel.state.notes import NoteKind, PurgedSeries
 from ...kernel.state.rows import DAMAGE, EntryRow, NoteRow, RunRow, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import DESTROYED, VISIBLE
-from . import commands, declared_ceilings, events, purge_orders, sessions
+from . import commands, declared_ceilings, events, purge_orders, sessions, signals
 from .lookup import Reference
 from .purge_orders import ERASED, deleted_series
 from .purge_survey import spawner_of
@@ -144,6 +144,13 @@ def _erase_events(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
     return after if events.erase(work, mine.owner) else None
 
 
+def _erase_signals(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+    for note in work.notes.each(notes.SPREADING):
+        if note.value.owner == mine.owner:
+            work.notes.drop(notes.SPREADING, note.subject)
+    return after if signals.erase(work, mine.owner) else None
+
+
 def _erase_routines(kind: NoteKind[Any]) -> "Chore":
     """For a kind of note whose key ends in a routine's identity."""
 
@@ -200,6 +207,7 @@ CHORES: tuple[Chore, ...] = (
     _redact_alerts,
     _erase_alert_events,
     _erase_events,
+    _erase_signals,
     _erase_routines(notes.ROUTINE),
     _erase_routines(notes.IN_SOURCE),
     _erase_shared_ledgers,

@@ -11,7 +11,7 @@ from ...kernel.state.accounts import SERIES, STORE, read_account
 from ...kernel.state.entries import SENT, Notice, body_of
 from ...kernel.state.rows import EntryRow
 from ...kernel.time.units import duration_text
-from . import damage, events
+from . import damage, events, signals
 from .work import UnitOfWork
 
 PAGE = 500
@@ -43,6 +43,7 @@ def prune(work: UnitOfWork, before: int) -> bool:
         _drop_unread(work, old, f"after {duration_text(work.settings.history_age)}")
     changes.drop_inbox += [row.id for row in tx.ready_entries(SENT, PAGE) if row.at < before]
     events.prune(work, before)
+    signals.prune(work, before)
     changes.drop_notes += tx.old_notes([kind.prefix for kind in notes.KINDS if kind.expires], before, PAGE)
     return bool(expired or changes)
 

@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 from ...kernel import codec
 from ...kernel.model.schedule import Schedule
 from ...kernel.ports import Filter
-from ...kernel.rules import routines, trust
+from ...kernel.rules import chains, routines, starts, trust
 from ...kernel.rules.routines import AppliedRoutine, Change, Identity
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes
@@ -64,7 +64,7 @@ def plan(
     """It only reads. Each step is decided again when it is taken, since another node may be applying too."""
     parent = (row := parent_of(work, author)) and readable(work, row)
     given = {}
-    for schedule in schedules:
+    for schedule in map(schedules.__getitem__, chains.in_order(schedules)):
         definition = definition_of(trust.inherit(schedule, parent) if parent else schedule)
         identity = Identity(definition.name, definition.owner, not author.is_host)
         given[identity] = Routine(schedule, definition, routines.digest(definition))
@@ -164,7 +164,10 @@ def _cancelled_twin(work: UnitOfWork, request: Request, key: Identity) -> Series
 
 def _matches(work: UnitOfWork, row: SeriesRow, routine: Routine) -> bool:
     series = work.checked(row)
-    return series is not None and routines.digest(series.definition()) == routine.digest
+    if series is None:
+        return False
+    stored = series.definition()
+    return routines.digest(stored) == routines.digest(starts.pinned(routine.definition, stored, work.now))
 
 
 def _is_new_text(request: Request, key: Identity, last: LastApplied | None) -> bool:

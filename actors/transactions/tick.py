@@ -3,19 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
 from ...kernel.model.wake import Wake
 from ...kernel.ports import Outlook
-from ...kernel.rules import admission, waiting
+from ...kernel.rules import deadlines, waiting
 from ...kernel.rules import lanes as rules
-from ...kernel.rules.admission import Conditions
+from ...kernel.rules.obstacles import Conditions
 from ...kernel.state import notes
 from ...kernel.state.accounts import STORE
 from ...kernel.state.lanes import WHOLE_STORE
+from ...kernel.state.notes import Spreading
 from ...kernel.state.series import SeriesState
 from ...kernel.time.units import MINUTE
-from . import damage, faults, lanes, queues
+from . import commands, damage, faults, lanes, queues, signals
 from .claim import MAX_BATCH, Opening, Round, claim
 from .messages import Claim, Message, Probe
 from .work import UnitOfWork
@@ -57,6 +58,15 @@ class Ticked:
     disturbed: bool  # someone else has written
 
 
+@define
+class Requests:
+    """What other transactions have left for a tick to do."""
+
+    stops: dict[str, str] = Factory(dict)  # this node's runs that are to be interrupted
+    rewind: bool = False
+    spreading: list[Spreading] = Factory(list)
+
+
 def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticked:
     tx, now, work.is_tick = work.tx, work.now, True
     outlook = work.outlook()
@@ -68,19 +78,27 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     if ticker.carried.first:
         for queue, terms in work.settings.lanes.items():
             work.lanes.own(queue).terms = terms
+    requests = Requests()
+    if ticker.check_requests or not tx.undisturbed:
+        _take_requests(work, ticker.node, requests)
+    if requests.spreading or work.signals.unspread:
+        signals.spread(work, requests.spreading if ticker.free is not None else ())
+        work.needs_tick |= (
+            bool(requests.spreading) and ticker.free is not None
+        )  # there may be more than were read
+        outlook = work.outlook()
     if ticker.free is not None:
         _advance(work, round_, outlook)
-    stops, rewind = (
-        _take_requests(work, ticker.node) if ticker.check_requests or not tx.undisturbed else ({}, False)
-    )
 
     work.flush()
+    if work.signals.unspread:
+        signals.spread(work)
     outlook = work.outlook()
     wakes, looks = ([], []) if ticker.free is None else _watch_lanes(work, round_, outlook)
     looks += [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
     return Ticked(
         now, answers, round_.claims, round_.probes, min(wakes, default=None), min(looks, default=None),
-        outlook.has_waits, Carried(round_.turns, round_.passed, first=False), stops, rewind,
+        outlook.has_waits, Carried(round_.turns, round_.passed, first=False), requests.stops, requests.rewind,
         moved=work.wrote, disturbed=not tx.undisturbed,
     )  # fmt: skip
 
@@ -104,6 +122,7 @@ def _advance(work: UnitOfWork, round_: Round, outlook: Outlook) -> None:
                 damage.set_aside(work, row)
             if work.out_of_time():
                 break
+        work.flush()
     called = []
     if outlook.has_waits:
         work.flush()
@@ -136,9 +155,16 @@ def _open_lanes(work: UnitOfWork, round_: Round) -> None:
 
 
 def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> None:
-    # Without a max_lateness, its row was out of date.
-    save = work.save if series.spec.max_lateness is not None else work.save_definition
-    save(series, admission.expire(series, conditions))
+    obstacle = lanes.obstacle(work, series.spec.lane) if series.node else None
+    accounts = work.accounts.drawn_on(series, series.scopes()) if series.node else ()
+    out = deadlines.meet(
+        series, conditions, accounts, held=obstacle is not None and obstacle.state != rules.FULL
+    )
+    # Without deadlines, its row was out of date.
+    (work.save if series.spec.has_deadlines or series.backfill else work.save_definition)(series, out)
+    if out.stop is not None:
+        commands.interrupt(work, series, out.stop)
+        work.needs_tick = True
 
 
 def _watch_lanes(work: UnitOfWork, round_: Round, outlook: Outlook) -> tuple[list[int], list[int]]:
@@ -171,13 +197,16 @@ def _tell_backlog(work: UnitOfWork, round_: Round, queue: str) -> list[int]:
     return []
 
 
-def _take_requests(work: UnitOfWork, node: str) -> tuple[dict[str, str], bool]:
-    """This node's runs that it is asked to stop, and whether a rewind is asked for."""
-    stops, rewind, mine = {}, False, f"{notes.STOP.prefix}{node}:"
+def _take_requests(work: UnitOfWork, node: str, into: Requests) -> None:
+    mine, own = f"{notes.STOP.prefix}{node}:", {each.position for each in work.signals.unspread}
     for row in work.tx.notes_under(notes.REQUESTS):
-        rewind |= row.key == notes.REWIND.prefix
+        into.rewind |= row.key == notes.REWIND.prefix
         if row.key.startswith(mine):
             key, note = row.key.removeprefix(mine), notes.STOP.read(row)
-            stops[key] = note.value if note else "it was asked to stop"
+            into.stops[key] = note.value if note else "it was asked to stop"
             work.notes.drop(notes.STOP, f"{node}:{key}")
-    return stops, rewind
+        elif row.key.startswith(notes.SPREADING.prefix):
+            if (left := notes.SPREADING.read(row)) is None:
+                work.notes.drop(notes.SPREADING, row.key.removeprefix(notes.SPREADING.prefix))
+            elif left.value.position not in own:
+                into.spreading.append(left.value)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.ports import Changes, Filter, Outlook, Transaction
+from ...kernel.rules import listening
 from ...kernel.rules.ledger import first_today
 from ...kernel.rules.results import Settlement
 from ...kernel.settings import Settings
@@ -18,6 +19,7 @@ from ...kernel.state.notes import OpenAlert
 from ...kernel.state.rows import DAMAGE, EntryRow, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
 from ...kernel.state.series import (
+    ARCHIVED,
     BROKEN,
     COMPLETED,
     DESTROYED,
@@ -34,6 +36,7 @@ from ...kernel.time.units import SECOND
 from .alerts import Alerts
 from .caches import Accounts, Lanes, Notes, Queues
 from .event_log import Events
+from .signal_log import Signals
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
 
@@ -70,6 +73,7 @@ class UnitOfWork:
         self.notes, self.queues = Notes(tx), Queues(tx)
         self.lanes: Lanes = Lanes(self.notes, earlier.lanes if earlier else None)
         self.alerts = Alerts(tx, self.notes)
+        self.signals = Signals(self.notes, tx.now)
         self.changes = Changes()
         self.dropped: set[int] = set()
         self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
@@ -147,9 +151,12 @@ class UnitOfWork:
                 self._runs[series.n, settlement.amended.ordinal] = settlement.amended
             for run in settlement.ended:
                 self.record(series, run)
+            for result, run in settlement.links:
+                self.signals.add_link(series, result, run)
         if series.status == DESTROYED and not series.node:
             assert series.stored is not None
             self._open_queues_left(series)
+            self.signals.list_feeds(series)
             self.drop(series.n, series.owner, series.stored)
         else:
             self._dirty[series.n] = series
@@ -269,7 +276,15 @@ class UnitOfWork:
         if changes.drop_inbox:
             self.queues.open(waits.INBOX + EntryKind.TASK)
             self.queues.open(waits.INBOX + EntryKind.AMBIENT)
-        for cache in (self.alerts, self.accounts, self.queues, self.events, self.lanes, self.notes):
+        for cache in (
+            self.alerts,
+            self.accounts,
+            self.queues,
+            self.events,
+            self.lanes,
+            self.signals,
+            self.notes,
+        ):
             cache.flush(changes)
         for pending in (
             self._dirty,
@@ -290,11 +305,14 @@ class UnitOfWork:
         if series.opens or (before and before.turn != series.turn):
             self._open_queues_left(series)
         series.stored = place
+        if series.feeds or series.listed:
+            self.signals.list_feeds(series)
         if before is None or before.status != place.status:
             self._note_status(series, before)
         if self._redefined and series.n in self._redefined:
             changes.schedules.append(schedule_row(series))
-        elif before is not None and series.spec.max_lateness is None:  # short rows spare the indexes
+        elif before is not None and not (series.spec.has_deadlines or series.backfill):
+            # Short rows spare the indexes.
             if place.waits_for == before.waits_for and place.priority == before.priority:
                 if place.wake_at == before.wake_at:
                     return changes.progress.append(progress_row(series))
@@ -323,6 +341,8 @@ class UnitOfWork:
         self._redefined.add(series.n)
         if series.status == COMPLETED:
             self.tell("completed", series)
+        if series.followed and series.status in (COMPLETED, ARCHIVED):
+            self.signals.add_end(series.id, listening.why_ended(series))
 
     def _forget_idle(self) -> list[SeriesState]:
         """Keeps only the series that have a lease, which a later transaction will be settling. Returns the rest."""

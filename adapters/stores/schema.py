@@ -70,9 +70,11 @@ TABLES = {
     """,
     "signals": """
         CREATE TABLE signals (
-            name {text} NOT NULL, owner {text} NOT NULL, id {text} NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
-            PRIMARY KEY (name, owner, id)
+            position {key}, name {text} NOT NULL, owner {text} NOT NULL, id {text} NOT NULL, at BIGINT NOT NULL,
+            body {text} NOT NULL
         );
+        CREATE INDEX signals_feed ON signals (owner, name, position);
+        CREATE INDEX signals_id ON signals (id, owner, name) WHERE id <> '';
         CREATE INDEX signals_at ON signals (at)
     """,
     "inbox": """

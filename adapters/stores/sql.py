@@ -11,24 +11,16 @@ from attrs import evolve
 from ...kernel.ports import Filter, Outlook
 from ...kernel.state.rows import (
     TABLES,
-    AccountRow,
-    EntryRow,
-    EventRow,
     LineRow,
-    LogRow,
-    NamedRunRow,
-    NoteRow,
     Row,
-    RunKey,
-    RunPosition,
-    RunRow,
     ScheduleRow,
     SeriesRow,
     WaitRow,
 )
 from ...kernel.state.series import NAMED, RANKS, VISIBLE
 from ...kernel.state.waits import FIRST_CAUSE
-from .sql_base import IN_LINE, R, SqlBase, first, marks, typed
+from .sql_base import IN_LINE, R, first, marks, typed
+from .sql_records import LAST, SqlRecords
 
 __all__ = ["R", "SqlTransaction", "marks", "typed"]
 
@@ -39,7 +31,6 @@ _OWNED = f"waits_for = ? AND waits_for < '{FIRST_CAUSE}' AND owner <> '' AND wak
 _UNOWNED = "waits_for = ? AND owner = '' AND wake_at IS NOT NULL"
 _RANKS = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
 _NAMED = ", ".join(f"'{status}'" for status in NAMED)
-_LAST = "\U0010ffff"
 
 
 def _first_wakes(queue: str) -> str:
@@ -66,12 +57,6 @@ def _least(*times: object) -> int | None:
     return min((time for time in times if isinstance(time, int)), default=None)
 
 
-def _only(**columns: str | None) -> tuple[str, list[str]]:
-    """Further conditions, on the columns that are given. The `<> ''` lets a partial index serve."""
-    given = {column: value for column, value in columns.items() if value is not None}
-    return "".join(f" AND {column} <> '' AND {column} = ?" for column in given), list(given.values())
-
-
 def _by_status(where: Filter) -> bool:
     """Whether the best index for this filter has the status in it, and is in order only within one."""
     if where.name:
@@ -79,7 +64,7 @@ def _by_status(where: Filter) -> bool:
     return not (where.id or where.boot or where.finished_before or (where.mission and not where.owner))
 
 
-class SqlTransaction(SqlBase):
+class SqlTransaction(SqlRecords):
     """`ports.Transaction`, less what depends on the database."""
 
     def _by_state(self, condition: str, parameters: Sequence[Any]) -> list[SeriesRow]:
@@ -94,12 +79,6 @@ class SqlTransaction(SqlBase):
 
     def _series(self, tail: str, parameters: Sequence[Any]) -> list[SeriesRow]:
         return self.select(SeriesRow, SERIES, tail, parameters)
-
-    def _rows(self, table: str, condition: str, parameters: Sequence[Any]) -> list[Any]:
-        columns = ", ".join(TABLES[table].columns)
-        return typed(
-            TABLES[table].row, self.query(f"SELECT {columns} FROM {table} WHERE {condition}", parameters)
-        )
 
     def scan(self, table: str, after: Row | None, limit: int) -> Sequence[Any]:
         key = TABLES[table].key
@@ -184,11 +163,6 @@ class SqlTransaction(SqlBase):
         conditions, parameters = self._conditions(where)
         return self._count(f"schedules s WHERE {conditions}", parameters, limit)
 
-    def _count(self, source: str, parameters: Sequence[Any], limit: int) -> int:
-        return int(
-            self.query(f"SELECT count(*) FROM (SELECT 1 FROM {source} LIMIT ?) t", [*parameters, limit])[0][0]
-        )
-
     def leases(self) -> dict[str, int]:
         rows = self.query("SELECT node, count(*) FROM states WHERE node <> '' GROUP BY node")
         return {node: count for node, count in rows}  # noqa: C416  # rows may be lists, which mypy's dict() refuses
@@ -271,24 +245,7 @@ class SqlTransaction(SqlBase):
 
     def count_waiting(self, prefix: str, limit: int) -> int:
         source = "states WHERE waits_for >= ? AND waits_for < ? AND wake_at IS NOT NULL"
-        return self._count(source, (prefix, prefix + _LAST), limit)
-
-    def _by_key(self, table: str, keys: Sequence[str], condition: str = "true") -> list[Any]:
-        columns, key = ", ".join(TABLES[table].columns), TABLES[table].key[0]
-        found = (
-            self.select(
-                TABLES[table].row, columns, f"FROM {table} WHERE {key} {among} AND {condition}", batch
-            )
-            for among, batch in self._keys(keys)
-        )
-        return list(chain.from_iterable(found))
-
-    def _under(self, table: str, prefix: str, after: str, limit: int, condition: str = "true") -> list[Any]:
-        key = TABLES[table].key[0]
-        within = (
-            f"{key} {'>' if after >= prefix else '>='} ? AND {key} < ? AND {condition} ORDER BY {key} LIMIT ?"
-        )
-        return self._rows(table, within, (max(prefix, after), prefix + _LAST, limit))
+        return self._count(source, (prefix, prefix + LAST), limit)
 
     def waits(self, causes: Sequence[str]) -> Sequence[WaitRow]:
         return self._by_key("waits", causes)
@@ -298,93 +255,3 @@ class SqlTransaction(SqlBase):
 
     def due_waits(self, now: int, limit: int) -> Sequence[WaitRow]:
         return self._rows("waits", "look_at <= ? ORDER BY look_at LIMIT ?", (now, limit))
-
-    # Accounts
-
-    def accounts(self, scopes: Sequence[str]) -> Sequence[AccountRow]:
-        return self._by_key("accounts", scopes, "node = ''")
-
-    def accounts_under(self, prefix: str, after: str, limit: int) -> Sequence[AccountRow]:
-        return self._under("accounts", prefix, after, limit, "node = ''")
-
-    # Runs
-
-    def runs(self, n: int, before: int | None, limit: int) -> Sequence[RunRow]:
-        below = 2**62 if before is None else before
-        return self._rows("runs", "n = ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?", (n, below, limit))
-
-    def all_runs(
-        self, before: RunPosition | None, limit: int, *, owner: str | None = None
-    ) -> Sequence[NamedRunRow]:
-        source, at = f"runs r {self._join('schedules', 's', 's.n = r.n')}", "r.at"
-        if owner is not None:  # through their series, which spares each fire an index of runs by owner
-            source, at = f"schedules s {self._join('runs', 'r', 'r.n = s.n')}", "r.at + 0"
-        theirs, given = _only(owner=owner)
-        sql = (
-            f"SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM {source} "
-            f"WHERE s.status <> 'destroyed' AND ({at}, r.n, r.ordinal) < (?, ?, ?){theirs} "
-            f"ORDER BY {at} DESC, r.n DESC, r.ordinal DESC LIMIT ?"
-        )
-        return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), *given, limit)))
-
-    def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
-        return typed(
-            RunKey,
-            self.query("SELECT n, ordinal FROM runs WHERE at < ? ORDER BY at LIMIT ?", (before, limit)),
-        )
-
-    def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
-        return self._rows("logs", "n = ? AND ordinal = ? AND part >= ? ORDER BY part", (n, ordinal, first))
-
-    # Inbox
-
-    def entries(
-        self,
-        kinds: Sequence[str],
-        *,
-        session: str | None = None,
-        owner: str | None = None,
-        after: str | None = None,
-        newest_first: bool = False,
-        limit: int,
-    ) -> Sequence[EntryRow]:
-        compare, order, start = ("<", "DESC", after or _LAST) if newest_first else (">", "ASC", after or "")
-        narrowed, extra = _only(session=session, owner=owner)
-        condition = f"kind = ? AND id {compare} ?{narrowed} ORDER BY id {order} LIMIT ?"
-        rows = (row for kind in kinds for row in self._rows("inbox", condition, [kind, start, *extra, limit]))
-        return sorted(rows, key=attrgetter("id"), reverse=newest_first)[:limit]
-
-    def entry(self, entry_id: str) -> EntryRow | None:
-        return next(iter(self._rows("inbox", "id = ?", [entry_id])), None)
-
-    def ready_entries(self, kind: str, limit: int) -> Sequence[EntryRow]:
-        return self._rows("inbox", "kind = ? ORDER BY ready_at, id LIMIT ?", (kind, limit))
-
-    def count_entries(self, kind: str, limit: int) -> int:
-        return self._count("inbox WHERE kind = ?", [kind], limit)
-
-    # Events
-
-    def events(self, after: int, limit: int, *, owner: str | None = None) -> Sequence[EventRow]:
-        theirs, given = _only(owner=owner)
-        tail = f"FROM events WHERE position > ?{theirs} ORDER BY position LIMIT ?"
-        return self.select(EventRow, ", ".join(EventRow._fields), tail, [after, *given, limit])
-
-    def last_event(self, start: int, end: int) -> int:
-        outside = "position > 0 AND (at <= ? OR at > ?)"  # it goes back along the key, and stops at the first
-        sql = f"SELECT position FROM events WHERE {outside} ORDER BY position DESC LIMIT 1"
-        return next((int(position) for (position,) in self.query(sql, (start, end))), 0)
-
-    # Notes
-
-    def notes(self, keys: Sequence[str]) -> Sequence[NoteRow]:
-        return self._by_key("notes", keys)
-
-    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[NoteRow]:
-        return self._under("notes", prefix, after, limit)
-
-    def old_notes(self, prefixes: Sequence[str], before: int, limit: int) -> Sequence[str]:
-        sql = "SELECT key FROM notes WHERE key > ? AND key < ? AND at < ? LIMIT ?"
-        return [
-            key for prefix in prefixes for (key,) in self.query(sql, (prefix, prefix + _LAST, before, limit))
-        ]

@@ -128,6 +128,7 @@ class SqlBase(ABC):
             (("schedules", "states", "runs", "logs"), changes.drop_series),
             (("waits",), changes.drop_waits),
             (("accounts",), changes.drop_accounts),
+            (("signals",), changes.drop_signals),
             (("inbox",), changes.drop_inbox),
             (("events",), changes.drop_events),
             (("notes",), changes.drop_notes),

@@ -134,4 +134,10 @@ def _take_entries(work: UnitOfWork, entries: list[Values]) -> None:
 def _take_notes(work: UnitOfWork, rows: list[NoteRow]) -> None:
     rows = list({row.key: row for row in rows}.values())  # series of format 1 repeat those of their sessions
     held = {row.key for row in work.tx.notes([row.key for row in rows if row.key in _TARGET_KEEPS])}
+    ours = work.notes.get(notes.LAST_SIGNAL)
+    for theirs in filter(
+        None, (notes.LAST_SIGNAL.read(row) for row in rows if row.key == notes.LAST_SIGNAL.prefix)
+    ):
+        if ours is not None and ours.value > theirs.value:
+            held.add(notes.LAST_SIGNAL.prefix)
     work.changes.notes += [row for row in rows if row.key not in held and not row.key.startswith(LOCAL_NOTES)]

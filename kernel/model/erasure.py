@@ -34,6 +34,7 @@ class Purged:
     series: int = 0
     runs: int = 0  # in their history
     entries: int = 0
+    webhooks: int = 0
     accounts: int = 0
     sessions: int = 0  # with a name of their own
     shared_sessions: tuple[str, ...] = ()  # these were kept whole, because someone else uses them too

@@ -3,8 +3,8 @@
 from ..state.runs import FAILURES, LETTERS, OVER_BUDGET, SILENT, SKIPPED, SUCCESSES, RunState
 from ..state.series import ACTIVE, Fold, SeriesState
 from ..time.timetables import MAX_COUNT, Span
-from ..time.units import HOUR
-from . import telling, timing
+from ..time.units import HOUR, MINUTE
+from . import chains, telling, timing
 from .results import Settlement
 
 RECENT = 20
@@ -32,6 +32,7 @@ def skip(series: SeriesState, run: RunState, reason: str, now: int, out: Settlem
         run.outcome, first = run.failure
         run.reason = f"{first} (not tried again: {reason})"
         conclude(series, run, now, out)
+        chains.pass_on(series, run, out)
         return
     run.outcome, run.reason = SKIPPED, reason
     run.started = run.ended = now
@@ -115,8 +116,10 @@ def _note_failure(series: SeriesState, run: RunState, out: Settlement) -> None:
     series.failures += 1
     if series.failures >= FAILURES_BEFORE_BACKOFF and not run.manual:
         # Counted from the due time, so that neither stagger nor retries stretch it over the next occurrence.
-        pause = timing.gap_after(series, run.last_due) << min(series.failures - 2, 20)
-        series.backoff_until = run.last_due + min(HOUR, pause)
+        since, gap = (
+            (run.started, MINUTE) if run.source else (run.last_due, timing.gap_after(series, run.last_due))
+        )
+        series.backoff_until = since + min(HOUR, gap << min(series.failures - 2, 20))
     telling.failure(series, run, out)
 
 

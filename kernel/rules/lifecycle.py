@@ -8,9 +8,10 @@ from ..state.accounts import Ledger
 from ..state.runs import CANCELLED, RunState
 from ..state.series import ACTIVE, COMPLETED, PAUSED, SeriesState
 from ..state.showing import not_here
+from ..state.signals import Feed
 from ..state.spec import Definition, Spec
 from ..time.units import DAY
-from . import history, status, timing, waiting
+from . import backfills, history, listening, status, timing, waiting
 from .results import Settlement
 
 MAX_QUEUED = 20
@@ -28,9 +29,15 @@ def create(
 
 
 def redefine(
-    series: SeriesState, new: Definition, now: int, *, by_agent: bool = False, since: int = 0
+    series: SeriesState,
+    new: Definition,
+    now: int,
+    *,
+    by_agent: bool = False,
+    since: int = 0,
+    feeds: list[Feed] | None = None,
 ) -> Settlement:
-    """Keeps status, history and spend, and the next time unless the trigger is new."""
+    """Keeps status, history and spend, and the next time unless the trigger is new. `feeds` are those of `new`."""
     check_changeable(series)
     out, old = Settlement(), series.spec
     retimed = (old.trigger.identity, series.anchor) != (new.spec.trigger.identity, new.anchor)
@@ -42,7 +49,8 @@ def redefine(
             if retimed
             else _due_within(series, new.spec, now)
         )
-    restarts = retimed and (series.due is None or new.spec.once)
+    spent = series.due is None and not series.listens()
+    restarts = (retimed or _listens_anew(old, new.spec)) and (spent or new.spec.once)
     used_up = not restarts and series.iterations >= (new.spec.max_iterations or series.iterations + 1)
     if retimed or used_up or due != series.due:
         history.account_for_due(series, "the schedule was changed before it could start", now, out)
@@ -52,11 +60,32 @@ def redefine(
         series.iterations = 0
     _take_options(series, new, by_agent=by_agent)
     timing.set_due(series, due)
+    reason = "the schedule was changed before it could start"
+    listening.set_feeds(series, feeds if series.has_runs_left() else None, reason, now, out)
     waiting.leave(series)
-    if series.status == COMPLETED and series.due is not None:
+    if series.status == COMPLETED and (series.due is not None or _may_hear(series, now)):
         status.change(series, "revived", now)
     status.finish_if_spent(series, now)
     return out
+
+
+def _listens_anew(old: Spec, new: Spec) -> bool:
+    return [each.fields() for each in old.listeners] != [each.fields() for each in new.listeners]
+
+
+def _may_hear(series: SeriesState, now: int) -> bool:
+    return series.listens() and (series.spec.until is None or series.spec.until >= now)
+
+
+def needs_feeds(series: SeriesState, new: Spec) -> bool:
+    """Whether it is to listen under a new spec. One that has finished does so only with a new trigger or new limits."""
+    old = series.spec
+    same = (old.trigger.identity, old.max_iterations, old.until) == (
+        new.trigger.identity,
+        new.max_iterations,
+        new.until,
+    )
+    return bool(new.listeners) and (series.feeds is not None or not same or _listens_anew(old, new))
 
 
 def _due_within(series: SeriesState, new: Spec, now: int) -> int | None:
@@ -108,6 +137,11 @@ def check_changeable(series: SeriesState) -> None:
     _require_known(series, "changed")
 
 
+def check_runnable(series: SeriesState) -> None:
+    status.require(series, "run")
+    _require_known(series, "run")
+
+
 def _require_known(series: SeriesState, change: str) -> None:
     if series.spec.unknown:
         raise Conflict(f"{series.label()} cannot be {change} here: {not_here(series)}. Use a node that does.")
@@ -136,6 +170,7 @@ def resume(series: SeriesState, now: int) -> Settlement:
             series.retry.sealed = True
         if series.fire_at is not None and series.fire_at < now and not series.spec.once:
             timing.set_due(series, timing.from_now(series, now))
+        listening.plan(series, now)
         status.finish_if_spent(series, now)
     return Settlement()
 
@@ -148,6 +183,8 @@ def cancel(series: SeriesState, now: int) -> Settlement:
         history.skip(series, series.retry, "the series was cancelled", now, out)
     for run in series.queued or ():
         _record_cancelled(series, run, reason, now, out)
+    listening.set_feeds(series, None, reason, now, out)
+    backfills.end(series, out)
     _end(series, "cancelled", now)
     return out
 
@@ -175,7 +212,8 @@ def destroy(series: SeriesState, now: int) -> None:
 
 def _end(series: SeriesState, change: str, now: int) -> None:
     status.change(series, change, now)
-    series.due = series.fire_at = series.retry = series.queued = None
+    series.due = series.fire_at = series.retry = series.queued = series.feeds = series.backfill = None
+    series.heard_at = 0
     waiting.leave(series)
 
 
@@ -224,6 +262,8 @@ def rewind(series: SeriesState, on_record: list[int], now: int) -> None:
         series.lease.stale_at -= series.lease.started - now
     for run in series.queued or ():
         run.due = min(run.due, now)
+    listening.rewind(series, now)
+    series.backfill = series.backfill and series.backfill._replace(at=min(series.backfill.at, now))
     if series.due is not None and series.due > now and not series.spec.once and not series.spec.unknown:
         series.passed = sorted({moment for moment in [*on_record, *(series.passed or ())] if moment > now})
         timing.set_due(series, timing.from_now(series, now))

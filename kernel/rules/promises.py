@@ -12,7 +12,7 @@ from .ledger import Shortage, is_shared
 
 
 def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str | None:
-    if (at := series.wake_at()) is None:
+    if (at := series.wake_at() or (now if series.listens() else None)) is None:
         return None
 
     def lasting(account: Account) -> Account:
@@ -20,7 +20,7 @@ def shortage(series: SeriesState, accounts: Sequence[Account], now: int) -> str 
         return evolve(account, ceilings=ceilings)
 
     if found := _used_up(series, [lasting(account) for account in accounts]):
-        fate = "It will wait" if series.spec.once else "Its runs will be skipped"
+        fate = "It will wait" if series.spec.once or series.due is None else "Its runs will be skipped"
         return (
             f"There is no room for its next run under {ledger.ceiling_name(series, found)}. "
             f"{fate} until that lifts, {found.ceiling.window.lifts}."

@@ -39,6 +39,7 @@ class Settlement:
     notices: tuple[Notice, ...] = ()
     amended: RunState | None = None  # a record that has changed, with no news in it
     closes: tuple[str, ...] = ()  # the topics of alerts whose cause has ended
+    links: tuple[tuple[str, RunState], ...] = ()  # runs that others follow, each with its result
     stop: str | None = None  # why the run in progress must stop
 
     def alert(

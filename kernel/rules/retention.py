@@ -35,4 +35,5 @@ def horizon(uptime: Uptime, history_age: int, now: int) -> int:
 
 def still_in_use(series: SeriesState, horizon: int) -> bool:
     """Whether someone has run a finished series by hand since it would have expired."""
-    return bool(series.node or series.queued or series.retry or (series.last_run_at or 0) >= horizon)
+    unfinished = series.node or series.queued or series.retry or series.backfill
+    return bool(unfinished or (series.last_run_at or 0) >= horizon)

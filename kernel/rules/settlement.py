@@ -8,7 +8,7 @@ from ..state.accounts import Account
 from ..state.runs import CRASHED, FAILURES, OK, SILENT, SUCCESSES, RunState
 from ..state.series import ACTIVE, ARCHIVED, DESTROYED, SeriesState
 from ..time.units import HOUR, MINUTE, SECOND
-from . import history, overlap, spending, status, telling, timing
+from . import backfills, chains, history, listening, overlap, spending, status, telling, timing
 from .results import Ending, Settlement
 
 IDEMPOTENT_ATTEMPTS = 3
@@ -37,6 +37,10 @@ def settle(
     else:
         _plan_retry(series, run, ending, now + delay, out)
     _leave_lease(series, run, ending, settings)
+    if series.feeds:
+        listening.after_run(series, now, out)
+    if series.backfill:
+        backfills.after_run(series, run, now, out)
     if series.due is None:
         status.finish_if_spent(series, now)
     return out
@@ -52,7 +56,7 @@ def retry_delay(series: SeriesState, run: RunState, ending: Ending, settings: Se
     if not lost and ending.outcome not in FAILURES:
         return None
     repeatable = lost and series.spec.agent in settings.idempotent
-    if series.spec.once and series.lineage and ending.spent_nothing and not run.steps:
+    if series.is_one_shot() and series.lineage and ending.spent_nothing and not run.steps:
         if series.spec.retries < run.tries < REMINDER_ATTEMPTS:
             return MINUTE << (run.tries - 1)
     allowed = max(series.spec.retries + 1, IDEMPOTENT_ATTEMPTS if repeatable else 1)
@@ -92,6 +96,10 @@ def _finish(series: SeriesState, run: RunState, ending: Ending, now: int, out: S
         history.conclude_folded(series, run, now, out)
     else:
         history.conclude(series, run, now, out)
+    if series.followed:
+        chains.pass_on(series, run, out, ending)
+    if run.overtaken or series.replaced:
+        overlap.count_replaced(series, run, out)
 
 
 def _keep_results(series: SeriesState, run: RunState, ending: Ending, now: int, out: Settlement) -> None:
@@ -101,6 +109,8 @@ def _keep_results(series: SeriesState, run: RunState, ending: Ending, now: int, 
         telling.reply(series, run, ending.remarks, asked=ending.reported, out=out)
     if ending.completes:
         history.account_for_due(series, "the run before it finished the series", now, out)
+        listening.set_feeds(series, None, "the run before it finished the series", now, out)
+        backfills.end(series, out)
         series.due = series.fire_at = None
 
 

@@ -35,4 +35,5 @@ def change(series: SeriesState, change: str, now: int) -> None:
 def finish_if_spent(series: SeriesState, now: int) -> None:
     """Completes an active series that has nothing left to run."""
     if series.due is None and series.status == ACTIVE and series.retry is None and not series.running():
-        change(series, "finished", now)
+        if not series.listens():
+            change(series, "finished", now)

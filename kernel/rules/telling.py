@@ -62,17 +62,35 @@ def remarks_alone(series: SeriesState, run: RunState, remarks: str | None, out: 
 
 def no_answer(series: SeriesState, run: RunState, now: int, out: Settlement) -> None:
     """Tells the user that an occurrence has come to nothing. A series that has none has the operator's alert alone."""
-    if not (series.spec.report and (series.owner or series.session or series.spec.receivers)):
+    if not _has_reader(series):
         return
     cause = cause_in(run.reason)
     if run.manual or cause != series.told_cause or not 0 <= now - series.told_at < TELL_AGAIN_AFTER:
         series.told_cause, series.told_at = cause, now
-        task = " ".join(series.prompt[:200].split()) + "..." * (len(series.prompt) > 200)
         due = local_text(run.due, series.spec.tz)
-        text = f"The run that was due at {due} gave no answer: {run.reason}" + (
-            f"\n\nIts task: {task}" if task else ""
-        )
+        text = f"The run that was due at {due} gave no answer: {run.reason}{_task(series)}"
         _report(series, run, text, out, cause=FAILED_CAUSE)
+
+
+def will_not_run(series: SeriesState, reason: str, out: Settlement, *, alert: bool = True) -> None:
+    """For a series that waited for something that is not coming. The operator hears of those that no user will."""
+    text = f"{series.label()} has stopped waiting: {reason}."
+    if _has_reader(series):
+        series.reports += 1
+        out.add(
+            Notice(EntryKind.REPORT, text + _task(series), FAILED_CAUSE, None, series.session, series.reports)
+        )
+    if alert and not (series.lineage and _has_reader(series)):
+        out.alert(series, "stranded", text)
+
+
+def _has_reader(series: SeriesState) -> bool:
+    return bool(series.spec.report and (series.owner or series.session or series.spec.receivers))
+
+
+def _task(series: SeriesState) -> str:
+    task = " ".join(series.prompt[:200].split()) + "..." * (len(series.prompt) > 200)
+    return f"\n\nIts task: {task}" if task else ""
 
 
 def _report(

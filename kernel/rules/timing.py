@@ -15,8 +15,8 @@ from ..time.units import HOUR, MINUTE, local_text, to_datetime, to_micros
 BIG_STEP_BACK = 3 * HOUR
 
 
-def first_due(spec: Spec, anchor: int | None, now: int) -> int:
-    """The first occurrence of a schedule that someone asks for at `now`. Raises if it has none."""
+def first_due(spec: Spec, anchor: int | None, now: int) -> int | None:
+    """The first occurrence of a schedule that someone asks for at `now`. Raises if it could never run."""
     if spec.once and anchor is not None and anchor < now - MINUTE:
         raise InvalidInput(
             "at",
@@ -25,6 +25,8 @@ def first_due(spec: Spec, anchor: int | None, now: int) -> int:
         )
     if (due := spec.timetable.first(now, anchor)) is not None:
         return due
+    if spec.listeners and (spec.until is None or spec.until >= now):
+        return None
     if spec.until is not None:
         raise InvalidInput(
             "until",

@@ -122,7 +122,7 @@ def check_name_reuse(holder: SeriesRow | SeriesState, author: Author) -> None:
 
 def takes_name(holder: SeriesState, author: Author) -> bool:
     """Whether a new series takes the name from a spent one. Reviving that would get a run round the depth limit."""
-    return author.run_key is not None and bool(holder.lineage) and holder.due is None
+    return author.run_key is not None and bool(holder.lineage) and holder.due is None and not holder.listens()
 
 
 def check_quota(owner: str, unfinished: int, settings: Settings) -> None:

@@ -15,10 +15,11 @@ from . import lease
 from .accounts import Ledger, checked_ledger
 from .rows import DAMAGE, ScheduleRow, SeriesRow, StateRow
 from .runs import LETTERS, RunState
-from .series import BROKEN, Cost, Fold, SeriesState, read_series
+from .series import BROKEN, Backfilling, Cost, Fold, SeriesState, read_series
+from .signals import Feed
 from .spec import schedule_of
 
-_RECORDS = (SeriesState, RunState, Usage, Cost, Fold)
+_RECORDS = (SeriesState, RunState, Usage, Cost, Fold, Feed, Backfilling)
 _hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
@@ -29,7 +30,7 @@ def _conforms(value: Any, hint: Any) -> bool:
         return isinstance(value, list) and all(_conforms(item, *get_args(hint)) for item in value)
     if hint in _RECORDS and isinstance(value, hint):
         _check_fields(value)
-    return isinstance(value, hint) and (hint is not int or -(2**62) < value < 2**63)
+    return isinstance(value, get_origin(hint) or hint) and (hint is not int or -(2**62) < value < 2**63)
 
 
 def _check_fields(record: object) -> None:

@@ -122,6 +122,26 @@ class PurgedSeries(NamedTuple):
     of_mission: bool  # they are its mission's
 
 
+class Spreading(NamedTuple):
+    """A signal that has not yet reached every series that listens for it."""
+
+    position: int
+    name: str
+    owner: str
+    at: int
+    after: str = ""  # the key of the last listener's note that it has reached
+    ended: str = ""  # if it is not a signal but the end of a series that has followers, how that ended
+    more_to_come: bool = False  # it is a link, from a series that is unfinished
+
+    def subject(self) -> str:
+        return f"{self.position:020}"
+
+
+def _spreading(value: list[Any]) -> Spreading:
+    position, name, owner, at, after, ended, more = value
+    return Spreading(int(position), str(name), str(owner), int(at), str(after), str(ended), bool(more))
+
+
 def _nothing(value: object) -> None:
     return None
 
@@ -170,6 +190,13 @@ DECLARED = NoteKind("declared:", str)  # by a hash of a scope and a window: what
 IN_SESSION = NoteKind("in-session:", _nothing)  # by session, a tab and owner
 SESSION_OF = NoteKind("session-of:", _nothing)  # by owner, a tab and session
 
+# About signals. See `signals`.
+LAST_SIGNAL = NoteKind("signals", int)  # the last position that was given out
+LISTENER = NoteKind("listens:", _nothing)  # by `Feed.subject`
+SPREADING = NoteKind(
+    "ask:tell:", _spreading
+)  # by position. Its keys come after STOP's, so as to hide none of those.
+
 # About purges.
 PURGE = NoteKind("purge:", lambda value: PurgeOrder(*value))  # by owner, until it is finished
 PURGED_SERIES = NoteKind("purged:", lambda value: PurgedSeries(*value))  # by owner, a tab and series id
@@ -178,12 +205,15 @@ SCRUB = NoteKind("scrub", str, exported=False)  # the id of the last, until the 
 # By where sessions are kept. With no subject: a scheduler that fires has told of its places.
 PLACE = NoteKind("place:", _nothing, exported=False)
 
-REQUESTS = "ask:"  # what the keys of REWIND and STOP start with, so that a tick finds both in one read
+REQUESTS = (
+    "ask:"  # what the keys of REWIND, STOP and SPREADING start with, so that a tick finds all in one read
+)
 
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
     *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
     *(IN_SESSION, SESSION_OF),
+    *(LAST_SIGNAL, LISTENER, SPREADING),
     *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),
 )

@@ -171,8 +171,9 @@ class LogKey(NamedTuple):
 
 
 class SignalRow(NamedTuple):
-    """A signal that has come in. Series wait for one in the queue `signal:NAME`."""
+    """See `signals`."""
 
+    position: int
     name: str
     owner: str
     id: str
@@ -231,7 +232,7 @@ TABLES = {
     "accounts": Table(AccountRow, 2),
     "runs": Table(RunRow, 2),
     "logs": Table(LogRow, 3),
-    "signals": Table(SignalRow, 3),
+    "signals": Table(SignalRow, 1),
     "inbox": Table(EntryRow, 1),
     "events": Table(EventRow, 1),
     "notes": Table(NoteRow, 1),

@@ -18,6 +18,10 @@ FAILURES = frozenset((FAILED, TIMED_OUT, CRASHED))
 LETTERS = dict(zip(map(str, Outcome), "rosftbcx-", strict=True))
 
 
+SIGNAL, AFTER, BACKFILL = "signal", "after", "backfill"
+HEARD = (SIGNAL, AFTER)
+
+
 @define(eq=False, weakref_slot=False)
 class RunState:
     """One occurrence and its attempts. It is stored as an array of these fields, so a new one goes last."""
@@ -41,6 +45,7 @@ class RunState:
     tokens: int | None = None
     steps: int = 0
     estimated: bool = False
+    source: str = ""  # SIGNAL, AFTER or BACKFILL, unless a time or `run_now` started it
 
     # History keeps the fields above. The rest matter only while it may still run.
     reserved: Usage | None = None  # what is left of this attempt's reservation
@@ -59,6 +64,10 @@ class RunState:
     lane: str | None = None  # the queue of the lane that counts this attempt as running
     free: bool = False  # it is taken to spend nothing
     in_outage: bool = False  # this attempt went wrong as its lane's others do, which has an alert of its own
+    signals: list[int] | None = None  # the positions of those that it is for
+    overtaken: bool = (
+        False  # under `overlap="replace"`: the next has fallen due, and that has been dealt with
+    )
 
     def reported(self) -> Usage:
         """Its cost less what was only assumed, which would leave a retry no room."""

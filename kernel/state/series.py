@@ -1,10 +1,12 @@
 """A series as the rules work on it, and its two rows."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from attrs import define, field, fields, fields_dict
 
 from .. import codec
+from ..model.schedule import Overlap
 from ..model.snapshots import Status
 from ..time.timetables import Timetable
 from ..time.units import SECOND
@@ -12,7 +14,8 @@ from . import lease as leases
 from .accounts import Account, Ledger, read_ledger, shared_scopes, stored_ledger
 from .fields import reader
 from .rows import Row, SeriesRow
-from .runs import RunState, restored_run, stored_run
+from .runs import BACKFILL, RunState, restored_run, stored_run
+from .signals import Feed
 from .spec import LEVELS, Definition, Spec, read_spec
 from .waits import FIRST_CAUSE
 
@@ -27,6 +30,7 @@ VISIBLE = (ACTIVE, PAUSED, COMPLETED, ARCHIVED, BROKEN)
 # A series' rank in a queue is its level of priority, of which the least goes first, and whether it is a one-shot.
 RANKS = range(2 * LEVELS)
 TOP_RANK = 0
+BACKFILL_RANK = LEVELS - 1
 MIDDLE_TIER = 1
 TIERS = (0, 1, 1, 1, 2)  # of each level: only the outer two count between owners
 
@@ -48,6 +52,13 @@ class Fold(NamedTuple):
     reason: str | None
     first_due: int
     size: int
+
+
+class Backfilling(NamedTuple):
+    dues: list[int]  # of the runs that have yet to start, oldest first
+    at: int  # when the next may start
+    failures: int = 0  # in a row
+    reason: str = ""  # why it has been put off
 
 
 @define(eq=False, weakref_slot=False)
@@ -118,12 +129,20 @@ class SeriesState:
     without_since: int = 0  # the day from which a shared ceiling has skipped it: see `rules.rationing`
     owed: list[int] | None = None  # the `Usage` that is kept for its next run,
     owed_by: str = ""  # in this account
+    feeds: list[Feed] | None = None  # None if it does not listen, or no longer does
+    heard_at: int = 0  # when the signals that wait are to wake it
+    floor: int = 0  # the least time from one run to the next that a signal or a backfill starts
+    followed: list[str] | None = None  # the results of its runs that other series wait for
+    replaced: int = 0  # runs in a row that the next has cut short
+    backfill: Backfilling | None = None
+    backfilled: list[int] | None = None  # the first and last due time that a backfill has ever run
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
     # Its own ledger with its ceilings, once asked for.
     account: Account | None = field(default=None, init=False)
     opens: list[str] | None = field(default=None, init=False)  # queues that its leaving lets move
+    listed: Sequence[str] = field(default=(), init=False)  # its `subjects`, as the store has them
 
     def definition(self) -> Definition:
         return Definition(*_definition(self))
@@ -154,6 +173,33 @@ class SeriesState:
     def running(self) -> RunState | None:
         return self.lease if self.lease_state == leases.RUNNING else None
 
+    def has_runs_left(self) -> bool:
+        return self.spec.max_iterations is None or self.iterations < self.spec.max_iterations
+
+    def is_one_shot(self) -> bool:
+        """At a time, or on a signal."""
+        return self.spec.once or (self.spec.max_iterations == 1 and bool(self.spec.listeners))
+
+    def listens(self) -> bool:
+        """Whether a signal may yet wake it."""
+        return any(feed.waiting or not feed.closed for feed in self.feeds or ()) and self.has_runs_left()
+
+    def subjects(self) -> list[str]:
+        """Of the notes by which signals find it."""
+        return [feed.subject(self.id) for feed in self.feeds or ()]
+
+    def last_heard_due(self) -> int:
+        """The due time of the newest signal that waits, or 0."""
+        return max((max(feed.due, feed.last_at) for feed in self.feeds or () if feed.waiting), default=0)
+
+    def rested_at(self, now: int) -> int:
+        """When its floor has passed since its last run."""
+        return 0 if self.last_run_at is None or not self.floor else min(self.last_run_at, now) + self.floor
+
+    def next_waits_for(self, run: RunState | None) -> bool:
+        """Whether an occurrence that falls due while `run` is unfinished waits for it, and is not skipped."""
+        return self.spec.waits_for_last_run or (run is not None and run.source == BACKFILL)
+
     def move_lease(self, state: str) -> None:
         """The only way in which `lease_state` changes. It lets go of what the new state does not hold."""
         if state not in leases.CHANGES[self.lease_state]:
@@ -169,13 +215,25 @@ class SeriesState:
         active, retry = self.status == ACTIVE, self.retry
         at = self.fire_at if active else None
         if self.node:
-            at = None if retry or self.spec.once else at
+            at = None if retry or self.next_waits_for(self.lease) else at
             return at if self.lease_state == leases.RUNNING else self._or_when_stale(at)
         if retry is not None:
             at = self.retry_at if active or retry.asked else None
-        elif self.queued:
-            at = self.queued[0].due if at is None else min(at, self.queued[0].due)
+        elif self.queued or self.heard_at or self.backfill:
+            at = _earliest(self.live_at(), self.backfill_at())
         return at if at is None or at > self.recheck_at else self.recheck_at
+
+    def live_at(self) -> int | None:
+        """When it next has something to run, a backfill apart."""
+        own = (self.fire_at, self.heard_at or None) if self.status == ACTIVE else ()
+        return _earliest(*own, self.queued[0].due if self.queued else None)
+
+    def backfill_at(self) -> int | None:
+        """When its backfill's next run may start, if that is before anything else that it has to run."""
+        if self.backfill is None or not self.backfill.dues or self.status not in (ACTIVE, COMPLETED):
+            return None
+        live_at = self.live_at()
+        return self.backfill.at if live_at is None or self.backfill.at < live_at else None
 
     def _or_when_stale(self, at: int | None) -> int | None:
         if self.lease is None:
@@ -183,12 +241,43 @@ class SeriesState:
         return self.lease.stale_at if at is None else min(at, self.lease.stale_at)
 
     def expires_at(self) -> int | None:
+        """When it next needs a look from the timer even if no slot is free. See `rules.deadlines`."""
+        if self.spec.unknown:
+            return None
+        gives_way_at = None if self.node or self.retry or self.backfill_at() is None else self.live_at()
+        if self.status != ACTIVE:
+            return gives_way_at
+        return _earliest(
+            gives_way_at, self.late_at(), self.signals_late_at(), self.replaces_at(), self.lapses_at()
+        )
+
+    def late_at(self) -> int | None:
         """When what is due, or is to be tried again, may have become too late."""
         lateness, retry = self.spec.max_lateness, self.retry
-        if lateness is None or self.status != ACTIVE or self.node or self.spec.unknown:
+        if lateness is None or self.node:
             return None
         due = self.fire_at if retry is None else None if retry.asked else retry.last_due
         return None if due is None else max(due + max(lateness, LEAST_LATENESS) + 1, self.in_time_until)
+
+    def signals_late_at(self) -> int | None:
+        if (lateness := self.spec.max_lateness) is None or self.node or not self.heard_at:
+            return None
+        return self.last_heard_due() + (self.spec.stagger or 0) + max(lateness, LEAST_LATENESS) + 1
+
+    def replaces_at(self) -> int | None:
+        run = self.running()
+        if run is None or run.overtaken or run.source == BACKFILL or self.spec.overlap is not Overlap.REPLACE:
+            return None
+        return _earliest(self.fire_at, self.heard_at or None)
+
+    def lapses_at(self) -> int | None:
+        if self.spec.until is None or all(feed.closed for feed in self.feeds or ()):
+            return None
+        return self.spec.until + 1
+
+
+def _earliest(*times: int | None) -> int | None:
+    return min((at for at in times if at is not None), default=None)
 
 
 @define(weakref_slot=False)
@@ -230,6 +319,13 @@ def read_series(row: SeriesRow) -> SeriesState:
         series.lease, series.retry = lease and restored_run(lease), retry and restored_run(retry)
         series.queued = queued and [restored_run(run) for run in queued]
         series.last_cost, series.fold = cost and Cost(*cost), fold and Fold(*fold)
+    if series.feeds or series.backfill:
+        feeds, backfill = series.feeds, series.backfill
+        series.feeds, series.backfill = (
+            feeds and [Feed(*each) for each in feeds],
+            backfill and Backfilling(*backfill),
+        )
+        series.listed = series.subjects()
     series.stored = Place(status, waits_for, priority, wake_at, turn)
     return series
 
@@ -249,6 +345,8 @@ def schedule_row(series: SeriesState) -> Row:
 def place_of(series: SeriesState) -> Place:
     wake_at, spec = series.wake_at(), series.spec
     rank = TOP_RANK if series.favoured else spec.agents_rank if series.agents_priority else spec.hosts_rank
+    if series.backfill and not (series.favoured or series.retry) and series.backfill_at() is not None:
+        rank = BACKFILL_RANK
     return Place(
         series.status, "" if wake_at is None else series.waits_for or spec.lane, rank, wake_at, series.turn
     )
@@ -256,7 +354,7 @@ def place_of(series: SeriesState) -> Place:
 
 def state_row(series: SeriesState, place: Place | None = None) -> Row:
     place, (n, node, turn, ledger, state) = place or place_of(series), progress_row(series)
-    expires_at = None if series.spec.max_lateness is None else series.expires_at()
+    expires_at = series.expires_at() if series.spec.has_deadlines or series.backfill else None
     return (
         n,
         place.waits_for,
@@ -287,7 +385,7 @@ def progress_row(series: SeriesState) -> tuple[Any, ...]:
         fold and tuple(fold),
     )
     state += _usual_state(series)
-    if (rare := _rare_state(series)) != _RARE_DEFAULTS:
-        state += rare
     ledger = "" if series.ledger is None else codec.to_bytes(stored_ledger(series.ledger)).decode()
+    if (rare := _rare_state(series)) != _RARE_DEFAULTS:
+        return series.n, series.node, series.turn, ledger, codec.dumps_rows(state + rare)
     return series.n, series.node, series.turn, ledger, codec.to_bytes(state).decode()

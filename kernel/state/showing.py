@@ -33,6 +33,8 @@ def series_of(
     if series.running():
         recent += (Outcome.RUNNING,)
     next_at = series.fire_at if series.retry is None else series.retry_at
+    if series.heard_at and series.retry is None:
+        next_at = min(series.heard_at, next_at or series.heard_at)
     next_run = maybe_datetime(next_at) if series.status == ACTIVE else None
     cost = series.last_cost
     return Series(
@@ -54,6 +56,8 @@ def series_of(
         None,
         f"n_{series.n}",
         next_run if next_run is None or series.due == next_at else maybe_datetime(series.due),
+        sum(feed.waiting for feed in series.feeds) if series.feeds else 0,
+        len(series.backfill.dues) if series.backfill else 0,
     )
 
 
@@ -77,19 +81,23 @@ def _waiting(series: SeriesState, now: int) -> str | None:
         return "its last run ignores the interrupt"
     if series.lease is not None and series.lease_state == lease.DETACHED:
         return f"session {series.lease.session} of its last run may be live"
-    if series.fire_at is not None and series.backoff_until > series.fire_at:
+    if (
+        series.backoff_until > (series.fire_at or series.backoff_until)
+        or series.heard_at == series.backoff_until > now
+    ):
         return f"backing off after {series.failures} failures in a row"
     return _waiting_to_start(series, now)
 
 
 def _waiting_to_start(series: SeriesState, now: int) -> str | None:
     if series.node:
-        postponed = series.queued or (
-            series.spec.once and series.fire_at is not None and series.fire_at <= now
-        )
+        due = series.fire_at is not None and series.fire_at <= now
+        postponed = series.queued or series.heard_at or (due and series.next_waits_for(series.lease))
         return "its last run is still going" if postponed else None
     if (wake_at := series.wake_at()) is not None and wake_at + ON_TIME <= now:
         return "it is due, and no running scheduler has a free slot"
+    if series.backfill and series.backfill.reason:
+        return f"its backfill waits: {series.backfill.reason}"
     return "it is paused, with an attempt still to make" if series.retry else None
 
 
@@ -141,6 +149,7 @@ def run_of(n: int, series_id: str, name: str, run: RunState) -> Run:
         to_datetime(run.last_due),
         run.count,
         f"{run.started}_{n}_{run.ordinal}",
+        run.source or None,
     )
 
 

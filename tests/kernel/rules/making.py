@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from wakeful import Every, Schedule
 from wakeful.kernel.model.budget import ceilings_of, limits_of
 from wakeful.kernel.rules import admission, ledger, lifecycle
-from wakeful.kernel.rules.admission import Conditions, Start
+from wakeful.kernel.rules.admission import Start
+from wakeful.kernel.rules.obstacles import Conditions
 from wakeful.kernel.rules.results import Settlement
 from wakeful.kernel.settings import Settings
 from wakeful.kernel.state.accounts import Account

@@ -3,8 +3,9 @@ import pytest
 from tests.kernel.rules.making import DUE, T0, account, accounts_of, decide, series_of, started
 from wakeful import Budget, Cron, EntryKind, Once
 from wakeful.kernel.model.budget import NANOS, Usage
-from wakeful.kernel.rules import admission, lifecycle
-from wakeful.kernel.rules.admission import Conditions, Post, Skip, Start
+from wakeful.kernel.rules import admission, deadlines, lifecycle
+from wakeful.kernel.rules.admission import Post, Skip, Start
+from wakeful.kernel.rules.obstacles import Conditions
 from wakeful.kernel.rules.results import Settlement
 from wakeful.kernel.rules.waiting import Wait
 from wakeful.kernel.settings import Settings
@@ -105,5 +106,5 @@ def test_expiry_skips_what_is_late_and_looks_again_at_what_a_newer_occurrence_ha
     daily, often = series_of(Cron("0 1 * * *"), max_lateness="90m"), series_of(max_lateness="90m")
     assert daily.expires_at() == often.expires_at() == DUE + 90 * MINUTE + 1
     conditions = Conditions(daily.expires_at(), Settings())
-    assert [run.outcome for run in admission.expire(daily, conditions).ended] == ["skipped"]
-    assert (admission.expire(often, conditions).ended, often.expires_at()) == ((), DUE + 150 * MINUTE + 1)
+    assert [run.outcome for run in deadlines.meet(daily, conditions, (), held=False).ended] == ["skipped"]
+    assert (deadlines.meet(often, conditions, (), held=False).ended, often.expires_at()) == ((), DUE + 150 * MINUTE + 1)

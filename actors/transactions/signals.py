@@ -1,0 +1,135 @@
+"""Sending a signal, spreading it to the series that listen, and gathering what waits for a wake."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from heapq import merge
+
+from ...kernel.checks import label
+from ...kernel.model.snapshots import SentSignal
+from ...kernel.model.wake import Signal
+from ...kernel.rules import listening, trust
+from ...kernel.rules.listening import MOST_IN_A_WAKE, MOST_WAITING
+from ...kernel.rules.results import Settlement
+from ...kernel.state import notes
+from ...kernel.state.notes import Spreading
+from ...kernel.state.runs import RunState
+from ...kernel.state.series import SeriesState
+from ...kernel.state.signals import FROM_OWNER, Feed, leader_in, listener_in, listeners_of, signal_of
+from ...kernel.time.listeners import signal_name
+from ...kernel.time.units import DAY
+from . import faults, feeds, purge_orders
+from .work import UnitOfWork
+
+PAGE = 500
+LEAST_AGE = 7 * DAY  # however short history is, since a sender may repeat an id for days
+
+
+def send(
+    work: UnitOfWork,
+    name: str,
+    payload: object = None,
+    *,
+    owner: str | None = None,
+    signal_id: str | None = None,
+    from_owner: bool = False,
+) -> SentSignal:
+    """One that is `from_owner` wakes none of the series that the host made."""
+    name, body = FROM_OWNER * from_owner + signal_name(name), listening.stored_payload(payload)
+    whose, key = "" if owner is None else trust.one_owner(owner), label("id", signal_id) or ""
+    purge_orders.refuse(work, [whose])
+    if key and work.tx.has_signal(name, whose, key):
+        return SentSignal(repeated=True, series=0)
+    if not work.tx.notes_under(notes.LISTENER.prefix + listeners_of(name, whose), limit=1):
+        if not key:
+            return SentSignal(repeated=False, series=0)
+        body = "null"  # only its id will be asked for
+    work.signals.add(name, whose, body, key)
+    return SentSignal(repeated=False, series=_spread_page(work, work.signals.unspread.pop()))
+
+
+def spread(work: UnitOfWork, stored: Sequence[Spreading] = ()) -> None:
+    """Spreads this transaction's signals, and then those `stored` by others. It does a page of each.
+
+    A series' end waits for all before it, so that its followers hear of its last run first.
+    """
+    signals, others, ends = work.signals, deque(stored), deque[Spreading]()
+    while (signals.unspread or others or (ends and not signals.unfinished)) and not work.out_of_time():
+        if not (source := signals.unspread or others):
+            _spread_page(work, ends.popleft())
+        elif (spreading := source.popleft()).ended:
+            ends.append(spreading)
+        else:
+            _spread_page(work, spreading)
+    signals.unfinished |= bool(signals.unspread or others or ends)
+    signals.unspread.clear()
+
+
+def _spread_page(work: UnitOfWork, spreading: Spreading) -> int:
+    """Returns how many of that page's series listen for it."""
+    work.flush()
+    prefix = spreading.name if spreading.ended else listeners_of(spreading.name, spreading.owner)
+    keys = [row.key for row in work.tx.notes_under(notes.LISTENER.prefix + prefix, spreading.after, PAGE)]
+    subjects = {listener_in(key): key.removeprefix(notes.LISTENER.prefix) for key in keys}
+    rows = work.tx.by_id(list(subjects))
+    work.signals.unlist([subjects[gone] for gone in subjects.keys() - {row.id for row in rows}])
+    found = [series for row in rows if (series := work.adopt(row))]
+    feeds.set_floors(work, found)
+    heard = sum(faults.guarded(work, _hear, series, spreading) is True for series in found)
+    if len(keys) == PAGE:
+        work.notes.put(notes.SPREADING, spreading.subject(), spreading._replace(after=keys[-1]))
+        work.signals.unfinished = True
+    else:
+        work.notes.drop(notes.SPREADING, spreading.subject())
+        if not (keys or spreading.after or spreading.ended):
+            feeds.unfollow(work, spreading.name)
+    work.needs_tick |= bool(keys) and not work.is_tick
+    work.flush()
+    return heard
+
+
+def _hear(work: UnitOfWork, series: SeriesState, spreading: Spreading) -> bool:
+    out = Settlement()
+    if spreading.ended:
+        listening.leader_ended(series, leader_in(spreading.name) or "", spreading.ended, work.now, out)
+    elif not listening.hear(series, spreading, work.now):
+        return False
+    work.save(series, out)
+    return True
+
+
+def gather(work: UnitOfWork, series: SeriesState, run: RunState, out: Settlement) -> tuple[Signal, ...]:
+    """The signals for an attempt that is about to start: those of the attempt before, or the oldest that wait."""
+    if run.signals is not None:
+        return tuple(map(signal_of, work.tx.signals(run.signals)))
+    waiting = [_positions(work, series, feed) for feed in series.feeds or ()]
+    positions = list(merge(*waiting))
+    if len(positions) > MOST_WAITING:
+        listening.pass_over(series, max(run.count - MOST_WAITING, 1), work.now, out)
+    taken = listening.fitting(work.tx.signals(positions[-MOST_WAITING:][:MOST_IN_A_WAKE]))
+    if taken:
+        left = [sum(position > taken[-1].position for position in each) for each in waiting]
+        listening.take(series, run, taken, left, work.now)
+    return tuple(map(signal_of, taken))
+
+
+def _positions(work: UnitOfWork, series: SeriesState, feed: Feed) -> list[int]:
+    """Of the newest that wait in a feed, in order."""
+    if not feed.waiting:
+        return []
+    sources: Iterable[tuple[str, str]] = {(feed.name, ""), (feed.name, feed.owner)}
+    if series.lineage:
+        sources = [*sources, (FROM_OWNER + feed.name, feed.owner)]
+    found = (
+        work.tx.signal_positions(*each, feed.taken_to, feed.newest, MOST_WAITING + 1) for each in sources
+    )
+    return sorted(position for each in found for position in each)
+
+
+def prune(work: UnitOfWork, before: int) -> None:
+    work.changes.drop_signals += work.tx.old_signals(min(before, work.now - LEAST_AGE), PAGE)
+
+
+def erase(work: UnitOfWork, owner: str) -> bool:
+    """One page of an owner's. Says whether there were any."""
+    work.changes.drop_signals += (found := work.tx.old_signals(2**62, PAGE, owner=owner))
+    return bool(found)
