@@ -48,6 +48,7 @@ from .kernel.model.snapshots import (
     Status,
 )
 from .kernel.model.wake import Agent, Result, RetryLater, Signal, Wake
+from .kernel.model.webhook import Webhook
 from .kernel.ports import SessionState, SessionStore, Store
 from .kernel.rules.routines import AppliedRoutine
 from .kernel.time.listeners import After, OnSignal
@@ -112,5 +113,6 @@ __all__ = [
     "Undeliverable",
     "Wake",
     "WakefulError",
+    "Webhook",
     "open_scheduler",
 ]

@@ -31,6 +31,7 @@ from .owner import OwnerHandle
 from .references import Ref, RunRef, author, reference
 from .routines import Routines
 from .turns import Turn, open_turn
+from .webhooks import Webhooks
 
 CHUNK = 2000
 
@@ -50,6 +51,7 @@ class Scheduler:
         self._writer = root.writer
         self.inbox = Inbox(root.writer)
         self.budgets = Budgets(root.writer)
+        self.webhooks = Webhooks(root.writer)
         self.routines = Routines(root.writer, self.check)
         self.clock = root.host.clock
         self.settings = root.host.settings

@@ -20,7 +20,7 @@ from ...kernel.state.notes import NoteKind, PurgedSeries
 from ...kernel.state.rows import DAMAGE, EntryRow, NoteRow, RunRow, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import DESTROYED, VISIBLE
-from . import commands, declared_ceilings, events, purge_orders, sessions, signals
+from . import commands, declared_ceilings, events, purge_orders, sessions, signals, webhooks
 from .lookup import Reference
 from .purge_orders import ERASED, deleted_series
 from .purge_survey import spawner_of
@@ -151,6 +151,11 @@ def _erase_signals(work: UnitOfWork, mine: Belongings, after: str) -> str | None
     return after if signals.erase(work, mine.owner) else None
 
 
+def _erase_webhooks(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+    purge_orders.count(work, mine.owner, webhooks=(erased := webhooks.drop_owner(work, mine.owner, PAGE)))
+    return after if erased else None
+
+
 def _erase_routines(kind: NoteKind[Any]) -> "Chore":
     """For a kind of note whose key ends in a routine's identity."""
 
@@ -208,6 +213,7 @@ CHORES: tuple[Chore, ...] = (
     _erase_alert_events,
     _erase_events,
     _erase_signals,
+    _erase_webhooks,
     _erase_routines(notes.ROUTINE),
     _erase_routines(notes.IN_SOURCE),
     _erase_shared_ledgers,

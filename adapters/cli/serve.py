@@ -4,11 +4,9 @@ import asyncio
 import logging
 import os
 import signal
-import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, suppress
-from functools import partial
 from typing import IO, Any
 
 import anyio
@@ -22,7 +20,6 @@ from ...kernel.model.parsing import parse_budget, parse_number
 from ...kernel.settings import Settings
 from ...kernel.time.units import to_timedelta
 from ..display.views import spelled
-from ..hosting.extras import missing_extra
 from ..hosting.opening import open_scheduler
 from ..routines import RoutinesFile
 from .budget import set_ceilings
@@ -33,8 +30,8 @@ from .files import apply_budgets, apply_file, read_routines, remarks_on, tally
 from .hosting import Hosting, hosting, hosting_options
 from .invocation import MEMORY, Invocation, default_tz
 from .lanes import stoppages
+from .ports import Ports, WebServer, chosen_ports, port_options, web_servers
 
-DEFAULT_PORT = 8787
 EXIT_WITHIN = 3.0
 
 _DEFAULT = Settings()
@@ -80,14 +77,6 @@ _limit_options = options(
 )
 
 
-@frozen
-class _Web:
-    host: str
-    port: int
-    token: str | None
-    names: tuple[str, ...]
-
-
 @command(
     examples="""
     wakeful serve                                       # each series names its agent, such as claude
@@ -96,6 +85,7 @@ class _Web:
     wakeful serve --agent claude --allow edit           # for the series that name none
     wakeful serve --exec 'claude -p --output-format json'
     wakeful serve --acp 'my-agent --acp' --allow read --allow search
+    wakeful serve --webhook-port 8788                   # point a tunnel here: it has no dashboard
     wakeful serve --agent myapp.agents:nightly --no-web
     """
 )
@@ -106,14 +96,7 @@ class _Web:
     metavar="FILE",
     help="Apply this routines file, and host its agents and receivers.",
 )
-@click.option(
-    "--port", type=click.IntRange(0, 65535), metavar="N", help=f"The dashboard's. Default {DEFAULT_PORT}."
-)
-@click.option("--host", metavar="ADDRESS", help="The dashboard's. Default 127.0.0.1.")
-@click.option(
-    "--allow-host", "web_names", metavar="NAME", multiple=True, help="A DNS name by which it is reached."
-)
-@click.option("--no-web", is_flag=True, help="Serve no dashboard or API.")
+@port_options
 @click.option("--quiet", is_flag=True, help="Print no line for each run.")
 @_limit_options
 @pass_invocation
@@ -121,10 +104,6 @@ def serve(
     invocation: Invocation,
     /,
     load: IO[bytes] | None,
-    port: int | None,
-    host: str | None,
-    web_names: tuple[str, ...],
-    no_web: bool,
     quiet: bool,
     daily_budget: str | None,
     monthly_budget: str | None,
@@ -139,14 +118,7 @@ def serve(
     other users of this machine can see). No child process inherits them.
     """
     invocation.operator_only("start a scheduler")
-    if no_web and (port is not None or host is not None):
-        raise click.UsageError("--no-web does not go with --port or --host.")
-    token = os.environ.pop("WAKEFUL_TOKEN", "").strip() or None
-    web = (
-        None
-        if no_web
-        else _Web(host or "127.0.0.1", DEFAULT_PORT if port is None else port, token, web_names)
-    )
+    ports = chosen_ports(flags)
     os.environ["WAKEFUL_STORE"] = invocation.given_store = str(invocation.path or invocation.location)
     routines = read_routines(load, trusted=True) if load else None
     chosen = hosting(invocation, flags, routines)
@@ -164,7 +136,7 @@ def serve(
     log.propagate = False  # or an agent's own logging would print each line again
     try:
         anyio.run(
-            _Server(invocation, chosen, limits, routines, ceilings, web, default_tz(), quiet, console).run
+            _Server(invocation, chosen, limits, routines, ceilings, ports, default_tz(), quiet, console).run
         )
     finally:
         log.removeHandler(console)
@@ -186,13 +158,13 @@ class _Server:
     limits: dict[str, Any]
     routines: RoutinesFile | None
     ceilings: dict[str, Budget]  # the store's, by window
-    web: _Web | None
+    ports: Ports
     tz: str
     quiet: bool
     console: Console
 
     async def run(self) -> None:
-        dashboard = await self._dashboard()
+        servers = await web_servers(self.ports, self.invocation, self.tz, self.console)
         location = self.invocation.location
         if location != MEMORY and (self.routines or self.ceilings):  # first, so none fires on the old terms
             if self.invocation.missing:  # a rehearsal, so that a refusal leaves no new store behind
@@ -206,7 +178,7 @@ class _Server:
                 if location == MEMORY:
                     await self._prepare(scheduler)
                 await self._warn_of_stoppages(scheduler)
-                await self._until(stop, dashboard and partial(dashboard, scheduler))
+                await self._until(stop, servers, scheduler)
                 grace = spelled(to_timedelta(scheduler.settings.shutdown_grace))
                 self.console.say(
                     f"Stopping. Runs in progress get {grace} to finish; signal again to quit at once."
@@ -259,56 +231,11 @@ class _Server:
             for sentence in stoppages(await scheduler.status()):
                 self.console.say(sentence)
 
-    async def _dashboard(self) -> Callable[..., Any] | None:
-        if self.web is None:
-            return None
-        try:
-            from ..web import auth, server
-        except ImportError:
-            self.console.say(str(missing_extra("No dashboard: it", "web")), STDERR)
-            return None
-        has_predecessor = await self._is_served_from_here()
-        try:
-            server.listen(self.web.host, self.web.port).close()  # fails now, before any run has started
-        except WakefulError as error:
-            if not (has_predecessor and isinstance(error, server.PortInUse)):
-                raise WakefulError(f"{error} See --port and --no-web.") from None
-            self.console.say(
-                f"Port {self.web.port} is in use, and another process here is firing this store. "
-                "The dashboard starts when the port is free."
-            )
-        given = self.web.token is not None  # one that lasts is kept out of logs
-        if self.web.token is not None:
-            auth.checked_token(self.web.token, "WAKEFUL_TOKEN")
-
-        def announce(link: str) -> None:
-            self.console.say(
-                f"Dashboard: {link.partition('#')[0] + ' (sign in with WAKEFUL_TOKEN)' if given else link}"
-            )
-
-        return partial(
-            server.serve,
-            hosts=self.web.names,
-            tz=self.tz,
-            host=self.web.host,
-            port=self.web.port,
-            token=self.web.token,
-            on_ready=announce,
-            wait_for_port=has_predecessor,
-        )
-
-    async def _is_served_from_here(self) -> bool:
-        """Whether a process on this machine fires the store. If it has the port, it lets go as it starts to drain."""
-        if self.invocation.missing:
-            return False
-        async with open_scheduler(self.invocation.location) as manager:
-            return any(node.host == socket.gethostname() for node in (await manager.status()).nodes)
-
-    async def _until(self, stop: anyio.Event, dashboard: Callable[[], Any] | None) -> None:
+    async def _until(self, stop: anyio.Event, servers: Sequence[WebServer], scheduler: Scheduler) -> None:
         try:
             async with anyio.create_task_group() as group:
-                if dashboard is not None:
-                    group.start_soon(dashboard)
+                for server in servers:
+                    group.start_soon(server, scheduler)
                 await stop.wait()
                 group.cancel_scope.cancel()
         except* WakefulError as failures:

@@ -1,1 +1,1 @@
-"""What the HTTP agent and the webhook receiver share."""
+"""What the HTTP agent, the webhook receiver and inbound webhooks share."""

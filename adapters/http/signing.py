@@ -62,7 +62,7 @@ class Endpoint:
         self.name = f"{given.scheme}://{given.netloc.decode()}"
         self._url = given.copy_with(username=None, password=None)
         self._auth = (given.username, given.password) if given.userinfo else None
-        self._key = _key(secret)
+        self._key = key_of(secret)
         basic = base64.b64encode(f"{given.username}:{given.password}".encode()).decode() * bool(self._auth)
         target = given.raw_path.decode()
         private = [
@@ -118,14 +118,13 @@ class Endpoint:
 
     def _headers(self, message_id: str, body: bytes) -> dict[str, str]:
         now = str(int(time.time()))
-        signature = hmac.digest(self._key, f"{message_id}.{now}.".encode() + body, "sha256")
         return {
             "content-type": "application/json",
             "user-agent": "wakeful",
             "idempotency-key": message_id,
             "webhook-id": message_id,
             "webhook-timestamp": now,
-            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+            "webhook-signature": standard_signature(self._key, message_id, now, body),
         }
 
     def _cause(self, error: Exception) -> str:
@@ -137,7 +136,12 @@ class Endpoint:
         return text
 
 
-def _key(secret: str | bytes) -> bytes:
+def standard_signature(key: bytes, message_id: str, timestamp: str, body: bytes) -> str:
+    digest = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
+    return f"v1,{base64.b64encode(digest).decode()}"
+
+
+def key_of(secret: str | bytes) -> bytes:
     key = secret if isinstance(secret, bytes) else b""
     if isinstance(secret, str):
         encoded = secret.strip().removeprefix("whsec_").rstrip("=")

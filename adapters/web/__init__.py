@@ -1,6 +1,7 @@
 """The dashboard, the HTTP API and metrics, as one Starlette app. See docs/dashboard.md.
 
 app        puts the parts together
+inbound    the webhooks' addresses, which are also an app of their own
 gate       checks Host, Origin and credentials before anything else runs
 routing    what an operation is, and how a request becomes a call to one
 api        the table of operations, from which `openapi` makes its document
@@ -17,5 +18,6 @@ if not all(map(find_spec, ("starlette", "prometheus_client"))):
 
 from .app import Dashboard, create_app
 from .auth import NO_AUTH
+from .inbound import WebhookApp, create_webhook_app
 
-__all__ = ["NO_AUTH", "Dashboard", "create_app"]
+__all__ = ["NO_AUTH", "Dashboard", "WebhookApp", "create_app", "create_webhook_app"]

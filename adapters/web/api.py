@@ -6,8 +6,22 @@ from typing import Any
 from attrs import evolve
 
 from ...kernel.model.snapshots import EntryKind, Health, Status
+from ...kernel.model.webhook import DEFAULT_PER_MINUTE, MOST_PER_MINUTE
 from ...kernel.state.series import BROKEN
-from . import budgets, controls, form, health, inbox, openapi, overview, runs, schedules, stream
+from . import (
+    backfills,
+    budgets,
+    controls,
+    form,
+    health,
+    inbox,
+    openapi,
+    overview,
+    runs,
+    schedules,
+    signals,
+    stream,
+)
 from .routing import Call, Operation, Param
 
 PAGING = (
@@ -32,6 +46,22 @@ PREVIEW = (
 )
 AFTER_LINE = Param("after", "text", "The `next` of the answer before, or a line's `cursor`.")
 CONTEXT = Param("context", "text", "Joins the prompt as quoted data, for this run only.")
+SPAN = (
+    Param("start", "time", "The first time, or a date from its start, in the series' zone.", required=True),
+    Param("end", "time", "The last time, or a date to its end.", required=True),
+    Param("redo", "flag", "Also run those that succeeded, or whose records are gone.", False),
+)
+WHOSE_SIGNAL = Param("owner", "text", "Wake only this owner's series. Without it, every owner's.")
+SIGNAL = (
+    Param("payload", "json", "Any JSON value. It reaches the agent as quoted data."),
+    WHOSE_SIGNAL,
+    Param("id", "text", "A signal whose id has been seen is ignored, so a request can be sent again."),
+)
+WEBHOOK = (
+    Param("name", "text", "The signal that it sends.", required=True),
+    WHOSE_SIGNAL,
+    Param("per_minute", "count", "How many signals it takes.", DEFAULT_PER_MINUTE, most=MOST_PER_MINUTE),
+)
 ROUTINES = (
     Param("text", "text", "The routines file, in TOML.", required=True),
     Param("tz", "text", "The zone of routines that name none."),
@@ -99,6 +129,16 @@ OPERATIONS = (
     ),
     Operation("GET", "/api/schedules/{series}/runs", schedules.list_schedule_runs, (OWNER, *PAGING)),
     Operation("GET", "/api/schedules/{series}/forecast", schedules.forecast_schedule, [OWNER, COUNT]),
+    Operation("POST", "/api/schedules/{series}/backfill/plan", backfills.plan_backfill, [OWNER], body=SPAN),
+    Operation(
+        "POST", "/api/schedules/{series}/backfill", backfills.start_backfill, [OWNER], body=SPAN, status=202
+    ),
+    Operation("POST", "/api/schedules/{series}/backfill/stop", backfills.stop_backfill, [OWNER]),
+    Operation("POST", "/api/signals/{signal}", signals.send_signal, body=SIGNAL, status=202),
+    Operation("GET", "/api/webhooks", signals.list_webhooks, (ONLY_OWNER, *PAGING)),
+    Operation("POST", "/api/webhooks", signals.create_webhook, body=WEBHOOK, status=201),
+    Operation("POST", "/api/webhooks/{webhook}/rotate", signals.rotate_webhook),
+    Operation("DELETE", "/api/webhooks/{webhook}", signals.delete_webhook),
     Operation("POST", "/api/preview", schedules.preview_schedule, PREVIEW, takes_schedule=True),
     Operation("POST", "/api/apply", schedules.apply_routines, body=ROUTINES),
     Operation("POST", "/api/missions/{mission}/pause", schedules.pause_mission),

@@ -12,6 +12,7 @@ from ...kernel.errors import WakefulError
 from .api import OPERATIONS
 from .auth import NO_AUTH, Auth, Token, guard_of
 from .gate import Gate
+from .inbound import WebhookApp
 from .pages import page_routes
 from .replies import on_error
 from .routing import routes_of
@@ -23,19 +24,21 @@ class Dashboard(Starlette):
 
     def __init__(self, auth: Auth, hosts: Collection[str], tz: str, agents: Collection[str] | None) -> None:
         self._site = Site(tz, agents)
+        self._webhooks = WebhookApp()
         guard = guard_of(auth, self._site.seconds)
         routes = [*routes_of(OPERATIONS, self._site), *page_routes()]
         if isinstance(guard, Token):
             routes.append(Route("/session", guard.session, methods=["POST", "DELETE"]))
         super().__init__(
             routes=routes,
-            middleware=[Middleware(Gate, guard, hosts)],
+            middleware=[Middleware(Gate, guard, hosts, self._webhooks)],
             exception_handlers={HTTPException: on_error, WakefulError: on_error},
         )
 
     def attach(self, scheduler: Scheduler) -> None:
         """Gives the app its scheduler, say from the host's lifespan. Until then the API answers 503."""
         self._site.attach(scheduler)
+        self._webhooks.attach(scheduler)
 
     def end_streams(self) -> None:
         """Ends the open event streams, for which a server that is shutting down would wait."""

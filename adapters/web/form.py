@@ -9,8 +9,9 @@ from .routing import Call, Param
 
 
 def _choices(name: str) -> list[str]:
-    option = fields_dict(Schedule).get(name)
-    return [str(member) for member in getattr(option and option.type, "__members__", {}).values()]
+    field = fields_dict(Schedule).get(name)
+    kind = field.type if field else type(OPTIONS[name].default)
+    return [str(member) for member in getattr(kind, "__members__", {}).values()]
 
 
 SCHEDULE_FIELDS = [
@@ -26,6 +27,7 @@ class FormField:
     help: str
     choices: list[str]
     host_only: bool  # it is shown, and never accepted
+    triggers: list[str]  # those that it goes with, unless it goes with all
 
 
 @frozen
@@ -46,6 +48,7 @@ async def get_form(call: Call) -> Form:
             field.help,
             list(offered.get(field.name, field.choices)),
             OPTIONS[field.name].host_only,
+            list(OPTIONS[field.name].triggers),
         )
         for field in SCHEDULE_FIELDS
     ]

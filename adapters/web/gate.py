@@ -1,4 +1,7 @@
-"""What every request passes first: the Host, Origin and credential checks. It also sets the headers."""
+"""What every request passes first: the Host, Origin and credential checks. It also sets the headers.
+
+A request to a webhook goes to the webhooks' own app instead, which checks its signature.
+"""
 
 import ipaddress
 import re
@@ -7,10 +10,10 @@ from collections.abc import Collection
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...kernel.errors import shown
+from ...kernel.model import webhook
 from .auth import Check, NoAuth, Token, admits
 from .pages import POLICY, sign_in_page
 from .replies import Refusal, error_reply
@@ -27,8 +30,11 @@ HEADERS = {
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, guard: Token | Check | NoAuth, hosts: Collection[str]) -> None:
+    def __init__(
+        self, app: ASGIApp, guard: Token | Check | NoAuth, hosts: Collection[str], webhooks: ASGIApp
+    ) -> None:
         self._app = app
+        self._webhooks = webhooks
         self._guard = guard
         self._hosts = {"localhost", *map(_host_name, hosts)}
 
@@ -51,14 +57,17 @@ class Gate:
             instead = error_reply(refusal)
         await (instead or self._app)(scope, receive, send_with_headers)
 
-    async def _check(self, request: Request) -> Response | None:
+    async def _check(self, request: Request) -> ASGIApp | None:
+        """What answers in place of the app, if anything."""
+        path, root = request.scope["path"], request.scope.get("root_path", "")
+        path = path.removeprefix(root) if path.startswith(f"{root}/") else path
+        if path.startswith(webhook.PREFIX):
+            return self._webhooks
         host = request.headers.get("host", "")
         if not self._serves(_host_name(host)):
             raise Refusal(
                 400, f"Host: {shown(host)} is not served here. Add it to the allowed hosts.", "Host"
             )
-        path, root = request.scope["path"], request.scope.get("root_path", "")
-        path = path.removeprefix(root) if path.startswith(f"{root}/") else path
         if path == "/healthz":
             return None
         page = request.method in ("GET", "HEAD") and (path == "/" or path.startswith("/static/"))

@@ -12,9 +12,10 @@ from typing import Any, get_args, get_origin, get_type_hints
 import attrs
 
 from ...kernel.model.budget import DIMENSIONS, Budget
-from ...kernel.model.options import HOST_ONLY
+from ...kernel.model.options import HOST_ONLY, TRIGGER_OPTIONS
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
+from ...kernel.time.triggers import MAX_TRIGGERS
 from .form import SCHEDULE_FIELDS
 from .routing import Operation, Page, Param
 
@@ -30,7 +31,14 @@ _BUDGET: Schema = {
 }
 _KINDS: dict[str, Schema] = {
     "duration": {"type": ["string", "number"], "examples": ["15m"]},
-    "time": {"type": "string", "examples": ["in 10m"]},
+    "time": {"type": "string", "examples": ["in 10m", "tomorrow 9am"]},
+    "dates": {"type": ["array", "string"], "items": _TEXT, "examples": [["2031-12-24"]]},
+    "triggers": {
+        "type": "array",
+        "items": {"$ref": "#/components/schemas/Trigger"},
+        "maxItems": MAX_TRIGGERS,
+    },
+    "json": {},
     "dollars": {"type": "number", "minimum": 0},
     "flag": {"type": "boolean"},
     "object": {"type": "object"},
@@ -55,6 +63,8 @@ _PATH_PARAMETERS = {
     "mission": ("A mission's name.", "launch"),
     "scope": ("store, owner:NAME, owner:* for every owner's default, mission:NAME or series:ID.", "store"),
     "owner": ("An owner's name.", "user-1"),
+    "signal": ("A signal's name.", "ci-failed"),
+    "webhook": ("A webhook's id.", None),
     "entry": ("An inbox entry's id.", None),
 }
 _EXAMPLE = {"name": "nightly", "cron": "0 2 * * *", "tz": "Europe/Berlin", "prompt": "Run the nightly check"}
@@ -62,7 +72,9 @@ _EXAMPLE = {"name": "nightly", "cron": "0 2 * * *", "tz": "Europe/Berlin", "prom
 
 def document(operations: Iterable[Operation]) -> Schema:
     accepted = [field for field in SCHEDULE_FIELDS if field.name not in HOST_ONLY]
+    of_one = [f for f in SCHEDULE_FIELDS if f.name in (*TRIGGER_OPTIONS, "tz") and f.kind != "triggers"]
     schemas: dict[str, Schema] = {
+        "Trigger": _body(of_one) | {"description": "The fields of exactly one trigger."},
         "Error": _record({"error": _TEXT, "field": {"type": ["string", "null"]}}),
         "ScheduleFields": _body(accepted) | {"examples": [_EXAMPLE]},
     }
@@ -164,7 +176,8 @@ def _shown(hint: Any, schemas: dict[str, Schema]) -> Schema:
         return {}
     elif hint.__name__ not in schemas:
         types = {field.name: field.type for field in attrs.fields(hint)}
-        types |= {"name": str | None, "description": str} if issubclass(hint, Series) else {}
+        if issubclass(hint, Series):
+            types |= {"name": str | None, "description": str, "awaits": str | None}
         schemas[hint.__name__] = _record({name: _shown(each, schemas) for name, each in types.items()})
     return _ref(hint.__name__)
 

@@ -28,7 +28,7 @@ BODY_PATIENCE = 30.0
 
 @frozen
 class Param:
-    """A query parameter, a header or a body field. Its kind is one of a schedule's, `dollars`, or `list` (of text)."""
+    """A query parameter, a header or a body field. Its kind is a schedule's, `dollars`, `json` or `list` (of text)."""
 
     name: str
     kind: str
@@ -49,6 +49,8 @@ class Param:
             return whole(parse_number(value, self.name), self.name, least=self.least, most=self.most)
         if self.kind == "dollars":
             return parse_number(value, self.name)
+        if self.kind == "flag" and not isinstance(value, bool):
+            raise InvalidInput(self.name, f"{shown(value)} is neither true nor false.")
         if self.kind == "list":
             items = value.split(",") if isinstance(value, str) else value
             if not isinstance(items, list) or len(items) > self.most:
@@ -136,21 +138,33 @@ def _read(params: Sequence[Param], given: Mapping[str, Any]) -> dict[str, Any]:
     return {param.name: param.read(given.get(param.name)) for param in params}
 
 
-async def _read_body(request: Request) -> dict[str, Any]:
-    data = bytearray()
+async def read_bytes(request: Request, *, keep: bool = True) -> bytes:
+    """The body. One that is too long is refused as soon as that is known. Without `keep` it is only counted."""
+    if re.fullmatch("[0-9]{1,20}", declared := request.headers.get("content-length", "")):
+        _check_size(int(declared))
+    chunks, size, more = [], 0, True
     try:
         with anyio.fail_after(BODY_PATIENCE):
-            while len(data) <= MAX_BODY:
+            while more:
                 message = await request.receive()
                 if message["type"] == "http.disconnect":
                     raise ClientDisconnect
-                data += message.get("body", b"")
-                if not message.get("more_body"):
-                    break
+                chunk, more = message.get("body", b""), message.get("more_body", False)
+                _check_size(size := size + len(chunk))
+                if keep:
+                    chunks.append(chunk)
     except (TimeoutError, ClientDisconnect):
         raise Refusal(408, "body: it did not arrive in full. Send it again.", "body") from None
-    if len(data) > MAX_BODY:
+    return b"".join(chunks)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
         raise Refusal(413, f"body: it is over the limit of {MAX_BODY:,} bytes. Send less at a time.", "body")
+
+
+async def _read_body(request: Request) -> dict[str, Any]:
+    data = await read_bytes(request)
     try:
         body = codec.loads(data.decode("utf-8-sig") or "{}")
     except ValueError as error:
@@ -171,7 +185,7 @@ def routes_of(operations: Iterable[Operation], site: Site) -> list[Route]:
             return await methods["GET" if request.method == "HEAD" else request.method].answer(site, request)
 
         return Route(
-            re.sub(r"\{(series|scope|mission|run|owner)\}", r"{\1:path}", path),
+            re.sub(r"\{(series|scope|mission|run|owner|signal)\}", r"{\1:path}", path),
             endpoint,
             methods=list(methods),
         )

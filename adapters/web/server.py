@@ -10,11 +10,13 @@ from urllib.parse import quote
 
 import anyio
 import uvicorn
+from starlette.types import ASGIApp
 
 from ...actors.api.scheduler import Scheduler
 from ...kernel.checks import whole
 from ...kernel.errors import WakefulError
 from .app import create_app
+from .inbound import create_webhook_app
 
 GRACE = 1.0
 TRY_PORT_EVERY = 0.2
@@ -49,35 +51,58 @@ async def serve(
     """
     token = secrets.token_urlsafe(24) if token is None else token.strip()
     app = create_app(scheduler, auth=token, hosts=[host, *hosts], tz=tz, agents=agents)
-    config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False
+    with await _listener(host, port, wait_for_port) as listener:
+        on_ready(f"{_url_of(host, listener)}/#token={quote(token, safe='')}")
+        await _run(app, listener, on_stop=app.end_streams)
+
+
+async def serve_webhooks(
+    scheduler: Scheduler,
+    *,
+    host: str = "127.0.0.1",
+    port: int,
+    on_ready: Callable[[str], object],
+    wait_for_port: bool = False,
+) -> None:
+    """As `serve`, for the webhooks' addresses and nothing else. `on_ready` gets the URL that their paths follow."""
+    with await _listener(host, port, wait_for_port) as listener:
+        on_ready(_url_of(host, listener))
+        await _run(create_webhook_app(scheduler), listener)
+
+
+async def _run(app: ASGIApp, listener: socket.socket, on_stop: Callable[[], None] = lambda: None) -> None:
+    server = _Server(
+        uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False)
     )
-    server = _Server(config)
-    with await _listen_when_free(host, port) if wait_for_port else listen(host, port) as listener:
-        reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
-        address = f"[{reachable}]" if ":" in reachable else reachable
-        on_ready(f"http://{address}:{listener.getsockname()[1]}/#token={quote(token, safe='')}")
-        # A task of asyncio's own, which the caller's cancellation does not reach: uvicorn must be asked.
-        serving = asyncio.create_task(server.serve([listener]))
-        try:
-            await asyncio.shield(serving)
-        finally:
-            server.should_exit = True
-            app.end_streams()
-            with anyio.CancelScope(shield=True):
-                await asyncio.wait([serving], timeout=GRACE)
-                for connection in list(server.server_state.connections):
-                    connection.transport.abort()
-                while not (await asyncio.wait([serving], timeout=GRACE))[0]:
-                    for request in server.server_state.tasks:  # those that wait for a store that hangs
-                        request.cancel()
+    # A task of asyncio's own, which the caller's cancellation does not reach: uvicorn must be asked.
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        await asyncio.shield(serving)
+    finally:
+        server.should_exit = True
+        on_stop()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([serving], timeout=GRACE)
+            for connection in list(server.server_state.connections):
+                connection.transport.abort()
+            while not (await asyncio.wait([serving], timeout=GRACE))[0]:
+                for request in server.server_state.tasks:  # those that wait for a store that hangs
+                    request.cancel()
 
 
-async def _listen_when_free(host: str, port: int) -> socket.socket:
+def _url_of(host: str, listener: socket.socket) -> str:
+    reachable = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"[{reachable}]" if ":" in reachable else reachable
+    return f"http://{address}:{listener.getsockname()[1]}"
+
+
+async def _listener(host: str, port: int, wait_for_port: bool) -> socket.socket:
     while True:
         try:
             return listen(host, port)
         except PortInUse:
+            if not wait_for_port:
+                raise
             await anyio.sleep(TRY_PORT_EVERY)
 
 

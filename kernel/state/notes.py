@@ -137,6 +137,16 @@ class Spreading(NamedTuple):
         return f"{self.position:020}"
 
 
+class StoredWebhook(NamedTuple):
+    name: str  # of its signal
+    owner: str | None
+    secret: str
+    per_minute: int
+    last_signal_at: int | None = None
+    refilled_at: int = 0  # when its allowance is whole again
+    alerted_on: int = -1  # the last UTC day on which it was over its rate, counted from 1970
+
+
 def _spreading(value: list[Any]) -> Spreading:
     position, name, owner, at, after, ended, more = value
     return Spreading(int(position), str(name), str(owner), int(at), str(after), str(ended), bool(more))
@@ -196,6 +206,8 @@ LISTENER = NoteKind("listens:", _nothing)  # by `Feed.subject`
 SPREADING = NoteKind(
     "ask:tell:", _spreading
 )  # by position. Its keys come after STOP's, so as to hide none of those.
+WEBHOOK = NoteKind("webhook:", lambda value: StoredWebhook(*value))  # by id; `at` is when it was made
+WEBHOOK_OF = NoteKind("webhook-of:", _nothing)  # by owner, a tab and id
 
 # About purges.
 PURGE = NoteKind("purge:", lambda value: PurgeOrder(*value))  # by owner, until it is finished
@@ -214,6 +226,6 @@ KINDS: tuple[NoteKind[Any], ...] = (
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
     *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
     *(IN_SESSION, SESSION_OF),
-    *(LAST_SIGNAL, LISTENER, SPREADING),
+    *(LAST_SIGNAL, LISTENER, SPREADING, WEBHOOK, WEBHOOK_OF),
     *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),
 )
