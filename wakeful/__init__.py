@@ -52,7 +52,7 @@ from .kernel.model.webhook import Webhook
 from .kernel.ports import SessionState, SessionStore, Store
 from .kernel.rules.routines import AppliedRoutine
 from .kernel.time.listeners import After, OnSignal
-from .kernel.time.triggers import AnyOf, Cron, Every, Heartbeat, Once
+from .kernel.time.triggers import AnyOf, Calendar, Cron, Every, Heartbeat, Once
 
 __all__ = [
     "After",
@@ -63,6 +63,7 @@ __all__ = [
     "Backfill",
     "Balance",
     "Budget",
+    "Calendar",
     "Clock",
     "Conflict",
     "Cron",

@@ -10,7 +10,7 @@ from enum import Enum
 from attrs import frozen
 
 from ..time.listeners import After, On, OnSignal
-from ..time.triggers import AnyOf, Cron, Every, Heartbeat, Once, Trigger
+from ..time.triggers import AnyOf, Calendar, Cron, Every, Heartbeat, Once, Trigger
 from .schedule import DEFAULT_MONITOR_TIMEOUT, DEFAULT_TIMEOUT, Mode, Overlap, Priority, Shape
 
 
@@ -43,6 +43,8 @@ _HOST, _ANY = Setter.HOST, Setter.ANY_AGENT
 OPTIONS = {
     "cron": Option("text", "Five-field cron expression, such as '0 9 * * 1-5'.",
                    setter=_ANY, triggers=("cron",)),
+    "calendar": Option("text", "An RFC 5545 rule, such as FREQ=WEEKLY;INTERVAL=2;BYDAY=MO;BYHOUR=9.",
+                       setter=_ANY, triggers=("calendar",)),
     "interval": Option("duration", "Time between runs: seconds, or text such as 15m.",
                        setter=_ANY, triggers=("interval",)),
     "at": Option("time", "Run once at this ISO 8601 time, or 'in 10m'.", setter=_ANY, triggers=("at",)),
@@ -52,13 +54,15 @@ OPTIONS = {
                            triggers=("after_series",)),
     "any_of": Option("triggers", 'Several triggers, such as [{"cron": "0 9 * * *"}, {"on_signal": "ci-failed"}].',
                      triggers=("any_of",)),
-    "start": Option("time", "An interval's first run, which sets its grid.", triggers=("interval",)),
+    "start": Option("time", "Nothing falls due before this time. An interval or a calendar counts from it.",
+                    triggers=("interval", "cron", "calendar")),
     "slowest": Option("duration", "Let a silent heartbeat slow down as far as this.", triggers=("heartbeat",)),
     "debounce": Option("duration", "Gather a burst of signals until this long has passed in quiet.",
                        triggers=("on_signal",)),
     "after_on": Option("choice", "ok (default), failed or any: the runs of after_series that count.", On.OK,
                        triggers=("after_series",)),
-    "tz": Option("text", "IANA zone of the cron, of active hours and of times without an offset.", "UTC", _ANY),
+    "tz": Option("text", "IANA zone of a cron or calendar, of active hours and of times without an offset.",
+                 "UTC", _ANY),
     "prompt": Option("text", "What the agent should do.", "", _ANY, column=True),
     "name": Option("text", "A name to use in place of the id. Declaring it again updates the series.", column=True),
     "session": Option("text", "The session to wake, or the parent of spawned runs.", column=True),
@@ -103,6 +107,7 @@ OPTIONS = {
 # Each is called with the option of its own name, and the rest of its options and `tz` as keywords.
 TRIGGERS: dict[str, Callable[..., Trigger]] = {
     "cron": Cron,
+    "calendar": Calendar,
     "interval": Every,
     "at": Once,
     "heartbeat": Heartbeat,

@@ -1,8 +1,8 @@
 """What someone asked for. A `Schedule` that exists is valid, apart from what depends on the time."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime, timedelta
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from enum import StrEnum
 from functools import partial
 from typing import Any, Literal
@@ -10,16 +10,15 @@ from typing import Any, Literal
 from attrs import field, frozen
 
 from .. import codec
-from ..checks import choice, label, text, whole
+from ..checks import choice, label, nesting, text, whole
 from ..errors import InvalidInput, shown
-from ..time import units
+from ..time import skipping, units
 from ..time.hours import read_hours
-from ..time.triggers import Once, Trigger
+from ..time.triggers import Once, Trigger, parts_of
 from .budget import DIMENSIONS, Budget
 from .workplace import allowed, folder, model_name
 
 MAX_METADATA = 64 * 1024
-MAX_NESTING = 100
 MAX_RECEIVERS = 20
 DEFAULT_LANE = "default"  # the name of the default agent's
 DEFAULT_TIMEOUT = timedelta(minutes=30)
@@ -109,10 +108,6 @@ def _overlap(value: OverlapName) -> Overlap:
     return choice(Overlap, "overlap", value)
 
 
-def _skip_dates(value: Iterable[date | str] | date | str | None) -> tuple[str, ...] | None:
-    return None if value is None else tuple(map(str, [value] if isinstance(value, date | str) else value))
-
-
 def _monitor(value: Sequence[str] | str | None) -> tuple[str, ...] | str | None:
     if value is None or isinstance(value, str):
         return label("monitor", value)
@@ -148,7 +143,7 @@ def _metadata(value: Mapping[str, Any] | None) -> dict[str, Any]:
     if value is None or value == {}:
         return {}
     if isinstance(value, Mapping) and not isinstance(value, StoredMetadata):
-        _check_nesting(value)
+        nesting("metadata", value)
     try:
         stored = codec.dumps({**value})
     except TypeError as error:
@@ -161,19 +156,6 @@ def _metadata(value: Mapping[str, Any] | None) -> dict[str, Any]:
             "metadata", "it has values that JSON would change, such as NaN or dates. Use text."
         )
     return StoredMetadata(copy) if isinstance(value, StoredMetadata) else copy
-
-
-def _check_nesting(value: Mapping[str, Any]) -> None:
-    """Metadata is stored inside other JSON, and encoders have a limit. This also stops a value that holds itself."""
-    level: list[Any] = [value]
-    for _ in range(MAX_NESTING):
-        inner = (item for each in level for item in (each.values() if isinstance(each, Mapping) else each))
-        level = list({id(item): item for item in inner if isinstance(item, dict | list | tuple)}.values())
-        if not level:
-            return
-    raise InvalidInput(
-        "metadata", f"it is nested more than {MAX_NESTING} deep. Flatten it, or store it as text."
-    )
 
 
 def _with_lists(value: Any) -> Any:
@@ -198,7 +180,7 @@ class Schedule:
     max_iterations: int | None = field(default=None, kw_only=True)
     until: datetime | None = field(default=None, kw_only=True)
     active_hours: str | None = field(default=None, kw_only=True)
-    skip_dates: tuple[str, ...] | None = field(default=None, converter=_skip_dates, kw_only=True)
+    skip_dates: tuple[str, ...] | None = field(default=None, converter=skipping.skip_dates, kw_only=True)
     overlap: Overlap = field(default=Overlap.SKIP, converter=_overlap, kw_only=True)
     stagger: timedelta | None = field(default=None, converter=_stagger, kw_only=True)
     max_lateness: timedelta | None = field(default=None, converter=_max_lateness, kw_only=True)
@@ -266,6 +248,12 @@ def _clean(schedule: Schedule) -> None:
 
 
 def _check_trigger(schedule: Schedule) -> None:
+    if schedule.skip_dates and all(isinstance(each, Once) for each in parts_of(schedule.trigger)[0]):
+        raise InvalidInput(
+            "skip_dates",
+            "only a cron, calendar, interval or heartbeat has dates to skip. One-shots, signals and runs of other "
+            "series are never skipped for their date. Leave it out.",
+        )
     if isinstance(schedule.trigger, Once):
         if schedule.active_hours:
             raise InvalidInput("active_hours", "a one-shot has no active hours. Pick its time instead.")

@@ -1,16 +1,23 @@
 """The floor: the least time that an agent may put between two runs of a series."""
 
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import combinations, islice, pairwise
 
 from ..errors import InvalidInput, shown
 from ..model.schedule import Schedule
+from ..state.spec import definition_of
 from ..time import cron, units
-from ..time.triggers import Cron, Once, Timed, parts_of
-from ..time.units import DAY, Duration, duration_text
+from ..time.timetables import CalendarTimetable, CronTimetable
+from ..time.union import Member, members_of
+from ..time.units import DAY, Duration, duration_text, local_text
+from .starts import pinned
 
 DEFAULT_FLOOR = "1m"
 
 _DAYS_LOOKED_AT = 400  # matching days, which is over a year of any cron
+_TIMES_COMPARED = 4000  # of a union's members, shared among the pairs of them
+_ANY_TIME = units.to_micros(datetime(2030, 1, 1, tzinfo=UTC))
 
 
 def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
@@ -18,36 +25,79 @@ def check_floor(schedule: Schedule, floor: Duration = DEFAULT_FLOOR) -> None:
     check_gaps(schedule, units.duration(floor, "floor"))
 
 
-def check_gaps(schedule: Schedule, least: int) -> None:
-    """Listeners have no times to check. Their runs are held apart as they come: see `SeriesState.floor`."""
-    for trigger in parts_of(schedule.trigger)[0]:
-        _check_trigger(trigger, least)
+def check_gaps(schedule: Schedule, least: int, now: int | None = None) -> None:
+    """For a schedule that is added at `now`.
 
-
-def _check_trigger(trigger: Timed, least: int) -> None:
-    if isinstance(trigger, Once):
-        return
-    rule = f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"
-    if not isinstance(trigger, Cron):
-        if (period := units.duration(trigger.period, "interval")) < least:
+    Listeners have no times to check. Their runs are held apart as they come: see `SeriesState.floor`.
+    """
+    definition = pinned(definition_of(schedule), None, now or _ANY_TIME)
+    members = members_of(definition.spec.trigger, definition.anchor)
+    for member in members:
+        _check_member(member, least)
+    pairs = list(combinations(members, 2))
+    for one, other in pairs:
+        since = max(now or 0, *((each.anchor or 0) - least for each in (one, other)))
+        if close := _close_times(
+            one, other, least, max(since, 0) or _ANY_TIME, _TIMES_COMPARED // len(pairs)
+        ):
+            first, second = (local_text(each, definition.spec.tz) for each in close)
             raise InvalidInput(
-                "interval", f"{duration_text(period)} is too short: {rule}. Repeat less often."
+                "any_of",
+                f"its triggers fire at {first} and at {second}, and {_rule(least)}. "
+                "Make such times the same, or space them out. An interval's start sets its times.",
             )
-    elif (gap := _gap_under(trigger.expr, least)) is not None:
+
+
+def _rule(least: int) -> str:
+    return f"the floor here is {duration_text(least)} ({least / units.MINUTE:g} min) between runs"
+
+
+def _check_member(member: Member, least: int) -> None:
+    timetable = member.timetable
+    if isinstance(timetable, CronTimetable):
+        name, text, days = "cron", timetable.expr, _cron_days(timetable.expr)
+    elif isinstance(timetable, CalendarTimetable):
+        times = timetable.endless().times(member.anchor or _ANY_TIME)
+        name, text, days = "calendar", timetable.rule.text, times.days(times.start // DAY - 1)
+    elif 0 < timetable.period < least:
         raise InvalidInput(
-            "cron", f"{shown(trigger.expr)} has runs {duration_text(gap)} apart, and {rule}. Space them out."
+            "interval", f"{duration_text(timetable.period)} is too short: {_rule(least)}. Repeat less often."
+        )
+    else:
+        return
+    if (gap := _gap_under(days, least)) is not None:
+        raise InvalidInput(
+            name, f"{shown(text)} has runs {duration_text(gap)} apart, and {_rule(least)}. Space them out."
         )
 
 
-def _gap_under(expr: str, least: int) -> int | None:
-    """The smallest gap between two fire times on the wall clock, if it is under `least`."""
-    of_day, days, _ = cron.parse(expr)
-    gap = min((later - earlier for earlier, later in pairwise(of_day)), default=least)
-    spread = of_day[-1] - of_day[0]
-    day = cron.next_after(f"0 0 {days}", "UTC", 0) if DAY - spread < min(gap, least) else None
-    for _ in range(_DAYS_LOOKED_AT):
-        if day is None or gap <= DAY - spread:
-            break
-        before, day = day, cron.next_after(f"0 0 {days}", "UTC", day)
-        gap = gap if day is None else min(gap, day - before - spread)
+def _cron_days(expr: str) -> Iterator[tuple[int, Sequence[int]]]:
+    pattern, midnight = cron.parse(expr), 0
+    while found := cron.next_after(f"0 0 {pattern.days}", "UTC", midnight):
+        midnight = found
+        yield midnight // DAY, pattern.times
+
+
+def _gap_under(days: Iterable[tuple[int, Sequence[int]]], least: int) -> int | None:
+    """The smallest gap on the wall clock, if it is under `least`. `days` are those that it fires on, with times."""
+    gap, last, seen = least, None, {}
+    for day, times in islice(days, _DAYS_LOOKED_AT):
+        if id(times) not in seen:  # most days share one table
+            seen[id(times)] = times
+            gap = min([gap, *(later - earlier for earlier, later in pairwise(times))])
+        gap = gap if last is None else min(gap, day * DAY + times[0] - last)
+        last = day * DAY + times[-1]
     return gap if gap < least else None
+
+
+def _close_times(one: Member, other: Member, least: int, since: int, steps: int) -> tuple[int, int] | None:
+    """A time of each, apart by less than `least`. Each step leaps to just before the later member's next time."""
+    for _ in range(steps):
+        ours, theirs = one.next_after(since), other.next_after(since)
+        if ours is None or theirs is None:
+            break
+        first, second = sorted((ours, theirs))
+        if first < second < first + least:
+            return first, second
+        since = max(first, second - least)
+    return None

@@ -1,6 +1,6 @@
 """Which occurrence of a series is due, and which comes next."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import datetime
 
 from ..errors import InvalidInput
@@ -9,8 +9,11 @@ from ..state.series import SeriesState
 from ..state.spec import Definition, Spec, definition_of
 from ..time import cron
 from ..time.occurrences import missed, staggered
-from ..time.timetables import MAX_COUNT, ON_TIME, CronTimetable, Span
+from ..time.rrule import instant_of
+from ..time.timetables import MAX_COUNT, ON_TIME, CalendarTimetable, CronTimetable, Span
+from ..time.union import Member, UnionTimetable, members_of
 from ..time.units import HOUR, MINUTE, local_text, to_datetime, to_micros
+from .starts import pinned
 
 BIG_STEP_BACK = 3 * HOUR
 
@@ -27,21 +30,35 @@ def first_due(spec: Spec, anchor: int | None, now: int) -> int | None:
         return due
     if spec.listeners and (spec.until is None or spec.until >= now):
         return None
+    raise _never_due(spec, anchor, now)
+
+
+def _never_due(spec: Spec, anchor: int | None, now: int) -> InvalidInput:
+    """Names the option without which it would be."""
+    unskipped = spec.without("skip_dates")
+    if unskipped.timetable.first(now, anchor) is not None:
+        return InvalidInput("skip_dates", "every time of the trigger is on one of them. Skip fewer dates.")
+    if unskipped.trigger.first(now, anchor) is None and not spec.listeners:
+        union = isinstance(spec.trigger, UnionTimetable)
+        fix = "Give a later one." if union else "Give it a later UNTIL, a higher COUNT or a later start."
+        return InvalidInput(
+            "any_of" if union else "calendar", f"it has no time after {local_text(now, spec.tz)}. {fix}"
+        )
     if spec.until is not None:
-        raise InvalidInput(
+        return InvalidInput(
             "until",
             f"nothing is due by {local_text(spec.until, spec.tz)}; it is now {local_text(now, spec.tz)}. "
             "Give a later time.",
         )
-    raise InvalidInput("active_hours", f"the trigger never fires within {spec.active_hours}. Widen them.")
+    return InvalidInput("active_hours", f"the trigger never fires within {spec.active_hours}. Widen them.")
 
 
 def upcoming(schedule: Schedule, after: datetime, first: datetime | None = None) -> Iterator[datetime]:
     """The due times of a schedule added at `after`, or of a series that is next due at `first`."""
-    definition = definition_of(schedule)
+    definition = pinned(definition_of(schedule), None, to_micros(after))
     timetable, anchor = definition.spec.timetable, definition.anchor
     due = to_micros(first) if first else timetable.first(to_micros(after), anchor)
-    if due is not None and anchor is not None and timetable.resume(due - 1, due, anchor) != due:
+    if due is not None and timetable.period and timetable.resume(due - 1, due, anchor) != due:
         anchor = None  # it has left its grid, as jcode's `repeat` does
     while due is not None:
         yield to_datetime(due)
@@ -130,17 +147,35 @@ def same_time_in_new_zone(series: SeriesState, new: Definition) -> int | None:
     It may be past, and then fires at once. Counting from now instead would repeat or drop that day's run.
     """
     old, due, timetable = series.spec, series.due, new.spec.timetable
-    if due is None or old.tz == new.spec.tz or old.once or series.anchor != new.anchor:
+    if due is None or old.tz == new.spec.tz or old.once:
         return None
-    if isinstance(before := old.trigger, CronTimetable) and isinstance(
-        after := new.spec.trigger, CronTimetable
-    ):
-        if before.expr == after.expr and not cron.parse(before.expr).follows_clock:
-            moment = cron.instants(after.tz, cron.wall_time(before.tz, due), follows_clock=False)[0]
-            return timetable.first(moment - 1, None)
-    elif before.identity == new.spec.trigger.identity and not (old.hours or new.spec.hours or series.pace):
+    if timetable.period:
+        same = (old.trigger.identity, series.anchor) == (new.spec.trigger.identity, new.anchor)
+        if not same or old.hours or new.spec.hours or series.pace:
+            return None
         return timetable.resume(due - timetable.period // 2, due, series.grid())
+    before, after = members_of(old.trigger, series.anchor), members_of(new.spec.trigger, new.anchor)
+    if list(map(_apart_from_zone, before)) != list(map(_apart_from_zone, after)):
+        return None
+    for was, becomes in zip(before, after, strict=True):
+        if _has_fixed_times(was) and was.next_after(due - 1) == due:
+            moment = instant_of(becomes.timetable.tz, cron.wall_time(was.timetable.tz, due))
+            return timetable.resume(moment - 1, moment, new.anchor)
     return None
+
+
+def _apart_from_zone(member: Member) -> Hashable:
+    timetable, anchor = member
+    if isinstance(timetable, CalendarTimetable):
+        return timetable.rule, anchor and cron.wall_time(timetable.tz, anchor)
+    return timetable.expr if isinstance(timetable, CronTimetable) else timetable.identity, anchor
+
+
+def _has_fixed_times(member: Member) -> bool:
+    timetable = member.timetable
+    if isinstance(timetable, CalendarTimetable):
+        return not timetable.rule.follows_clock
+    return isinstance(timetable, CronTimetable) and not cron.parse(timetable.expr).follows_clock
 
 
 def gap_after(series: SeriesState, due: int) -> int:

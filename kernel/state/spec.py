@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 from attrs import define, field
 
 from .. import codec
-from ..errors import InvalidInput
 from ..model.budget import Ceiling, Limits, budget_of, ceilings_of, limits_of
 from ..model.options import OPTIONS, SCHEDULE_OPTIONS, WINDOW_BUDGETS
 from ..model.schedule import Mode, Overlap, Priority, Schedule, Shape, StoredMetadata, Target
 from ..time.hours import Hours, read_hours
 from ..time.listeners import Listener
 from ..time.occurrences import Narrowed
+from ..time.skipping import SkippedDates, read_skipped
 from ..time.timetables import HeartbeatTimetable, IntervalTimetable, Timetable, TriggerTimetable
-from ..time.units import to_datetime, to_micros, to_timedelta, zone
+from ..time.union import lacks_start
+from ..time.units import to_datetime, to_micros, to_timedelta
 from . import triggers, waits
 from .triggers import number
 
@@ -75,10 +76,11 @@ class Spec:
     """A schedule's trigger and options, as the rules need them. It is shared between series, so never changed."""
 
     text: str  # as stored
-    unknown: str  # an option or zone in it that this process does not know, which keeps it from running here
+    unknown: str  # an option, zone or country in it that this process does not know, so it cannot run here
     tz: str
     trigger: TriggerTimetable
     listeners: tuple[Listener, ...]
+    skipped: SkippedDates | None
 
     target: Target
     mode: Mode
@@ -108,7 +110,8 @@ class Spec:
     worktree: bool
 
     hours: Hours | None = field(init=False)
-    timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`
+    timetable: Timetable = field(init=False)  # the trigger's, within `hours` and `until`, less `skipped`
+    needs_start: bool = field(init=False)  # or a member of its union does: see `rules.starts`
     once: bool = field(init=False)
     waits_for_last_run: bool = field(init=False)  # where an occurrence would otherwise be skipped for it
     has_deadlines: bool = field(init=False)  # see `SeriesState.expires_at`
@@ -131,6 +134,7 @@ class Spec:
         self.priority, self.shape = Priority(self.priority), Shape(self.shape)
         self.hours = read_hours(self.active_hours, self.tz) if self.active_hours else None
         self.timetable = self._narrowed(self.trigger)
+        self.needs_start = lacks_start(self.trigger)
         self.once, self.overlap = self.trigger.once, Overlap(self.overlap)
         self.waits_for_last_run = self.once or self.overlap is not Overlap.SKIP
         self.has_deadlines = (
@@ -156,27 +160,35 @@ class Spec:
         return self._narrowed(IntervalTimetable(period, self.tz))
 
     def _narrowed(self, timetable: Timetable) -> Timetable:
-        whole = self.hours is None and self.until is None
-        return timetable if whole else Narrowed(timetable, self.hours, self.until)
+        whole = self.hours is None and self.until is None and self.skipped is None
+        return timetable if whole else Narrowed(timetable, self.hours, self.until, self.skipped, self.tz)
+
+    def without(self, option: str) -> "Spec":
+        return read_spec(codec.dumps(codec.loads(self.text) | {option: None}))
+
+    def with_anchors(self, anchors: list[int | None]) -> "Spec":
+        """For a union: the same, with these anchors for its members."""
+        return read_spec(codec.dumps(triggers.with_anchors(codec.loads(self.text), anchors)))
 
 
 @lru_cache(maxsize=16384)
 def read_spec(text: str) -> Spec:
     stored = codec.loads(text)
-    unknown = [f"option {name}" for name in sorted(stored.keys() - _KEYS)]
-    try:
-        tz = zone(stored.get("tz", "UTC")).key
-    except InvalidInput:
-        tz, unknown = "UTC", [*unknown, "zone " + stored["tz"]]
+    tz, unknown = triggers.read_zone(stored), triggers.unknown_in(stored, _KEYS)
     options: dict[str, Any] = {
         name: _STORED_DEFAULTS[name] if (value := stored.get(name)) is None else form.load(value)
         for name, form in _SHARED.items()
     }
+    skipped = read_skipped(options["skip_dates"]) if options["skip_dates"] else None
+    unknown += (
+        [f"holidays:{place} (install wakeful[holidays])" for place in skipped.unknown] if skipped else []
+    )
     return Spec(
         text=text,
         unknown=", ".join(unknown)[:200],
         tz=tz,
-        trigger=triggers.read_timetable(stored, tz),
+        trigger=triggers.read_timetable(stored, tz, skipped),
+        skipped=skipped,
         listeners=triggers.read_listeners(stored, tz),
         **options,
     )
@@ -192,7 +204,7 @@ class Definition(NamedTuple):
     prompt: str
     metadata: str
     spec: Spec
-    anchor: int | None  # a one-shot's time, or an interval's start
+    anchor: int | None  # a one-shot's time, or another trigger's start
 
     def same_as(self, other: "Definition") -> bool:
         """Whether it means the same, in whatever order the spec's keys were stored."""
@@ -226,7 +238,7 @@ def definition_of(schedule: Schedule) -> Definition:
 def _options(spec: Spec) -> dict[str, Any]:
     values = zip(_SHARED.items(), _shared_values(spec), strict=True)
     options = {name: form.restore(value) for (name, form), value in values if value != _STORED_DEFAULTS[name]}
-    return options | {"target": spec.target}
+    return options | {"target": spec.target, "skip_dates": None}
 
 
 def schedule_of(definition: Definition) -> Schedule:
@@ -241,6 +253,10 @@ def schedule_of(definition: Definition) -> Schedule:
         session=definition.session or None,
         **_options(spec),
     )
+    if (
+        spec.skip_dates
+    ):  # checked when they were stored, perhaps on a node that has holidays which this one lacks
+        object.__setattr__(schedule, "skip_dates", spec.skip_dates)
     if definition.metadata:  # checked when it was stored
         object.__setattr__(schedule, "metadata", StoredMetadata(**codec.loads(definition.metadata)))
     return schedule

@@ -3,9 +3,12 @@
 from datetime import timedelta
 from typing import Any
 
-from ..time import cron
+from ..errors import InvalidInput
+from ..time import cron, rrule
 from ..time.listeners import After, Listener, OnSignal
+from ..time.skipping import SkippedDates
 from ..time.timetables import (
+    CalendarTimetable,
     CronTimetable,
     HeartbeatTimetable,
     IntervalTimetable,
@@ -13,11 +16,11 @@ from ..time.timetables import (
     OnceTimetable,
     TriggerTimetable,
 )
-from ..time.triggers import AnyOf, Cron, Heartbeat, Once, Timed, Trigger, parts_of
+from ..time.triggers import AnyOf, Calendar, Cron, Heartbeat, Once, Timed, Trigger, parts_of
 from ..time.union import Member, UnionTimetable
 from ..time.units import DAY, SECOND, to_micros, to_timedelta, zone
 
-KEYS = {"cron", "period", "heartbeat", "slowest", "any_of", "listens", "tz"}
+KEYS = {"cron", "calendar", "period", "heartbeat", "slowest", "any_of", "listens", "tz"}
 
 _TICK = timedelta(microseconds=1)
 
@@ -46,11 +49,15 @@ def _stored_zone(trigger: Trigger) -> dict[str, Any]:
 
 
 def _stored_times(trigger: Timed) -> tuple[dict[str, Any], int | None]:
-    if isinstance(trigger, Cron):
-        return {"cron": trigger.expr} | _stored_zone(trigger), None
+    stored: dict[str, Any]
     if isinstance(trigger, Once):
         return _stored_zone(trigger), to_micros(trigger.at)
-    stored: dict[str, Any] = {"period": trigger.period // _TICK}
+    if isinstance(trigger, Cron):
+        stored = {"cron": trigger.expr}
+    elif isinstance(trigger, Calendar):
+        stored = {"calendar": trigger.rule}
+    else:
+        stored = {"period": trigger.period // _TICK}
     if isinstance(trigger, Heartbeat):
         stored |= {"heartbeat": True, "slowest": trigger.slowest and trigger.slowest // _TICK}
         return stored | _stored_zone(trigger), None
@@ -63,9 +70,35 @@ def _stored_listener(listener: Listener) -> dict[str, Any]:
     return {"signal": listener.name, "debounce": listener.debounce and listener.debounce // _TICK}
 
 
-def read_timetable(stored: dict[str, Any], tz: str) -> TriggerTimetable:
+def read_zone(stored: dict[str, Any]) -> str:
+    """UTC stands in for a zone that this process does not know."""
+    try:
+        return zone(stored.get("tz", "UTC")).key
+    except InvalidInput:
+        return "UTC"
+
+
+def unknown_in(stored: dict[str, Any], keys: set[str]) -> list[str]:
+    """The options and zones that this process does not know, in a spec and in the members of its union."""
+    unknown = [f"option {name}" for name in sorted(stored.keys() - keys)]
+    if read_zone(stored) == "UTC" != stored.get("tz", "UTC"):
+        unknown.append("zone " + stored["tz"])
+    return unknown + [
+        each for member in stored.get("any_of", ()) for each in unknown_in(member, {*KEYS, "anchor"})
+    ]
+
+
+def with_anchors(stored: dict[str, Any], anchors: list[int | None]) -> dict[str, Any]:
+    """The spec of a union, with these anchors for its members."""
+    members = [member | {"anchor": anchor} for member, anchor in zip(stored["any_of"], anchors, strict=True)]
+    return stored | {"any_of": members}
+
+
+def read_timetable(stored: dict[str, Any], tz: str, skipped: SkippedDates | None) -> TriggerTimetable:
     if "any_of" in stored:
-        return UnionTimetable(tuple(map(_read_member, stored["any_of"])), tz)
+        return UnionTimetable(tuple(_read_member(each, skipped) for each in stored["any_of"]), tz)
+    if rule := stored.get("calendar"):
+        return CalendarTimetable(rrule.parse(rule), tz, skipped)
     if expr := stored.get("cron"):
         cron.parse(expr)
         return CronTimetable(expr, tz)
@@ -78,9 +111,12 @@ def read_timetable(stored: dict[str, Any], tz: str) -> TriggerTimetable:
     return (LocalDaysTimetable if tz != "UTC" and not period % DAY else IntervalTimetable)(period, tz)
 
 
-def _read_member(stored: dict[str, Any]) -> Member:
+def _read_member(stored: dict[str, Any], skipped: SkippedDates | None) -> Member:
+    timetable = read_timetable(stored, read_zone(stored), skipped)
     anchor = None if stored["anchor"] is None else number(stored["anchor"])
-    return Member(read_timetable(stored, zone(stored.get("tz", "UTC")).key), anchor)
+    return Member(
+        timetable, (anchor or 0) if timetable.once else anchor
+    )  # an unknown kind reads as a one-shot
 
 
 def read_listeners(stored: dict[str, Any], tz: str) -> tuple[Listener, ...]:

@@ -5,9 +5,11 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
+from ..checks import text
 from ..errors import InvalidInput, shown
-from . import cron, units
+from . import cron, rrule, units
 from .listeners import After, Listener, OnSignal
+from .recurrence import check_fires
 
 MAX_TRIGGERS = 20  # in one `AnyOf`
 
@@ -41,13 +43,53 @@ def _at(value: datetime) -> datetime:
 
 @frozen
 class Cron:
-    """Fires at the times of a five-field cron expression, in the IANA zone `tz`."""
+    """Fires at the times of a five-field cron expression, in the IANA zone `tz`, and not before `start`."""
 
     expr: str = field(converter=_expression)
     tz: str = field(default="UTC", converter=units.zone_name)
+    start: datetime | None = field(default=None, converter=_start, kw_only=True)
 
     def fields(self) -> dict[str, Any]:
-        return {"cron": self.expr}
+        return {"cron": self.expr, "start": self.start}
+
+
+@frozen(init=False)
+class Calendar:
+    """Fires at the times of an RFC 5545 recurrence rule, on the clocks of the IANA zone `tz`.
+
+    `start` is the rule's DTSTART. With none, an hour, minute or second that the rule leaves out is zero, and
+    a rule that counts from its start is given one when it is stored.
+    """
+
+    rule: str
+    tz: str
+    start: datetime | None
+
+    def __init__(self, rule: str, tz: object = "UTC", start: datetime | None = None) -> None:
+        pasted = rrule.read_pasted(text("calendar", rule, rrule.MAX_LENGTH), units.zone_name(tz))
+        start = _start(start or pasted.start)
+        if pasted.start not in (None, start):
+            raise InvalidInput(
+                "calendar", "its DTSTART differs from start. Take that line out, and give start."
+            )
+        check_fires(rrule.parse(pasted.text), pasted.tz, units.to_micros(start) if start else None)
+        object.__setattr__(self, "rule", pasted.text)
+        object.__setattr__(self, "tz", pasted.tz)
+        object.__setattr__(self, "start", start and start.replace(microsecond=0))
+
+    @property
+    def ends(self) -> bool:
+        """Whether the rule has a COUNT or an UNTIL."""
+        rule = rrule.parse(self.rule)
+        return bool(rule.count or rule.until)
+
+    def fields(self) -> dict[str, Any]:
+        """The start is a local time where that is unambiguous, so that it stays on the clock if `tz` is edited."""
+        if self.start is None:
+            return {"calendar": self.rule, "start": None}
+        local = self.start.astimezone(units.zone(self.tz))
+        twice = local.replace(fold=1 - local.fold).utcoffset() != local.utcoffset()
+        return {"calendar": self.rule, "start": local if twice else local.replace(tzinfo=None).isoformat()}
 
 
 @frozen
@@ -93,7 +135,7 @@ class Once:
         return {"at": self.at}
 
 
-Timed = Cron | Every | Heartbeat | Once
+Timed = Cron | Calendar | Every | Heartbeat | Once
 
 
 @frozen(init=False)
