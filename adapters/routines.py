@@ -12,7 +12,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -24,7 +24,7 @@ from ..kernel.model.budget import Budget
 from ..kernel.model.options import OPTIONS, TRIGGERS
 from ..kernel.model.parsing import canonical, parse_schedule, split_command
 from ..kernel.model.schedule import Schedule
-from ..kernel.time.units import instant
+from ..kernel.time import units
 from .display.views import without_urls
 from .hosting import declared_budgets
 from .hosting.declared import AgentDescription, describe, path_in
@@ -207,14 +207,15 @@ def _routine(name: Any, fields: dict[str, Any], now: datetime, tz: str, trusted:
         raise InvalidInput(
             "monitor", f"text is the name of a registered monitor. Write a command as a list: {command}"
         )
-    schedule = parse_schedule(fields, now=now, tz=tz, trusted=trusted)
-    for field, value in fields.items():
-        if OPTIONS[field].kind == "time":
-            moment = instant(value, field, schedule.trigger.tz, now)
-            if moment != instant(value, field, schedule.trigger.tz, now - timedelta(seconds=1)):
-                raise InvalidInput(
-                    field,
-                    f"{shown(value)} would be a new time whenever the file is applied. "
-                    f"Give the time itself, such as {moment.isoformat(timespec='seconds')}.",
-                )
-    return schedule
+    return parse_schedule(fields, now=now, tz=tz, trusted=trusted, read_time=_fixed_time)
+
+
+def _fixed_time(value: object, field: str, tz: str, now: datetime) -> datetime:
+    moment = units.instant(value, field, tz, now)
+    if units.moves(value, tz):
+        raise InvalidInput(
+            field,
+            f"{shown(str(value))} would be a new time whenever the file is applied. Give the time itself, such as "
+            f"{moment.astimezone(units.zone(tz)).isoformat(timespec='seconds')}, or a cron to repeat.",
+        )
+    return moment

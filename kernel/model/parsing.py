@@ -11,10 +11,14 @@ from attrs import asdict
 from .. import codec
 from ..errors import InvalidInput, shown, suggestion
 from ..time import units
-from ..time.triggers import MAX_TRIGGERS, Trigger
+from ..time.cron_text import without_zone
+from ..time.listeners import OnSignal
+from ..time.triggers import MAX_TRIGGERS, Trigger, parts_of
 from .budget import DIMENSIONS, Budget
 from .options import ALIASES, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGER_OPTIONS, TRIGGERS
 from .schedule import Schedule
+
+TimeReader = Callable[[object, str, str, datetime], datetime]  # as `units.instant`
 
 
 def parse_schedule(
@@ -24,6 +28,7 @@ def parse_schedule(
     tz: str = "UTC",
     base: Schedule | None = None,
     trusted: bool = False,
+    read_time: TimeReader = units.instant,
 ) -> Schedule:
     """With `base`, the fields are edits to it, and None puts one back to its default.
 
@@ -31,7 +36,7 @@ def parse_schedule(
     """
     values = _edited(base, canonical(given))
     tz = units.zone(values.pop("tz", tz)).key
-    _read_values(values, tz, now)
+    _read_values(values, tz, now, read_time)
     schedule = Schedule(_trigger(values, tz), values.pop("prompt", ""), **values)
     if not trusted:
         _check_command(schedule, base)
@@ -39,18 +44,18 @@ def parse_schedule(
     return schedule
 
 
-def _read_values(values: dict[str, Any], tz: str, now: datetime) -> None:
+def _read_values(values: dict[str, Any], tz: str, now: datetime, read_time: TimeReader) -> None:
     for name, value in values.items():
         kind = OPTIONS[name].kind
         if kind == "time":
-            values[name] = units.instant(value, name, tz, now)
+            values[name] = read_time(value, name, tz, now)
         elif kind == "triggers":
-            values[name] = _members(_object(value, name), tz, now)
+            values[name] = _members(_object(value, name), tz, now, read_time)
         elif kind in _READERS:
             values[name] = _READERS[kind](value, name)
 
 
-def _members(given: object, tz: str, now: datetime) -> list[Trigger]:
+def _members(given: object, tz: str, now: datetime, read_time: TimeReader) -> list[Trigger]:
     """The triggers of `any_of`. Each has the fields of one trigger, and may have a zone of its own."""
     if (
         not isinstance(given, list | tuple)
@@ -69,7 +74,7 @@ def _members(given: object, tz: str, now: datetime) -> list[Trigger]:
         for name in values:
             if name not in TRIGGER_OPTIONS or name == "any_of":
                 raise InvalidInput(name, "it cannot be inside any_of. Put it beside that.")
-        _read_values(values, zone, now)
+        _read_values(values, zone, now, read_time)
         members.append(_trigger(values, zone))
     return members
 
@@ -96,6 +101,16 @@ def _check_command(schedule: Schedule, base: Schedule | None) -> None:
         raise InvalidInput(
             "shape", "this series runs a command, so only the host can change its shape or metadata."
         )
+    if not _listens_to(schedule) <= _listens_to(base):
+        raise InvalidInput(
+            "trigger",
+            "this series runs a command, so only the host can give it a signal or a series to wait for.",
+        )
+
+
+def _listens_to(schedule: Schedule) -> set[tuple[type, str]]:
+    listeners = parts_of(schedule.trigger)[1]
+    return {(type(each), each.name if isinstance(each, OnSignal) else each.series) for each in listeners}
 
 
 def _check_workplace(schedule: Schedule, base: Schedule | None) -> None:
@@ -179,7 +194,7 @@ def split_command(line: str, name: str) -> list[str]:
 
 
 def canonical(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The same fields under their own names, without aliases."""
+    """The same fields under their own names, without aliases. A zone that a cron names becomes `tz`."""
     values: dict[str, Any] = {}
     for key, value in given.items():
         name = str(key).strip().lower().replace("-", "_")
@@ -190,6 +205,9 @@ def canonical(given: Mapping[str, Any]) -> dict[str, Any]:
         if name in values:
             raise InvalidInput(name, f"it is given twice, once as {shown(key)}. Keep one.")
         values[name] = value
+    if isinstance(expr := values.get("cron"), str):
+        values["cron"], tz = without_zone(expr, values.get("tz"))
+        values |= {"tz": tz} if tz else {}
     return values
 
 

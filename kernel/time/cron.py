@@ -13,18 +13,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..errors import InvalidInput, shown
+from .cron_text import FIELDS, not_five_fields
+from .cron_text import standard_form as standard_form
 from .units import DAY, EPOCH, MINUTE, SECOND, to_datetime, zone
 
-_ALIASES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
-_FIELDS = "minute (0-59), hour (0-23), day of month (1-31), month (1-12) and weekday (0-7)"
 _NAMES = "jan feb mar apr may jun jul aug sep oct nov dec".split(), "sun mon tue wed thu fri sat".split()  # noqa: SIM905
 _NUMBERED = {
     name: str(n) for first, names in zip((1, 0), _NAMES, strict=True) for n, name in enumerate(names, first)
@@ -38,19 +30,11 @@ class Pattern(NamedTuple):
     follows_clock: bool
 
 
-def standard_form(expr: str) -> str:
-    """The five fields, with an alias spelled out."""
-    return _ALIASES.get(expr.strip().lower()) or " ".join(expr.split())
-
-
 @lru_cache(maxsize=8192)
 def parse(expr: str) -> Pattern:
-    fields = standard_form(expr).lower().split()
-    if len(fields) != 5 or len(expr) > 500:
-        seconds = " For seconds, use an interval." if len(fields) > 5 else ""
-        raise InvalidInput(
-            "cron", f"{shown(expr)} has {len(fields)} fields. Give five short ones: {_FIELDS}.{seconds}"
-        )
+    fields = standard_form(expr).split() if len(expr) <= 500 else []
+    if len(fields) != 5 or "=" in fields[0]:
+        raise not_five_fields(expr)
     if any(re.match(r"[rh]\b", item) for field in fields for item in field.split(",")):
         raise InvalidInput("cron", f"{shown(expr)} uses R or H. Give fixed values, and spread with stagger.")
     minute, hour, *rest = (",".join(map(_without_empty_range, field.split(","))) for field in fields)
@@ -60,7 +44,7 @@ def parse(expr: str) -> Pattern:
         possible = _next_day(days, 0) is not None
     except (ValueError, TypeError, LookupError):
         raise InvalidInput(
-            "cron", f"{shown(expr)} is not valid. The fields are {_FIELDS}, as in '0 9 * * 1-5'."
+            "cron", f"{shown(expr)} is not valid. The fields are {FIELDS}, as in '0 9 * * 1-5'."
         ) from None
     if not possible:
         raise InvalidInput("cron", f"{shown(expr)} can never fire: no date has that day in that month.")
@@ -93,8 +77,13 @@ def _next_day(days: str, first: int) -> int | None:
     """The first matching day from `first` on. Days are counted from 1970."""
     if days == "* * *":
         return first
+    if early := re.fullmatch(r"l-(1?[0-9]|2[0-7])( \S+ [*?])", days):  # so many days before the month's last
+        last = _next_day("l" + early[2], first + int(early[1]))
+        return None if last is None else last - int(early[1])
     from croniter import CroniterBadDateError, croniter
 
+    # In croniter's spelling. The weekday nearest to the 31st is the last one, in shorter months too.
+    days = re.sub(r"\b([0-7])l\b(?=\S*$)", r"l\1", re.sub(r"^lw(?= \S+ [*?]$)", "31w", days))
     start = datetime.fromordinal(_EPOCH_DAY + first) - timedelta(minutes=1)
     try:
         found = croniter(f"0 0 {days}", start, implement_cron_bug=True).get_next(datetime)
@@ -130,7 +119,7 @@ def instants(tz: str, wall: int, *, follows_clock: bool) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=16384)
-def _steady_midnight(tz: str, day: int) -> int | None:
+def steady_midnight(tz: str, day: int) -> int | None:
     """The instant at which a day starts, unless the clocks change in it."""
     start, end = _instant(tz, day * DAY), _instant(tz, (day + 1) * DAY - MINUTE, 1)
     return start if end - start == DAY - MINUTE else None
@@ -147,7 +136,7 @@ def _tables(expr: str, tz: str, after: int) -> Iterator[tuple[int, tuple[int, ..
     times, days, _ = parse(expr)
     day = _next_day(days, after // DAY - 1)
     while day is not None and day < date.max.toordinal() - _EPOCH_DAY - 2:
-        midnight = _steady_midnight(tz, day)
+        midnight = steady_midnight(tz, day)
         yield (0, _changing_day(expr, tz, day)) if midnight is None else (midnight, times)
         day = _next_day(days, day + 1)
 

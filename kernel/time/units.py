@@ -1,12 +1,16 @@
-"""Instants, durations and zones. Inside wakeful the first two are whole microseconds."""
+"""Instants, durations and zones, from whatever a caller gives. Inside wakeful the first two are whole microseconds.
 
-import math
+Text is read by `durations`, `phrases` and `zones`.
+"""
+
 import re
-from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
-from zoneinfo import ZoneInfo, available_timezones
+from datetime import UTC, date, datetime, time, timedelta
 
-from ..errors import InvalidInput, shown, suggestion
+from ..errors import InvalidInput, shown
+from .durations import read_duration
+from .phrases import Phrase, Reading, on_the_clocks
+from .zones import zone as zone
+from .zones import zone_name as zone_name
 
 Duration = float | timedelta | str
 
@@ -18,20 +22,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _TICK = timedelta(microseconds=1)
 _LONGEST = 36_500 * DAY
-_UNITS = {
-    name: size
-    for names, size in [
-        ("ms", SECOND // 1000),
-        ("s sec secs second seconds", SECOND),
-        ("m min mins minute minutes", MINUTE),
-        ("h hr hrs hour hours", HOUR),
-        ("d day days", DAY),
-        ("w week weeks", 7 * DAY),
-    ]
-    for name in names.split()
-}
-_NUMBER = r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
-_PART = re.compile(rf"({_NUMBER})\s*([a-z]+)\s*")
+_DELAY = re.compile(r"(?:in |\+|now ?\+)(?P<ahead>.*)|(?P<later>.*) from now|(?P<back>.*) ago|now", re.DOTALL)
+_FAR_APART = datetime(2100, 1, 10, tzinfo=UTC), datetime(2110, 10, 20, 12, tzinfo=UTC)
 
 
 def to_micros(moment: datetime) -> int:
@@ -55,7 +47,7 @@ def duration(value: object, field: str, *, least: int = 0) -> int:
     if isinstance(value, timedelta):
         micros: float = value // _TICK
     elif isinstance(value, str):
-        micros = _duration_text(value, field)
+        micros = read_duration(value, field)
     elif isinstance(value, int | float) and not isinstance(value, bool) and value == value:
         micros = value * SECOND
     else:
@@ -68,66 +60,15 @@ def duration(value: object, field: str, *, least: int = 0) -> int:
     return round(micros)
 
 
-def _duration_text(value: str, field: str) -> float:
-    text = value.strip().lower() if len(value) <= 100 else ""
-    sign, text = (-1, text[1:]) if text.startswith("-") else (1, text)
-    if re.fullmatch(_NUMBER, text):
-        return sign * float(text) * SECOND
-    total, position, last_unit = 0.0, 0, math.inf
-    while (part := _PART.match(text, position)) and _UNITS.get(part[2], math.inf) < last_unit:
-        last_unit = _UNITS[part[2]]
-        total += float(part[1]) * last_unit
-        position = part.end()
-    if not text or position < len(text):
-        raise InvalidInput(
-            field,
-            f"{shown(value)} is not a duration. Use seconds, or numbers with the units w, d, h, m and s, "
-            "largest first: '90', '15m', '1h30m'.",
-        )
-    return sign * total
-
-
 def duration_text(micros: int) -> str:
     """The short exact text of a duration, which `duration` reads back."""
     text = ""
-    for name in "dhm":
-        count, micros = divmod(micros, _UNITS[name])
+    for name, size in (("d", DAY), ("h", HOUR), ("m", MINUTE)):
+        count, micros = divmod(micros, size)
         text += f"{count}{name}" if count else ""
     if micros or not text:
         text += f"{micros / SECOND:f}".rstrip("0").rstrip(".") + "s"
     return text
-
-
-@lru_cache(maxsize=1024)
-def _find_zone(name: str) -> ZoneInfo:
-    if re.fullmatch(r"UTC|([A-Z][A-Za-z0-9_+-]{1,30}/?){1,3}", name[:100]):
-        try:
-            return ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
-            pass
-    known = {zone.lower(): zone for zone in sorted(available_timezones() - {"localtime"})}
-    typed = name.strip().lower().replace(" ", "_")
-    if typed in known:
-        return ZoneInfo(known[typed])
-    cities = {key.rpartition("/")[2]: zone for key, zone in known.items()}
-    hint = f" Did you mean {cities[typed]!r}?" if typed in cities else suggestion(name, known.values())
-    raise InvalidInput(
-        "tz", f"{shown(name)} is not a known zone.{hint} Use an IANA name such as 'Europe/Berlin' or 'UTC'."
-    )
-
-
-def zone(name: object) -> ZoneInfo:
-    if isinstance(name, ZoneInfo):
-        return name
-    if name is UTC:
-        return _find_zone("UTC")
-    if not isinstance(name, str):
-        raise InvalidInput("tz", f"{shown(name)} is not a zone. Use an IANA name such as 'Europe/Berlin'.")
-    return _find_zone(name[:100])
-
-
-def zone_name(tz: object) -> str:
-    return zone(tz).key
 
 
 def aware(value: object, field: str) -> datetime:
@@ -143,30 +84,76 @@ def aware(value: object, field: str) -> datetime:
 
 
 def instant(value: object, field: str, tz: str, now: datetime) -> datetime:
-    """A time as people give it: ISO 8601, read in `tz` if it has no offset, or "in 10m"."""
-    if isinstance(value, str):
-        text = value.strip()
-        if relative := re.match(r"in |\+", text, re.IGNORECASE):
-            return aware(now + to_timedelta(duration(text[relative.end() :], field)), field)
-        try:
-            value = datetime.fromisoformat(re.sub(r" ?UTC$", "Z", text.upper()))
-        except ValueError:
-            raise InvalidInput(
-                field, f"{shown(text)} is not a time. Use ISO 8601, as in '2031-07-05T08:00', or 'in 10m'."
-            ) from None
-    elif isinstance(value, date) and not isinstance(value, datetime):
-        value = datetime(value.year, value.month, value.day)
-    if isinstance(value, datetime) and value.tzinfo is None:
-        first, second = (value.replace(tzinfo=zone(tz), fold=fold) for fold in (0, 1))
-        if first.utcoffset() != second.utcoffset():
-            happens = "happens twice" if aware(first, field) < aware(second, field) else "does not exist"
-            raise InvalidInput(
-                field,
-                f"{value.isoformat()} {happens} in {tz}, because the clocks change then. "
-                f"Give an offset: {first.isoformat()} or {second.isoformat()}.",
-            )
-        value = first
-    return aware(value, field)
+    """A time as people give it, read in `tz` if it names no zone. A day alone means its start."""
+    return aware(_read(value, field, tz, now).moment, field)
+
+
+def last_instant(value: object, field: str, tz: str, now: datetime) -> datetime:
+    """As `instant`, but a day alone means its last second."""
+    return _end(_read(value, field, tz, now), field, timedelta(seconds=1))
+
+
+def past_span(start: object, end: object, tz: str, now: datetime) -> tuple[datetime, datetime]:
+    """Two times gone by, so "monday" is the last one. A day alone is included whole, or up to `now`."""
+    first, last = _read(start, "from", tz, now, -1), _read(end, "to", tz, now, -1)
+    until = _end(last, "to", _TICK)
+    return aware(first.moment, "from"), min(until, now) if last.moment <= now else until
+
+
+def _end(reading: Reading, field: str, step: timedelta) -> datetime:
+    moment = aware(reading.moment, field)
+    return aware(reading.moment + timedelta(days=1), field) - step if reading.whole_day else moment
+
+
+def moves(value: object, tz: str) -> bool:
+    """For a value that `instant` has read: whether it would mean something else at another time."""
+    try:
+        return len({instant(value, "time", tz, now) for now in _FAR_APART}) > 1
+    except InvalidInput:
+        return True
+
+
+def is_delay(text: str) -> bool:
+    """Whether it counts from the moment that it is read, as "in 10m" does and "tomorrow 9am" does not."""
+    try:
+        return _delay(text, "time") is not None
+    except InvalidInput:
+        return False
+
+
+def _read(value: object, field: str, tz: str, now: datetime, direction: int = 1) -> Reading:
+    if isinstance(value, str | time):
+        text = str(value).strip()
+        if (delay := _delay(text, field)) is not None:
+            return Reading(now + delay)
+        if (value := _iso(text)) is None:
+            return Phrase(text, field, tz, now, direction).read()
+    if isinstance(value, datetime):
+        return Reading(value if value.tzinfo else on_the_clocks(value, zone(tz), field))
+    if isinstance(value, date):
+        return Reading(datetime.combine(value, time(), zone(tz)), whole_day=True)
+    raise InvalidInput(
+        field,
+        f"{shown(value)} is not a time. Use text such as '2031-07-05T08:00', 'tomorrow 9am' or 'in 10m'.",
+    )
+
+
+def _delay(text: str, field: str) -> timedelta | None:
+    text = text.strip().lower()
+    if not (found := _DELAY.fullmatch(text)) or " at " in text:  # "in 2 days at 9am" is a phrase
+        return None
+    if found.lastgroup is None:
+        return timedelta()
+    return to_timedelta(duration(found[found.lastgroup], field)) * (-1 if found.lastgroup == "back" else 1)
+
+
+def _iso(text: str) -> date | None:
+    text = re.sub(r" ?UTC$", "Z", text.strip().upper())
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment.date() if len(text) <= len("2031-07-05") and not moment.hour else moment
 
 
 def local_text(micros: int, tz: str) -> str:

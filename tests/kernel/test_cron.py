@@ -59,7 +59,7 @@ def test_extensions_and_rare_days(expr, first):
         ("*/0 * * * *", "not valid"),
         ("R * * * *", "stagger"),
         ("H(0-29) * * * *", "stagger"),
-        ("@reboot", "Give five"),
+        ("@reboot", "use a heartbeat"),
     ],
 )
 def test_a_bad_expression_is_refused_with_the_reason(expr, says):
