@@ -105,7 +105,7 @@ class OwnerHandle:
     async def stop(self, run: RunRef) -> Run | None:
         return await single_runs.stop(self._root, self._find(run))
 
-    async def signal(self, name: str, payload: object = None, *, id: str | None = None) -> SentSignal:
+    async def signal(self, name: str, payload: object = None, *, id: str | int | None = None) -> SentSignal:
         """Wakes the series that this owner made and that wait on this name. It is refused inside a run."""
         return await self._writer.write(
             partial(owned.signal, asking=self._asking(), name=name, payload=payload, signal_id=id)

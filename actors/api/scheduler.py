@@ -164,7 +164,7 @@ class Scheduler:
         return await single_runs.stop(self._root, reference(self._writer, run, owner))
 
     async def signal(
-        self, name: str, payload: object = None, *, owner: str | None = None, id: str | None = None
+        self, name: str, payload: object = None, *, owner: str | None = None, id: str | int | None = None
     ) -> SentSignal:
         """Wakes the series that wait on this name: every owner's, or only this one's. A repeated `id` is ignored."""
         return await self._writer.write(

@@ -57,8 +57,8 @@ def set_aside(work: UnitOfWork, row: SeriesRow, problem: str | None = None) -> N
 
 def discard(work: UnitOfWork, row: SeriesRow) -> None:
     """Deletes a series without reading it."""
-    work.drop(row.n, row.owner, row)
     unlist(work, row)
+    work.drop(row.n, row.owner, row)
     tell_followers(work, row)
     work.alerts.close(trouble_topic(row.id))
     work.notes.drop(notes.TERMS, row.id)
@@ -70,7 +70,7 @@ def discard(work: UnitOfWork, row: SeriesRow) -> None:
 def unlist(work: UnitOfWork, row: SeriesRow) -> None:
     """Drops the notes by which signals find a series. If it cannot be read, they have to be searched for."""
     try:
-        work.signals.unlist(check_series(row).listed)
+        work.signals.unlist((work.series.get(row.n) or check_series(row)).listed)
     except DAMAGE:
         subjects = (note.subject for note in work.notes.each(notes.LISTENER))
         work.signals.unlist([each for each in subjects if listener_in(each) == row.id])

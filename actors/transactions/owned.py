@@ -137,7 +137,9 @@ def backfill(
     return step(work, request)
 
 
-def signal(work: UnitOfWork, asking: Asking, name: str, payload: object, signal_id: str | None) -> SentSignal:
+def signal(
+    work: UnitOfWork, asking: Asking, name: str, payload: object, signal_id: str | int | None
+) -> SentSignal:
     if asking.author.run_key is not None:
         raise Conflict("A scheduled run cannot send signals, since it could then give its own approvals.")
     return signals.send(

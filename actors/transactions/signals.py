@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from heapq import merge
 
 from ...kernel.checks import label
+from ...kernel.errors import Conflict
 from ...kernel.model.snapshots import SentSignal
 from ...kernel.model.wake import Signal
 from ...kernel.rules import listening, trust
@@ -16,11 +17,12 @@ from ...kernel.state.runs import RunState
 from ...kernel.state.series import SeriesState
 from ...kernel.state.signals import FROM_OWNER, Feed, leader_in, listener_in, listeners_of, signal_of
 from ...kernel.time.listeners import signal_name
-from ...kernel.time.units import DAY
+from ...kernel.time.units import DAY, HOUR
 from . import faults, feeds, purge_orders
 from .work import UnitOfWork
 
 PAGE = 500
+MOST_FROM_AN_OWNER = 100  # of one name, in an hour
 LEAST_AGE = 7 * DAY  # however short history is, since a sender may repeat an id for days
 
 
@@ -30,21 +32,33 @@ def send(
     payload: object = None,
     *,
     owner: str | None = None,
-    signal_id: str | None = None,
+    signal_id: str | int | None = None,
     from_owner: bool = False,
 ) -> SentSignal:
     """One that is `from_owner` wakes none of the series that the host made."""
     name, body = FROM_OWNER * from_owner + signal_name(name), listening.stored_payload(payload)
-    whose, key = "" if owner is None else trust.one_owner(owner), label("id", signal_id) or ""
+    whose = "" if owner is None else trust.one_owner(owner)
+    key = label("id", str(signal_id) if isinstance(signal_id, int) else signal_id) or ""
     purge_orders.refuse(work, [whose])
     if key and work.tx.has_signal(name, whose, key):
         return SentSignal(repeated=True, series=0)
     if not work.tx.notes_under(notes.LISTENER.prefix + listeners_of(name, whose), limit=1):
-        if not key:
+        if from_owner or not key:
             return SentSignal(repeated=False, series=0)
         body = "null"  # only its id will be asked for
+    if from_owner:
+        _check_rate(work, name, whose)
     work.signals.add(name, whose, body, key)
     return SentSignal(repeated=False, series=_spread_page(work, work.signals.unspread.pop()))
+
+
+def _check_rate(work: UnitOfWork, name: str, owner: str) -> None:
+    most = MOST_FROM_AN_OWNER
+    oldest = work.tx.signal_positions(name, owner, 0, 2**62, most)[most - 1 :]
+    if any(work.now - HOUR < row.at <= work.now for row in work.tx.signals(oldest)):
+        raise Conflict(
+            f"This signal has been sent {most} times in the last hour, which is the limit. Try again later."
+        )
 
 
 def spread(work: UnitOfWork, stored: Sequence[Spreading] = ()) -> None:

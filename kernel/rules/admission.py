@@ -282,7 +282,7 @@ def start(
     if run.ordinal:
         run.ended = run.reason = run.reply = None
         run.outcome, run.priced, run.fallback_usd = RUNNING, False, 0
-        run.in_outage = False
+        run.in_outage = run.overtaken = False
     else:
         history.place(series, run)
     run.attempt += 1

@@ -32,7 +32,7 @@ def occurrences(series: SeriesState, start: int, end: int, now: int) -> list[int
     timetable, anchor = series.spec.timetable, series.grid()
     end = min(end, now, series.due - 1 if series.status == ACTIVE and series.due is not None else now)
     if anchor is not None:
-        due = timetable.first(start, anchor)
+        due = timetable.first(start - 1, anchor)
     else:
         due = timetable.resume(start - 1, series.due or series.created_at, None)
     found: list[int] = []
@@ -116,7 +116,7 @@ def begin(series: SeriesState, dues: Sequence[int], now: int) -> None:
             f"over {MOST_OCCURRENCES:,} runs would be waiting. Let the backfill that is under way finish first.",
         )
     if merged:
-        series.backfill = Backfilling(merged, series.rested_at(now) if series.floor else now)
+        series.backfill = Backfilling(merged, max(now, series.rested_at(now)))
 
 
 def occurrence(series: SeriesState) -> RunState:

@@ -44,11 +44,7 @@ def redefine(
     if (due := timing.same_time_in_new_zone(series, new)) is not None:
         retimed, series.due = False, due  # it is the same occurrence, so nothing is lost
     else:
-        due = (
-            timing.first_due(new.spec, new.anchor, since or now)
-            if retimed
-            else _due_within(series, new.spec, now)
-        )
+        due = _first_due(series, new, since or now) if retimed else _due_within(series, new.spec, now)
     spent = series.due is None and not series.listens()
     restarts = (retimed or _listens_anew(old, new.spec)) and (spent or new.spec.once)
     used_up = not restarts and series.iterations >= (new.spec.max_iterations or series.iterations + 1)
@@ -88,6 +84,14 @@ def needs_feeds(series: SeriesState, new: Spec) -> bool:
     return bool(new.listeners) and (series.feeds is not None or not same or _listens_anew(old, new))
 
 
+def _first_due(series: SeriesState, new: Definition, now: int) -> int | None:
+    """A start that has only just passed still counts, unless the series has run since."""
+    due = timing.first_due(new.spec, new.anchor, now)
+    if due is not None and due < now and due <= (series.last_run_at or 0) and not new.spec.once:
+        return new.spec.timetable.resume(now, due, new.anchor)
+    return due
+
+
 def _due_within(series: SeriesState, new: Spec, now: int) -> int | None:
     """The next time of a series that keeps its trigger, under new active hours and a new end."""
     old, due = series.spec, series.due
@@ -95,7 +99,8 @@ def _due_within(series: SeriesState, new: Spec, now: int) -> int | None:
         return due
     if due is None:
         return _revived_due(series, new, now)
-    if (old.hours, old.tz) != (new.hours, new.tz) or (new.until is not None and due > new.until):
+    narrowed_anew = (old.hours, old.tz, old.skip_dates) != (new.hours, new.tz, new.skip_dates)
+    if narrowed_anew or (new.until is not None and due > new.until):
         due = timing.from_now(evolve(series, spec=new), now)
         if due is None and new.until is None:
             timing.first_due(new, series.anchor, now)  # says why it can never fire
@@ -226,7 +231,8 @@ def ask_to_run(series: SeriesState, context: str | None, now: int) -> RunState:
     if run is None:
         if len(queued) >= MAX_QUEUED:
             raise Conflict(
-                f"{series.label()} already has {MAX_QUEUED} runs waiting. Try again when they are done."
+                f"{series.label()} already has {MAX_QUEUED} runs waiting. Try again when they are done, "
+                "or have it wait on a signal, which gathers any number."
             )
         series.seq += 1
         run = RunState(series.seq, now, now, now, manual=True, context=context, asked=True)

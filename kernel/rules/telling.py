@@ -5,7 +5,7 @@ import zlib
 
 from ..model.snapshots import EntryKind
 from ..state.entries import FAILED_CAUSE, Notice
-from ..state.runs import CRASHED, OK, RunState
+from ..state.runs import BACKFILL, CRASHED, OK, RunState
 from ..state.series import SeriesState
 from ..time.units import HOUR, MINUTE, local_text
 from .results import Settlement
@@ -42,7 +42,8 @@ def trouble_topic(series_id: str) -> str:
 def reply(series: SeriesState, run: RunState, remarks: str | None, *, asked: bool, out: Settlement) -> None:
     """`asked` is for a reply that the agent itself said to report."""
     if run.reply and run.outcome == OK:
-        series.last_reply = run.reply if series.spec.carry_reply else None
+        if run.source != BACKFILL:
+            series.last_reply = run.reply if series.spec.carry_reply else None
         if asked or series.spec.report:
             text = f"{run.reply}\n\n{remarks}" if remarks else run.reply
             _report(series, run, text, out, in_session=run.resumed)

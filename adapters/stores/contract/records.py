@@ -11,6 +11,7 @@ from ....kernel.state.rows import (
     RunKey,
     RunPosition,
     RunRow,
+    SignalRow,
 )
 from .samples import NOW, NewStore, add, entry, keys, writing
 
@@ -96,6 +97,27 @@ class RecordsContract:
             assert [tx.last_event(*span) for span in spans] == [2**40, 11, 10, 9, 0]
             tx.apply(Changes(trim_events=[10, 3], drop_events=[2**40, 12]))
             assert keys(tx.events(0, 9)) == [11]
+
+    def test_signals_are_found_by_position_feed_id_and_age(self, new_store: NewStore) -> None:
+        sent = [
+            (9, "s", "", ""),
+            (10, "s", "o", "1"),
+            (11, "t", "o", "2"),
+            (12, "s", "o", ""),
+            (2**52, "s", "o", ""),
+        ]
+        rows = [SignalRow(*each, at, "body") for at, each in enumerate(sent)]
+        with writing(new_store) as tx:
+            tx.apply(Changes(signals=list(rows)))
+            assert list(tx.signals([12, 9, 13])) == [rows[0], rows[3]]
+            assert list(tx.signal_positions("s", "o", 0, 2**52, 2)) == [2**52, 12]
+            assert list(tx.signal_positions("s", "o", 10, 12, 9)) == [12]
+            assert list(tx.signal_positions("s", "", 0, 99, 9)) == [9]
+            asked = [("s", "o", "1"), ("s", "", "1"), ("s", "o", "2"), ("s", "o", "")]
+            assert [tx.has_signal(*each) for each in asked] == [True, False, False, False]
+            assert (sorted(tx.old_signals(2, 9)), list(tx.old_signals(2, 9, owner="o"))) == ([9, 10], [10])
+            tx.apply(Changes(drop_signals=[10, 2**52]))
+            assert keys(tx.scan("signals", None, 9)) == [9, 11, 12]
 
     def test_the_inbox_pages_by_id_and_by_readiness(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

@@ -31,7 +31,8 @@ INSERT INTO wakeful.waits SELECT 'queue' || n, CASE n % 2 WHEN 0 THEN n END, '[]
 INSERT INTO wakeful.accounts SELECT 'owner:owner' || n, '', n, n, '{{}}' FROM {numbers};
 INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]' FROM {numbers};
 INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
-INSERT INTO wakeful.signals SELECT 'signal' || n, '', '', n, '' FROM {numbers};
+INSERT INTO wakeful.signals SELECT n, 'signal' || (n % 2), CASE n % 3 WHEN 0 THEN '' ELSE 'owner' || (n % 500) END,
+    'id' || n, n, '' FROM {numbers};
 INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || (n % 500),
     n, 1, n, n, '{{}}', 'owner' || (n % 500) FROM {numbers};
 INSERT INTO wakeful.events SELECT n, n, 'owner' || (n % 500), '[]' FROM {numbers};
@@ -93,6 +94,12 @@ CALLS = {
     "events of an owner": lambda tx: tx.events(5000, 5, owner="owner7"),
     "last_event": lambda tx: tx.last_event(SIZE - 5, SIZE),
     "apply drops of events": applying(trim_events=[3], drop_events=[30, 31]),
+    "signals": lambda tx: tx.signals(FEW),
+    "signal_positions": lambda tx: tx.signal_positions("signal1", "owner7", 100, SIZE, 5),
+    "signal_positions with no owner": lambda tx: tx.signal_positions("signal1", "", 100, 5000, 5),
+    "has_signal": lambda tx: tx.has_signal("signal1", "", "id5001"),
+    "old_signals": lambda tx: tx.old_signals(10, 50),
+    "old_signals of an owner": lambda tx: tx.old_signals(SIZE, 5, owner="owner7"),
     "entry": lambda tx: tx.entry("msg7"),
     "ready_entries": lambda tx: tx.ready_entries("task", 5),
     "count_entries": lambda tx: tx.count_entries("task", 5),
@@ -115,6 +122,7 @@ CALLS = {
         drop_waits=["queue30", "queue31"],
         drop_accounts=["owner:owner30", "owner:owner31"],
         drop_inbox=["msg30", "msg31"],
+        drop_signals=[30, 31],
         drop_notes=["turn:30", "turn:31"],
     ),
 }
