@@ -10,7 +10,7 @@ from ...kernel.model.budget import Usage
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from ...kernel.ports import Filter
-from ...kernel.rules import chains, lifecycle, starts, status, trust, waiting
+from ...kernel.rules import chains, cron_steps, lifecycle, starts, status, trust, waiting
 from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes, waits
@@ -115,6 +115,7 @@ def add(
     work: UnitOfWork, n: int, series_id: str, definition: Definition, lineage: str = "", *, since: int = 0
 ) -> SeriesState:
     """With `since`, a time in the past, what has fallen due from then on fires once. If it raises, nothing changed."""
+    cron_steps.check(definition.spec)
     series = lifecycle.create(
         n, series_id, starts.pinned(definition, None, work.now), work.now, lineage, since
     )

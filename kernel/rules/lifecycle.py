@@ -11,7 +11,7 @@ from ..state.showing import not_here
 from ..state.signals import Feed
 from ..state.spec import Definition, Spec
 from ..time.units import DAY
-from . import backfills, history, listening, status, timing, waiting
+from . import backfills, cron_steps, history, listening, status, timing, waiting
 from .results import Settlement
 
 MAX_QUEUED = 20
@@ -39,6 +39,7 @@ def redefine(
 ) -> Settlement:
     """Keeps status, history and spend, and the next time unless the trigger is new. `feeds` are those of `new`."""
     check_changeable(series)
+    cron_steps.check(new.spec, series.spec)
     out, old = Settlement(), series.spec
     retimed = (old.trigger.identity, series.anchor) != (new.spec.trigger.identity, new.anchor)
     if (due := timing.same_time_in_new_zone(series, new)) is not None:

@@ -8,8 +8,21 @@ from pathlib import Path
 import pytest
 from attrs import evolve
 
+from tests.actors.support import Recorder
 from tests.released.cases import copy_case
-from wakeful import Budget, Conflict, Cron, Every, InvalidInput, Once, Schedule, StoreError, open_scheduler
+from wakeful import (
+    After,
+    Budget,
+    Conflict,
+    Cron,
+    Every,
+    InvalidInput,
+    Once,
+    OnSignal,
+    Schedule,
+    StoreError,
+    open_scheduler,
+)
 from wakeful.actors.api.scheduler import crash
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.transfer import export_store, import_store
@@ -189,7 +202,7 @@ async def test_a_series_that_waited_is_called_at_once_where_its_cause_does_not_h
 
 async def test_logs_and_signals_move_under_the_new_numbers(source, store, clock):
     await fill(source, clock)
-    log, signal = LogRow(3, 1, 0, 5, "text"), SignalRow("deployed", "ann", "1", 5, "{}")
+    log, signal = LogRow(3, 1, 0, 5, "text"), SignalRow(5, "deployed", "ann", "1", 5, "{}")
     apply(source, Changes(logs=[log], signals=[signal]))
     load(store, exported(source))
     assert (rows(store, "logs"), rows(store, "signals")) == ([log._replace(n=2)], [signal])
@@ -310,3 +323,26 @@ async def test_a_failing_destination_is_not_blamed_on_the_store(store, clock):
     with open(writer, "wb", buffering=0) as pipe, pytest.raises(BrokenPipeError):
         os.close(reader)
         export_store(store, pipe)
+
+
+@pytest.mark.parametrize("name", ["target.db", "target.json"])
+async def test_signals_that_wait_chains_and_a_backfill_go_on_in_the_new_store(source, tmp_path, clock, name):
+    async with open_scheduler(source, clock=clock) as manager:
+        await manager.add_many(
+            [
+                Schedule(OnSignal("ci"), "x", name="first", owner="user-1"),
+                Schedule(After("first"), "x", name="second", owner="user-1"),
+                Schedule(Cron("0 9 * * *"), "x", name="daily"),
+            ]
+        )
+        await manager.signal("ci", "before", owner="user-1", id="1")
+        await manager.backfill("daily", clock.now() - timedelta(days=2), clock.now())
+    load(target := tmp_path / name, exported(source))
+    agent = Recorder(clock)
+    async with open_scheduler(target, agent, clock=clock) as scheduler:
+        assert (await scheduler.signal("ci", owner="user-1", id="1")).repeated
+        await clock.advance("1m")
+        await scheduler.signal("ci", "after")
+        await clock.advance("1m")
+    assert [wake.signals[0].payload for wake in agent.of("first")] == ["before", "after"]
+    assert (len(agent.of("second")), len(agent.of("daily"))) == (2, 2)
