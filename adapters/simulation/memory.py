@@ -4,14 +4,16 @@ A simulation ticks once for each due time, and on SQLite that takes two to three
 time only goes forward, nothing is rolled back, and the unit of work holds every series.
 """
 
-from bisect import insort
+from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
-from itertools import islice
+from itertools import islice, takewhile
 from operator import attrgetter
 
 from ...kernel.ports import Changes, Outlook
+from ...kernel.rules.listening import MOST_WAITING
+from ...kernel.state import notes
 from ...kernel.state.accounts import OWNER
 from ...kernel.state.rows import (
     AccountRow,
@@ -21,11 +23,14 @@ from ...kernel.state.rows import (
     ProgressRow,
     ScheduleRow,
     SeriesRow,
+    SignalRow,
     StateRow,
     WaitRow,
 )
 
 _MOST_LINES = 1024  # that are compared in one call, when very many owners are due at once
+
+_KEPT_NOTES = (notes.LISTENER.prefix, notes.SPREADING.prefix, notes.LAST_SIGNAL.prefix, notes.TERMS.prefix)
 
 _Place = tuple[int, int]  # a time, and a series' number
 
@@ -36,7 +41,7 @@ _new = tuple.__new__
 
 
 class Memory:
-    """It keeps series, accounts and queues. History, the inbox and notes are thrown away."""
+    """It keeps series, accounts, queues and what signals need. History, the inbox and payloads are thrown away."""
 
     undisturbed = True
 
@@ -48,6 +53,10 @@ class Memory:
         self._accounts: dict[str, AccountRow] = {}
         self._waits: dict[str, WaitRow] = {}
         self._turns: dict[str, int] = {}
+        self._numbers: dict[str, int] = {}  # by id
+        self._notes: dict[str, NoteRow] = {}
+        self._note_keys: list[str] = []  # in order
+        self._signals: dict[tuple[str, str], list[int]] = defaultdict(list)  # positions, by name and owner
         # Heaps, in which an entry that is out of date stays until it comes to the top.
         self._coming: dict[str, list[_Place]] = defaultdict(list)  # by queue
         self._expiring: list[_Place] = []
@@ -59,7 +68,7 @@ class Memory:
     def apply(self, changes: Changes) -> None:
         for row in changes.schedules:
             schedule = _new(ScheduleRow, row)
-            self._schedules[schedule.n] = schedule
+            self._schedules[schedule.n], self._numbers[schedule.id] = schedule, schedule.n
         for row in changes.states:
             self._put(_new(StateRow, row))
         for row in changes.progress:  # of these columns, a tick reads only the turn from a row
@@ -81,6 +90,24 @@ class Memory:
                 heappush(self._looks, (wait.look_at, wait.cause))
         for cause in changes.drop_waits:
             del self._waits[cause]
+        for row in changes.signals:
+            signal = _new(SignalRow, row)
+            (positions := self._signals[signal.name, signal.owner]).append(signal.position)
+            if len(positions) > 4 * MOST_WAITING:
+                del positions[:MOST_WAITING]
+        if changes.notes or changes.drop_notes:
+            self._keep_notes(changes)
+
+    def _keep_notes(self, changes: Changes) -> None:
+        rows = {
+            note.key: note for note in map(NoteRow._make, changes.notes) if note.key.startswith(_KEPT_NOTES)
+        }
+        for key in sorted(rows.keys() - self._notes.keys()):
+            insort(self._note_keys, key)
+        self._notes |= rows
+        for key in changes.drop_notes:
+            if self._notes.pop(key, None):
+                del self._note_keys[bisect_left(self._note_keys, key)]
 
     def _put(self, state: StateRow) -> None:
         n = state.n
@@ -210,10 +237,22 @@ class Memory:
         return {session: self._turns[session] for session in sessions if session in self._turns}
 
     def notes(self, keys: Sequence[str]) -> Sequence[NoteRow]:
-        return ()
+        return [self._notes[key] for key in keys if key in self._notes]
 
-    def notes_under(self, prefix: str, after: str, limit: int) -> Sequence[NoteRow]:
-        return ()
+    def notes_under(self, prefix: str, after: str = "", limit: int = 1000) -> Sequence[NoteRow]:
+        keys = self._note_keys
+        first = max(bisect_left(keys, prefix), bisect_right(keys, after))
+        return self.notes(list(takewhile(lambda key: key.startswith(prefix), keys[first : first + limit])))
+
+    def by_id(self, ids: Sequence[str]) -> Sequence[SeriesRow]:
+        return [self._series(self._numbers[each]) for each in ids if each in self._numbers]
+
+    def signal_positions(self, name: str, owner: str, after: int, last: int, limit: int) -> Sequence[int]:
+        positions = self._signals.get((name, owner), [])
+        return positions[bisect_right(positions, after) : bisect_right(positions, last)][: -limit - 1 : -1]
+
+    def signals(self, positions: Sequence[int]) -> Sequence[SignalRow]:
+        return [SignalRow(position, "", "", "", self.now, "null") for position in positions]
 
     def count(self, where: object, limit: int) -> int:
         return 0

@@ -1,17 +1,17 @@
 """Copies a store into memory, and takes it from one due time to the next."""
 
 import math
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import cast
 
 import anyio.from_thread
 from attrs import evolve
 
-from ...actors.transactions import settle
+from ...actors.transactions import settle, signals
 from ...actors.transactions.claim import MAX_BATCH
 from ...actors.transactions.messages import Claim
+from ...actors.transactions.signal_log import Signals
 from ...actors.transactions.tick import Carried, Ticker, tick
 from ...actors.transactions.work import UnitOfWork
 from ...kernel.errors import InvalidInput
@@ -22,22 +22,21 @@ from ...kernel.ports import Changes, Filter, Store, Transaction
 from ...kernel.rules import ledger, spending, waiting
 from ...kernel.rules.results import Ending, Settlement
 from ...kernel.settings import Settings
-from ...kernel.state import lease
+from ...kernel.state import lease, notes
 from ...kernel.state.accounts import MISSION, OWNER, SERIES, STORE
-from ...kernel.state.rows import AccountRow
-from ...kernel.state.runs import LETTERS, OK, SKIPPED, RunState
-from ...kernel.state.series import ACTIVE, Cost, SeriesState
+from ...kernel.state.runs import HEARD, LETTERS, OK, SKIPPED, RunState
+from ...kernel.state.series import ACTIVE, COMPLETED, Cost, SeriesState
 from ...kernel.state.spec import schedule_of
-from ...kernel.time.units import DAY, SECOND, maybe_datetime, to_datetime
+from ...kernel.time.units import DAY, HOUR, SECOND, maybe_datetime, to_datetime
 from ..display.views import describe
 from .memory import Memory
-from .tally import Peak, Tally, bound, caps_of, together
+from .size import MAX_SERIES, check_size
+from .tally import Peak, Tally, bound, caps_of, spends, together
 from .values import SeriesSimulation, Simulation
-
-MAX_SERIES = 250_000
-MAX_OCCURRENCES = 5_000_000
+from .wakes import Arrivals, Chains, copy_signals, extra_runs, runs_left, signal_names
 
 _PAGE = 2000
+_BACKFILLS_WITHIN = 2 * HOUR  # one that has been put off looks again each hour
 _NODE = "simulation"
 
 
@@ -62,29 +61,40 @@ class _Counting(UnitOfWork):
 class Play:
     """One simulation. It stands in for the timer and the series actors, and calls the real transactions."""
 
-    def __init__(self, start: int, days: float, settings: Settings, assumed: int | None) -> None:
+    def __init__(
+        self,
+        start: int,
+        days: float,
+        settings: Settings,
+        assumed: int | None,
+        signals_per_day: Mapping[str, float],
+    ) -> None:
         self.start, self.days, self.end = start, days, start + round(days * DAY)
         self.settings = settings
         self.assumed = assumed
+        self.signals_per_day = signals_per_day
         self.series: dict[int, SeriesState] = {}
         self.tallies: dict[int, Tally] = {}
         self.peak = Peak()
 
     def run(self, source: Store | None, progress: Callable[[int], object]) -> Simulation:
-        accounts = [] if source is None else self._read(source)
-        self._check_size()
+        copied = Changes() if source is None else self._read(source)
+        heard = {name for series in self.series.values() for name in signal_names(series)}
+        rates = {name: count for name, count in self.signals_per_day.items() if name in heard}
+        chains = Chains(self.series.values(), rates)
+        check_size(self.series.values(), chains, self.start, self.days)
         memory = cast(Transaction, Memory(self.start, self.settings.lanes))
-        self._set_up(memory, accounts)
-        self._play(memory, progress)
-        return self._result()
+        self._set_up(memory, copied)
+        self._play(memory, Arrivals(rates, self.start), progress)
+        return self._result(chains)
 
     def _work(self, tx: Transaction) -> _Counting:
         work = _Counting(tx, self.settings)
         work.series = self.series
         return work
 
-    def _read(self, source: Store) -> list[AccountRow]:
-        """Takes the active and the running series, and returns the accounts that they draw on."""
+    def _read(self, source: Store) -> Changes:
+        """Takes the series that are active, running or being backfilled. Returns the other rows that they need."""
         with closing(source):
             source.open()
             with source.transaction(self.start, write=False) as tx:
@@ -101,6 +111,11 @@ class Play:
                         work.checked(row)
                 for row in (row for node in tx.leases() for row in tx.leased(node, MAX_SERIES)):
                     work.checked(row)
+                for queue in tx.outlook().wakes:  # one that has completed may have a backfill
+                    soon = tx.count_due(queue, 0, self.start + _BACKFILLS_WITHIN, MAX_SERIES)
+                    for row in tx.upcoming(queue, soon):
+                        if row.status == COMPLETED:
+                            work.checked(row)
                 queues = {series.spec.lane for series in self.series.values()}
                 lanes = {queue: LaneTerms(free=work.lanes.get(queue).terms.free) for queue in queues}
                 self.settings, scopes = evolve(self.settings, lanes=lanes), {STORE, OWNER}
@@ -108,32 +123,12 @@ class Play:
                     scopes.update(series.scopes() or (), [SERIES + series.id] * (series.ledger is None))
                     if series.lease is not None:
                         scopes.update(series.lease.scopes or ())
-                return list(tx.accounts(list(scopes)))
+                copied = Changes(accounts=list(tx.accounts(list(scopes))))
+                copy_signals(tx, self.series.values(), copied)
+                return copied
 
-    def _check_size(self) -> None:
-        def occurrences(days: float) -> float:
-            return sum(
-                count * min(rate * min(days, lasts) + 1, left) for (rate, lasts, left), count in kinds.items()
-            )
-
-        kinds: Counter[tuple[float, float, float]] = Counter()
-        for series in self.series.values():
-            spec, left = series.spec, _left(series)
-            lasts = math.inf if spec.until is None else max(spec.until - self.start, 0) / DAY
-            kinds[spec.trigger.rate(spec.hours).average, lasts, math.inf if left is None else left] += 1
-        if (total := occurrences(self.days)) > MAX_OCCURRENCES:
-            fits = 0.99 * self.days * MAX_OCCURRENCES / total
-            while occurrences(fits) > MAX_OCCURRENCES:
-                fits *= 0.8
-            unit = 10 ** min(math.floor(math.log10(fits)), 0)
-            raise InvalidInput(
-                "days",
-                f"{self.days:g} days hold about {total:,.0f} occurrences, and the limit is {MAX_OCCURRENCES:,}. "
-                f"Simulate fewer days: {fits // unit * unit:g} would fit.",
-            )
-
-    def _set_up(self, tx: Transaction, accounts: list[AccountRow]) -> None:
-        tx.apply(Changes(accounts=list(accounts)))
+    def _set_up(self, tx: Transaction, copied: Changes) -> None:
+        tx.apply(copied)
         work, caps = self._work(tx), {}
         for series in self.series.values():
             drawn_on = work.accounts.drawn_on(series, series.scopes())
@@ -143,7 +138,7 @@ class Play:
             bounds = {a.scope: caps.get((a.scope, a.ceilings)) or caps_of(a) for a in drawn_on if a.ceilings}
             cost, known = self._cost(series)
             self.tallies[series.n] = Tally(
-                series, cost, known, _left(series), series.wake_at(), bounds, Peak()
+                series, cost, known, runs_left(series), series.wake_at(), bounds, Peak(), extra_runs(series)
             )
         for series in list(self.series.values()):
             if series.running():  # it ends now, and frees what it has reserved
@@ -152,7 +147,7 @@ class Play:
                 series.move_lease(lease.FREE)
             if series.n not in work.dropped:
                 waiting.leave(series)  # queues are not copied, and it joins one again if it has to
-                series.last_cost, series.stored = self.tallies[series.n].cost, None
+                series.last_cost, series.stored, series.listed = self.tallies[series.n].cost, None, ()
                 work.save(series)
         work.flush()
 
@@ -167,8 +162,9 @@ class Play:
         unmetered = LETTERS[OK] in series.recent  # it has run, and its agent named no price
         return None if unmetered else Cost(0, tokens, steps), False
 
-    def _play(self, tx: Transaction, progress: Callable[[int], object]) -> None:
+    def _play(self, tx: Transaction, arrivals: Arrivals, progress: Callable[[int], object]) -> None:
         now, work, done, carried = self.start, None, 0, Carried(first=False)
+        listening = spreading = any(series.feeds or series.followed for series in self.series.values())
         while now <= self.end:
             anyio.from_thread.check_cancelled()
             tx.now = now
@@ -179,15 +175,19 @@ class Play:
                 if done < (done := (now - self.start) // DAY):
                     progress(done)
             work.now, work.wrote = now, False
-            ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, carried), ())
+            if listening:
+                work.signals = Signals(work.notes, now)
+                for name in arrivals.take(now):
+                    signals.send(work, name)
+            ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, carried, spreading), ())
             for claim, _ in ticked.claims:
                 self._perform(work, claim)
             work.flush()
             outlook, carried = work.outlook(), ticked.carried
-            times = [
-                at for at in (*outlook.wakes.values(), outlook.expires_at, outlook.look_at) if at is not None
-            ]
-            if (soonest := min(times, default=self.end + 1)) > now:
+            if spreading := listening and bool(tx.notes_under(notes.SPREADING.prefix, limit=1)):
+                continue
+            times = *outlook.wakes.values(), outlook.expires_at, outlook.look_at, arrivals.next_at()
+            if (soonest := min((at for at in times if at is not None), default=self.end + 1)) > now:
                 now = soonest
             elif not ticked.moved:  # something is due and does not move, which must not stop time
                 now += SECOND
@@ -211,6 +211,7 @@ class Play:
     def _count(self, series: SeriesState, run: RunState, now: int) -> None:
         tally = self.tallies[series.n]
         tally.days |= 1 << (now // DAY - self.start // DAY)
+        tally.heard += run.source in HEARD
         if run.outcome == SKIPPED:
             tally.skips += 1
             tally.skip_reason = tally.skip_reason or run.reason
@@ -219,11 +220,23 @@ class Play:
             tally.peak.count(now)
             self.peak.count(now)
 
-    def _result(self) -> Simulation:
-        tallies = [tally for tally in self.tallies.values() if tally.first is not None]
+    def _result(self, chains: Chains) -> Simulation:
+        def unprompted(series: SeriesState) -> int:
+            tally = self.tallies[series.n]
+            return tally.runs + tally.skips - tally.heard + tally.extra
+
+        woken, left_out = chains.most_runs(self.days, unprompted, unknown=math.inf), chains.left_out()
+        tallies = [
+            tally
+            for tally in self.tallies.values()
+            if tally.first is not None or tally.series.id in chains.listening
+        ]
+        series = []
         for tally in tallies:
-            bound(tally, self.start, self.end, free=spending.is_free(tally.series, self.settings))
-        series = tuple(map(_shown, tallies))
+            free, series_id = spending.is_free(tally.series, self.settings), tally.series.id
+            most = woken[series_id] if series_id in chains.listening else None
+            bound(tally, self.start, self.end, free=free, woken=most)
+            series.append(_shown(tally, left_out.get(series_id, ()), free=free))
         unknown = sum(each.expected_usd is None for each in series)
         known = sum(tally.spent for tally in tallies) / NANOS
         return Simulation(
@@ -238,21 +251,18 @@ class Play:
             known,
             unknown,
             _dollars(min(together(tallies, kind) for kind in (STORE, OWNER, MISSION, SERIES))),
-            series,
+            tuple(series),
+            tuple(sorted({name for each in series for name in each.signals_left_out})),
         )
-
-
-def _left(series: SeriesState) -> int | None:
-    most = 1 if series.spec.once else series.spec.max_iterations
-    return None if most is None else max(most - series.iterations, 0)
 
 
 def _dollars(amount: float) -> float | None:
     return None if amount == math.inf else amount / NANOS
 
 
-def _shown(tally: Tally) -> SeriesSimulation:
+def _shown(tally: Tally, left_out: tuple[str, ...], *, free: bool) -> SeriesSimulation:
     series = tally.series
+    known = (tally.known or not tally.runs) and not (left_out and spends(tally, free=free))
     return SeriesSimulation(
         series.id,
         series.name or None,
@@ -261,6 +271,7 @@ def _shown(tally: Tally) -> SeriesSimulation:
         tally.skips,
         tally.skip_reason,
         tally.peak.runs,
-        tally.spent / NANOS if tally.known or not tally.runs else None,
+        tally.spent / NANOS if known else None,
         _dollars(tally.worst),
+        left_out,
     )

@@ -69,29 +69,45 @@ class Tally:
     first: int | None
     caps: dict[str, tuple[Cap, Cap]]  # on dollars and on runs, by scope
     peak: Peak
+    extra: int  # runs besides those, such as a backfill's
     runs: int = 0
     skips: int = 0
+    heard: int = 0  # those of both that a signal or another series brought about
     skip_reason: str | None = None
     spent: int = 0
     days: int = 0  # a bit for each UTC day on which it could spend
     worst: float = 0
 
 
-def bound(tally: Tally, start: int, end: int, *, free: bool) -> None:
-    """The most that a series could spend if it had the shared ceilings to itself."""
+def spends(tally: Tally, *, free: bool) -> bool:
+    return (tally.series.spec.calls_agent and not free) or bool(tally.cost and tally.cost.usd)
+
+
+def bound(tally: Tally, start: int, end: int, *, free: bool, woken: float | None) -> None:
+    """The most that a series could spend if it had the shared ceilings to itself.
+
+    For one that listens, `woken` is the most runs that it could be given.
+    """
     spec, runs = tally.series.spec, float(tally.runs + tally.skips)
-    if (free or not spec.calls_agent) and not (tally.cost and tally.cost.usd):
+    if not spends(tally, free=free):
         tally.days = 0
         return
-    if tally.left is not None and tally.first is not None and tally.first <= end:
+    if woken is not None:  # a signal waits for room, so it may be run on any day
+        tally.days, runs = _days(start, start, end), max(woken, tally.runs)
+    elif (tally.left is not None or tally.extra) and tally.first is not None and tally.first <= end:
         # Dearer runs would hold its later ones back, to any day up to the end.
-        first, last = (max(at, start) // DAY - start // DAY for at in (tally.first, end))
-        tally.days, runs = (2 << last) - (1 << first), max(min(runs, tally.left), tally.runs, 1)
+        most = runs if tally.left is None else min(runs, tally.left + tally.extra)
+        tally.days, runs = _days(start, tally.first, end), max(most, tally.runs, 1)
     own = spec.run_budget.usd if spec.run_budget else None
     each = min([own or math.inf, *(min(usd.daily, usd.monthly) for usd, _ in tally.caps.values())])
     if spec.calls_agent:  # a ceiling on runs does not hold a monitor
         runs = min([runs, *(count.over(tally.days) for _, count in tally.caps.values())])
     tally.worst = min([runs and runs * each, *(usd.over(tally.days) for usd, _ in tally.caps.values())])
+
+
+def _days(start: int, since: int, end: int) -> int:
+    first, last = (max(at, start) // DAY - start // DAY for at in (since, end))
+    return (2 << last) - (1 << first)
 
 
 def caps_of(account: Account) -> tuple[Cap, Cap]:

@@ -14,8 +14,9 @@ class SeriesSimulation:
     skips: int
     skip_reason: str | None  # of the first skip
     busiest_minute_runs: int
-    expected_usd: float | None  # None if it runs and no run of it has been metered
+    expected_usd: float | None  # None if no run of it has been metered, or if runs are left out
     worst_usd: float | None  # what its ceilings come to; None if it has none
+    signals_left_out: tuple[str, ...] = ()  # of no given rate, which wake it or a series that leads to it
 
 
 @frozen
@@ -32,3 +33,4 @@ class Simulation:
     unknown_series: int
     worst_usd: float | None  # less than the series' sum where they share a ceiling
     series: tuple[SeriesSimulation, ...]
+    signals_left_out: tuple[str, ...] = ()  # the runs that these would start are in no figure but `worst_usd`

@@ -5,8 +5,22 @@ from datetime import timedelta
 import anyio
 import pytest
 
-from tests.actors.support import Recorder
-from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Lane, Once, Schedule, open_scheduler
+from tests.actors.support import Recorder, at
+from wakeful import (
+    After,
+    AnyOf,
+    Budget,
+    Calendar,
+    Cron,
+    Every,
+    Heartbeat,
+    InvalidInput,
+    Lane,
+    Once,
+    OnSignal,
+    Schedule,
+    open_scheduler,
+)
 from wakeful.adapters.display.views import view
 from wakeful.adapters.forecast import OVERSHOOT, forecast_in
 from wakeful.adapters.simulation import simulate
@@ -24,6 +38,19 @@ async def fill(store, clock, *schedules, agent=None, run_for=0, **options):
 
 def by_name(result):
     return {series.name: series for series in result.series}
+
+
+def counted(scheduler):
+    """Runs, skips and dollars from now on, each by name."""
+    runs, skips, spent = Counter(), Counter(), Counter()
+
+    def count(event):
+        if event.kind == "ended":
+            (skips if event.run.outcome == "skipped" else runs)[event.run.name] += 1
+            spent[event.run.name] += event.run.usd or 0
+
+    scheduler.observe(count)
+    return runs, skips, spent
 
 
 async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
@@ -57,14 +84,7 @@ async def test_it_foretells_what_the_real_scheduler_then_does(store, clock):
             + OVERSHOOT
         )
 
-        runs, skips, spent = Counter(), Counter(), Counter()
-
-        def count(event):
-            if event.kind == "ended":
-                (skips if event.run.outcome == "skipped" else runs)[event.run.name] += 1
-                spent[event.run.name] += event.run.usd or 0
-
-        scheduler.observe(count)
+        runs, skips, spent = counted(scheduler)
         await clock.advance("2d")
     assert {name: (s.runs, s.skips, s.expected_usd) for name, s in by_name(result).items()} == {
         s.name: (runs[s.name], skips[s.name], spent[s.name]) for s in schedules
@@ -214,3 +234,71 @@ async def test_it_knows_monthly_ceilings_and_free_lanes(tmp_path, clock):
     found = by_name(await simulate(store, days=35, now=clock.now()))
     assert (found["paid"].runs, found["paid"].worst_usd) == (7 + 6, 1.75 + 2)
     assert (found["job"].runs, found["job"].worst_usd) == (35 * 360, 0)
+
+
+async def test_it_foretells_calendars_signals_chains_and_backfills(store, clock):
+    daily = Calendar("FREQ=DAILY;BYHOUR=9,15", "Europe/Berlin")
+    schedules = [
+        Schedule(daily, "x", name="research", skip_dates=["2031-01-03"], overlap="queue"),
+        Schedule(After("research"), "x", name="write"),
+        Schedule(After("write", on="any"), "x", name="send", max_iterations=4),
+        Schedule(After("send"), "x", name="file", mode="task"),
+        Schedule(After("research", on="failed"), "x", name="mend"),
+        Schedule(AnyOf(Cron("0 */8 * * *"), Cron("0 */12 * * *"), OnSignal("ci")), "x", name="union"),
+        Schedule(OnSignal("ci", debounce="7h"), "x", name="quiet", overlap="replace"),
+        Schedule(OnSignal("ci"), "x", name="capped", daily_budget=Budget(usd=0.5)),
+        Schedule(OnSignal("ci"), "x", name="office", active_hours="09:00-12:00", until=at(days=2)),
+        Schedule(Cron("0 * * * *"), "x", name="hourly", daily_budget=Budget(usd=8), max_iterations=30),
+        Schedule(Cron("30 * * * *"), "x", name="over", until=at(hours=4)),
+    ]
+    async with open_scheduler(store, priced, clock=clock) as scheduler:
+        await scheduler.add_many(schedules)
+        await scheduler.for_owner("user-1").add(Schedule(OnSignal("ci"), "x", name="theirs"))
+        await clock.advance("10h7m")
+        await scheduler.hold()
+        await scheduler.signal("ci")
+        for name in ("research", "hourly", "over"):
+            assert (await scheduler.backfill(name, at(days=-1), clock.now())).runs
+        result = await simulate(store, days=3, now=clock.now(), usd_per_run=0.25, signals_per_day={"ci": 4})
+        runs, skips, spent = counted(scheduler)
+        await scheduler.release()
+        for _ in range(12):
+            await clock.advance("3h")
+            await scheduler.signal("ci")
+            await clock.advance("3h")
+    assert {name: (s.runs, s.skips, s.expected_usd) for name, s in by_name(result).items()} == {
+        name: (runs[name], skips[name], spent[name]) for name in ["theirs", *(s.name for s in schedules)]
+    }
+    assert runs["write"] == runs["research"] == 2 + 4 and runs["over"] == 24 and 0 < runs["quiet"] < 4
+    assert all(series.worst_usd >= series.expected_usd for series in result.series)
+    assert result.signals_left_out == ()
+
+
+async def test_a_signal_of_no_given_rate_is_left_out_aloud_and_bounded_by_ceilings(tmp_path, clock):
+    store, dollar = tmp_path / "s.db", Budget(usd=1)
+    await fill(
+        store,
+        clock,
+        Schedule(OnSignal("ci"), "x", name="triage", daily_budget=Budget(usd=3)),
+        Schedule(After("triage"), "x", name="fix", run_budget=dollar, max_iterations=2),
+        Schedule(Cron("0 9 * * *"), "x", name="daily", run_budget=dollar),
+        Schedule(After("daily", on="failed"), "x", name="mend", run_budget=dollar),
+    )
+    result = await simulate(store, days=4.5, now=clock.now(), usd_per_run=0.5)
+    assert {s.name: (s.runs, s.expected_usd, s.worst_usd, s.signals_left_out) for s in result.series} == {
+        "triage": (0, None, 15, ("ci",)),
+        "fix": (0, None, 2, ("ci",)),
+        "daily": (5, 2.5, 5, ()),
+        "mend": (0, 0, 5, ()),
+    }
+    assert (result.expected_usd, result.known_usd, result.signals_left_out) == (None, 2.5, ("ci",))
+    never = await simulate(store, days=4.5, now=clock.now(), usd_per_run=0.5, signals_per_day={"ci": 0})
+    assert (never.expected_usd, never.worst_usd) == (2.5, 10)
+
+
+async def test_signals_reach_more_than_a_page_of_series_and_count_towards_the_limit(tmp_path, clock):
+    store = tmp_path / "s.db"
+    await fill(store, clock, *[Schedule(OnSignal("ci"), "x")] * 1100)
+    assert (await simulate(store, days=1, now=clock.now(), signals_per_day={"ci": 2})).runs == 2200
+    with pytest.raises(InvalidInput, match="fewer days: 4 would fit"):
+        await simulate(store, now=clock.now(), signals_per_day={"ci": 1000})
