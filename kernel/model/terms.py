@@ -1,6 +1,7 @@
 """Terms: what the host lets an owner, or an owner's agent, ask for. `rules.requests` holds a schedule to them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from typing import Any, Self, TypedDict
 
 from attrs import Factory, evolve, frozen
@@ -18,7 +19,7 @@ from .schedule import Schedule
 # These say whose a series is, what it does and when, so each request decides them.
 _PER_REQUEST = (
     *("name", "session", "owner", "mission", "target", "mode"),
-    *("priority", "monitor", "max_iterations", "until", "active_hours"),
+    *("priority", "monitor", "max_iterations", "until", "active_hours", "skip_dates"),
 )
 DEFAULTABLE = tuple(name for name in SCHEDULE_OPTIONS if name not in (*_PER_REQUEST, *BUDGETS))
 
@@ -35,6 +36,7 @@ class TermOptions(TypedDict, total=False):
     total_budget: Budget | None
     monitors: Iterable[str] | None
     agents: Iterable[str]
+    signals: Iterable[str] | None
     defaults: Mapping[str, Any] | None
 
 
@@ -46,6 +48,8 @@ class Terms:
     )  # by option: what a new series gets, and the most that it may have
     monitors: Sequence[str] | None = None  # those that may be named; None for any
     agents: Sequence[str] = ()  # the lanes that may be chosen, besides the usual one
+    # A list of names and patterns from each set of terms that gave one. A signal must be on every list.
+    signals: Sequence[tuple[str, ...]] = ()
     defaults: Mapping[str, Any] = Factory(
         dict
     )  # by option: what a new series gets, and cannot ask to differ from
@@ -61,8 +65,13 @@ class Terms:
             | {name: _tighter(self.budgets[name], outer.budgets[name]) for name in both},
             monitors=tuple(name for name in given[0] if name in given[-1]) if given else None,
             agents=tuple(dict.fromkeys((*self.agents, *outer.agents))),
+            signals=tuple(dict.fromkeys((*self.signals, *outer.signals))),
             defaults={**self.defaults, **outer.defaults},
         )
+
+    def signals_without(self, name: str) -> tuple[str, ...] | None:
+        """A list of `signals` that this name is not on, or None if a series may wait on it."""
+        return next((each for each in self.signals if not any(fnmatchcase(name, one) for one in each)), None)
 
     def sample(self) -> Schedule:
         """A schedule that has these budgets and defaults. Making it raises if they do not go together."""
@@ -84,12 +93,13 @@ def read_terms(given: TermOptions, *, usual_monitors: Iterable[str] = ()) -> Ter
     for name in given.keys() - known.keys():
         raise InvalidInput(name, f"there is no such option.{suggestion(name, known)}")
     budgets: dict[str, Any] = {name: given.get(name) for name in BUDGETS}
-    monitors = given.get("monitors")
+    monitors, signals = given.get("monitors"), given.get("signals")
     return Terms(
         floor=units.duration(given["floor"], "floor", least=MINUTE) if "floor" in given else MINUTE,
         budgets={name: budget for name, budget in budgets.items() if budget not in (None, Budget())},
         monitors=offered("monitors", usual_monitors if monitors is None else monitors),
         agents=offered("agents", given.get("agents", ())),
+        signals=() if signals is None else (offered("signals", signals),),
         defaults=read_defaults(given.get("defaults")),
     )
 

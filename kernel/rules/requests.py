@@ -20,7 +20,8 @@ from ..model.terms import Terms
 from ..settings import Settings
 from ..state.spec import definition_of
 from ..time import units
-from ..time.triggers import Once
+from ..time.listeners import OnSignal
+from ..time.triggers import Calendar, Once, Trigger, parts_of
 from ..time.units import duration_text
 from . import timing, trust
 from .floor import check_gaps
@@ -127,7 +128,7 @@ class Facts:
 
 def check_new(schedule: Schedule, requester: Requester, facts: Facts) -> None:
     """Raises unless it may add this schedule, which has been through `Requester.inherit`."""
-    check_gaps(schedule, requester.terms.floor)
+    _check_trigger(schedule, None, requester.terms, facts)
     for name in SCHEDULE_OPTIONS:
         _check_value(name, schedule, requester, facts)
     _check_missions_session(schedule, requester, facts)
@@ -146,7 +147,7 @@ def check_edit(series: Series, new: Schedule, requester: Requester, facts: Facts
     if steers(old, new):
         _check_missions_session(new, requester, facts)
     if new.trigger != old.trigger:
-        check_gaps(new, requester.terms.floor)
+        _check_trigger(new, old, requester.terms, facts)
         if requester.run and facts.now and (due := next(timing.upcoming(new, facts.now), None)):
             _check_next_time(series, due, requester.terms.floor)
     if series.lineage is None:
@@ -216,7 +217,9 @@ def check_steps(run_budget: Budget, settings: Settings) -> None:
 
 
 def is_open(series: Series) -> bool:
-    """Whether it has a run still to start. A one-shot that is running now has none."""
+    """Whether it has a run still to start. One that is running now for the last of its times has none."""
+    if series.status is Status.ACTIVE and not (series.next_run_at or series.broken):
+        return series.remaining != 0 and bool(parts_of(series.schedule.trigger)[1])
     return series.status in (Status.ACTIVE, Status.PAUSED) and series.remaining != 0
 
 
@@ -283,9 +286,25 @@ def _check_value(name: str, schedule: Schedule, requester: Requester, facts: Fac
 
 def _check_offered(option: str, name: str | None, offered: Collection[str], usual: str | None = None) -> None:
     if name != usual and name not in offered:
-        fix = f"Choose one of {', '.join(offered)}, or leave it out." if offered else "Leave it out."
-        problem = f"{shown(name or 'the default')} is not one that the host offers here."
-        raise InvalidInput(option, f"{problem}{suggestion(name or '', offered)} {fix}")
+        raise _not_offered(option, name, offered)
+
+
+def _not_offered(option: str, name: str | None, offered: Collection[str]) -> InvalidInput:
+    fix = f"Choose one of {', '.join(offered)}, or leave it out." if offered else "Leave it out."
+    problem = f"{shown(name or 'the default')} is not one that the host offers here."
+    return InvalidInput(option, f"{problem}{suggestion(name or '', offered)} {fix}")
+
+
+def _check_trigger(new: Schedule, old: Schedule | None, terms: Terms, facts: Facts) -> None:
+    """Its times and its signals. A signal that names no owner gives its payload to whichever series waits on it."""
+    check_gaps(new, terms.floor, units.to_micros(facts.now) if facts.now else None)
+    for name in sorted(signals_of(new.trigger) - (signals_of(old.trigger) if old else set())):
+        if (offered := terms.signals_without(name)) is not None:
+            raise _not_offered("on_signal", name, offered)
+
+
+def signals_of(trigger: Trigger) -> set[str]:
+    return {each.name for each in parts_of(trigger)[1] if isinstance(each, OnSignal)}
 
 
 def _check_metadata(metadata: Mapping[str, Any], hosts: Mapping[str, Any]) -> None:
@@ -322,12 +341,15 @@ def _check_no_looser(new: Schedule, old: Schedule, runs_today: int) -> None:
 
     A move to later in the day gives it one run more, so moves are counted too.
     """
-    rates = [spec.trigger.rate(spec.hours) for spec in (definition_of(new).spec, definition_of(old).spec)]
+    rates = [each.spec.trigger.rate(each.spec.hours, each.anchor) for each in map(definition_of, (new, old))]
+    retimed, rule_ends = new.trigger != old.trigger, isinstance(old.trigger, Calendar) and old.trigger.ends
     _, on_its_busiest_day = rates[0]
     repeats = isinstance(old.trigger, Once) and not isinstance(new.trigger, Once)
     changes = {
         "make it run more often": repeats or any(now > before for now, before in zip(*rates, strict=True)),
-        "move it again today": new.trigger != old.trigger and runs_today > on_its_busiest_day,
+        "move it again today": retimed and runs_today > on_its_busiest_day,
+        "change a calendar that has a COUNT or an UNTIL": retimed and rule_ends,
+        "move the dates that it skips to another zone": old.skip_dates and new.trigger.tz != old.trigger.tz,
         "give it more runs": old.max_iterations and (new.max_iterations or 0) > old.max_iterations,
         "make it end later": old.until and new.until and new.until > old.until,
     }

@@ -20,6 +20,7 @@ def stored_terms(terms: Terms) -> dict[str, Any]:
         "budgets": {name: list(limits_of(budget)) for name, budget in terms.budgets.items()},
         "monitors": terms.monitors,
         "agents": terms.agents,
+        "signals": terms.signals,
         "defaults": {
             name: plain(value) for name, value in terms.defaults.items() if name not in _ON_THE_SERIES
         },
@@ -32,5 +33,6 @@ def terms_from(stored: dict[str, Any]) -> Terms:
         budgets={name: budget_of(read_limits(limits)) for name, limits in stored["budgets"].items()},
         monitors=stored["monitors"],
         agents=stored["agents"],
+        signals=tuple(map(tuple, stored["signals"])),
         defaults=read_defaults(stored["defaults"]),
     )
