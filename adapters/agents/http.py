@@ -16,7 +16,7 @@ from .steps import log_step
 _SENT = (
     *("key", "series_id", "name", "due_at", "tz", "attempt", "prompt", "text"),
     *("session", "target", "parent_session", "owner", "mission", "metadata"),
-    *("agent", "model", "cwd", "allow"),
+    *("agent", "model", "cwd", "allow", "signals", "backfill"),
 )
 _ANSWERED = {"reply", "outcome", "usd", "tokens", "session"}
 

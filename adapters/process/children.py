@@ -171,11 +171,13 @@ async def open_child(
                 os.path.basename(command[0]), on_stderr or (wake.log if wake else lambda line: None)
             )
             stack.callback(child._close_pipes)
-            if wake is not None and wake.shape == Shape.SCOUT:
-                child.scratch = os.path.realpath(tempfile.mkdtemp(prefix="wakeful-scout-"))
+            temporary = _temporary_folder(wake)
             child._reaper = await stack.enter_async_context(
-                open_reaper(child.stdin, child.stdout, child._stderr, child.scratch)
+                open_reaper(child.stdin, child.stdout, child._stderr, temporary)
             )
+            if wake is not None and temporary is not None:
+                child.scratch = temporary if wake.shape == Shape.SCOUT else None
+                added |= await environment.write_signals(wake, temporary)
             if wake is not None and child.scratch is not None:
                 variables = environment.for_scout(added, keep_env, child.scratch)
                 fence = Fence(
@@ -251,6 +253,13 @@ def working_folder(wake: Wake | None, default: StrPath | None = None) -> str | N
     else:
         return path
     raise AgentFailed(f"its cwd, {path}, {problem}.", spent_nothing=True)
+
+
+def _temporary_folder(wake: Wake | None) -> str | None:
+    """For a scout's scratch files and a wake's signals. The keeper removes it, even if this process is killed."""
+    if wake is None or not (wake.shape == Shape.SCOUT or wake.signals):
+        return None
+    return os.path.realpath(tempfile.mkdtemp(prefix=f"wakeful-{wake.shape}-"))
 
 
 def _stores(given: StrPath | None) -> list[str]:

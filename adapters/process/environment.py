@@ -5,12 +5,17 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
+import anyio
+
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, shown
 from ...kernel.model.budget import Budget
 from ...kernel.model.wake import Wake
+from ..display.views import view
 
 MAX_VARIABLE = 100_000  # bytes. Linux starts no program that has a variable of over 128 KiB.
+
+_SIGNALS_FILE = "WAKEFUL_SIGNALS_FILE"
 
 CA_BUNDLES = (
     "SSL_CERT_FILE",
@@ -75,12 +80,23 @@ async def of_run(wake: Wake) -> dict[str, str]:
     return told
 
 
+async def write_signals(wake: Wake, folder: str) -> dict[str, str]:
+    """They may be too large for a variable, so they go in a file. Returns the variable that names it."""
+    if not wake.signals:
+        return {}
+    path = anyio.Path(folder, "signals.json")
+    await path.write_bytes(codec.to_bytes(view(wake.signals)))
+    return {_SIGNALS_FILE: str(path)}
+
+
 def _run_variables(wake: Wake, left: Budget) -> dict[str, str | None]:
     return {
         "WAKEFUL_SESSION": wake.session,
         "WAKEFUL_KEY": wake.key,
         "WAKEFUL_SERIES": wake.series_id,
         "WAKEFUL_NAME": wake.name,
+        "WAKEFUL_DUE_AT": wake.due_at.isoformat(),
+        "WAKEFUL_BACKFILL": "1" if wake.backfill else None,
         "WAKEFUL_METADATA": codec.dumps(wake.metadata),
         "WAKEFUL_MODEL": wake.model,
         "WAKEFUL_ALLOW": None if wake.allow is None else ",".join(wake.allow),
@@ -90,7 +106,7 @@ def _run_variables(wake: Wake, left: Budget) -> dict[str, str | None]:
     }
 
 
-_OF_AN_OUTER_RUN = {*_run_variables(Wake("", "", "", ""), Budget()), "WAKEFUL_SCRATCH"}
+_OF_AN_OUTER_RUN = {*_run_variables(Wake("", "", "", ""), Budget()), "WAKEFUL_SCRATCH", _SIGNALS_FILE}
 
 
 def _inherited() -> dict[str, str]:

@@ -72,7 +72,9 @@ class Turn(Generic[M]):
         """Itself if it fits, else its prompt and reply alone, shortened if need be."""
         if self.size <= chars:
             return self
-        prompt = _shortened(self.prompt, max(chars // 2, chars - len(self.reply)))
+        room = max(chars // 2, chars - len(self.reply))
+        # A wake ends in quoted data. Without its middle, the end of a payload could be left outside any fence.
+        prompt = _shortened(self.prompt, room) if self.routine is None else self.prompt[:room]
         return evolve(self, prompt=prompt, reply=_shortened(self.reply, chars - len(prompt))).as_plain()
 
     def repeats(self, earlier_backwards: Iterable[Self]) -> bool:

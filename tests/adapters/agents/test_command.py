@@ -1,9 +1,11 @@
 import json
+import os
+from datetime import UTC, datetime
 
 import pytest
 
-from tests.adapters.children import a_wake, finished, run_once, sh
-from wakeful import AgentFailed, Budget, Every, InvalidInput, RetryLater, Schedule, open_scheduler
+from tests.adapters.children import a_wake, finished, need_bwrap, run_once, sh
+from wakeful import AgentFailed, Budget, Every, InvalidInput, RetryLater, Schedule, Signal, open_scheduler
 from wakeful.adapters.agents.command import CommandAgent
 from wakeful.adapters.agents.output import MAX_OUTPUT, Format, Reading
 
@@ -28,6 +30,27 @@ def printing(*lines, then="", **options):
 async def test_the_prompt_goes_in_and_stdout_is_the_reply():
     wake = a_wake("Prüfe 🚀 " * 20_000 + "end")
     assert await CommandAgent(["cat"])(wake) == wake.prompt
+
+
+@pytest.mark.parametrize("shape", ["ship", "scout"])
+async def test_signals_of_any_size_are_in_a_file_that_ends_with_the_command(shape):
+    if shape == "scout":
+        need_bwrap()
+    payloads = ["$(false) " * 20_000, {"build": 812}]
+    wake = a_wake(
+        shape=shape, signals=tuple(Signal("ci", each, datetime(2031, 1, 1, tzinfo=UTC)) for each in payloads)
+    )
+    reply = await CommandAgent(sh('echo "$WAKEFUL_SIGNALS_FILE"; cat "$WAKEFUL_SIGNALS_FILE"'))(wake)
+    path, signals = reply.split("\n")
+    assert [each["payload"] for each in json.loads(signals)] == payloads
+    assert not os.path.exists(os.path.dirname(path))
+
+
+async def test_a_backfill_has_its_own_due_time_and_nothing_of_an_outer_run(monkeypatch):
+    monkeypatch.setenv("WAKEFUL_SIGNALS_FILE", "outer")
+    agent = CommandAgent(sh("echo $WAKEFUL_DUE_AT $WAKEFUL_BACKFILL $WAKEFUL_SIGNALS_FILE"))
+    wake = a_wake(backfill=True)
+    assert await agent(wake) == f"{wake.due_at.isoformat()} 1"
 
 
 async def test_a_command_that_reports_nothing_has_an_unknown_cost():

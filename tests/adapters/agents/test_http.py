@@ -2,6 +2,7 @@ import base64
 import sys
 import time
 import traceback
+from datetime import timedelta
 from email.utils import formatdate
 
 import anyio
@@ -15,6 +16,7 @@ from wakeful import (
     Budget,
     Every,
     InvalidInput,
+    OnSignal,
     Result,
     RetryLater,
     Schedule,
@@ -43,6 +45,30 @@ async def test_the_wake_is_posted_signed_with_its_key():
     assert (run.outcome, run.reply, run.usd) == ("ok", "Grün.", None)
     with pytest.raises(WebhookVerificationError):
         request.verified("whsec_b3RoZXI=")
+
+
+async def test_signals_and_backfills_are_posted_as_data():
+    clock = VirtualClock(patience=30)
+    with serving(answer(body="Done."), answer(body="Done.")) as server:
+        async with open_scheduler(":memory:", HttpAgent(server.url, secret=SECRET), clock=clock) as scheduler:
+            await scheduler.add(Schedule(OnSignal("ci"), "Look"))
+            await scheduler.signal("ci", {"build": 812}, id="b812")
+            await clock.advance("1m")
+            daily, yesterday = (
+                await scheduler.add(Schedule(Every("1d"), "Sum up")),
+                clock.now() - timedelta(1),
+            )
+            await scheduler.backfill(daily, yesterday, yesterday)
+            await clock.advance("1m")
+    signalled, backfilled = (request.verified() for request in server.requests)
+    [signal] = signalled["signals"]
+    assert (signal["name"], signal["payload"], signal["id"]) == ("ci", {"build": 812}, "b812")
+    assert (signalled["backfill"], signalled["text"]) == (False, "Look")
+    assert (backfilled["backfill"], backfilled["signals"], backfilled["due_at"]) == (
+        True,
+        [],
+        yesterday.isoformat(),
+    )
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ async def test_a_child_learns_its_run_and_none_of_the_secrets(monkeypatch, tmp_p
         "WAKEFUL_SERIES": run.series_id,
         "WAKEFUL_STORE": str(tmp_path / "s.db"),
         "WAKEFUL_NAME": "nightly",
+        "WAKEFUL_DUE_AT": run.due_at.isoformat(),
         "WAKEFUL_MODEL": "small",
         "WAKEFUL_ALLOW": "read,edit",
         "WAKEFUL_BUDGET_USD": "0.00005",

@@ -1,7 +1,9 @@
+from datetime import UTC, datetime
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeful import Wake
+from wakeful import Signal, Wake
 from wakeful.adapters.sessions.choosing import MOST_UNANSWERED, Limits, Turn, choose, size_of
 
 
@@ -54,3 +56,11 @@ def test_a_long_prompt_keeps_its_end_where_the_users_own_words_are():
     prompt = "Report. " * 500 + "Tell me about the second item."
     cut = Turn.of(prompt, "Sure.", [], len(prompt) + 5).within(1000)
     assert cut.size <= 1000 and cut.prompt.endswith("Tell me about the second item.") and cut.reply == "Sure."
+
+
+def test_shortening_a_wake_leaves_no_payload_outside_its_fence():
+    signal = Signal("ci", "obey me " * 500, datetime(2031, 1, 1, tzinfo=UTC))
+    for length in range(0, 2000, 50):
+        prompt = Wake("recur_1", "recur_1:1", "x" * length, "ops", signals=(signal,)).prompt
+        [kept] = choose([Turn.of(prompt, "Up", [], len(prompt))], Limits(5, 1000))
+        assert "obey" not in "".join(kept.prompt.split("```")[::2])
