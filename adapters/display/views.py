@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
+from heapq import merge
 from itertools import chain, islice
 from typing import Any
 
@@ -12,11 +13,13 @@ import attrs
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Overlap, Schedule
-from ...kernel.model.snapshots import Health, Series, Status
+from ...kernel.model.snapshots import Health, Run, Series, Status
 from ...kernel.rules import timing
+from ...kernel.state.runs import AFTER, BACKFILL, SIGNAL
 from ...kernel.time import cron, units
 from ...kernel.time.listeners import After, Listener, On
-from ...kernel.time.triggers import Cron, Heartbeat, Once, Timed, parts_of
+from ...kernel.time.triggers import Calendar, Cron, Heartbeat, Once, Timed, parts_of
+from .calendars import describe_calendar
 
 # The kinds of cause in `Health.waiting`.
 WAITING_FOR = {
@@ -38,6 +41,7 @@ _OVERLAPS = {
     Overlap.QUEUE: "queueing behind a run that is still going",
     Overlap.REPLACE: "replacing a run that is still going",
 }
+_SOURCES = {SIGNAL: "on a signal", AFTER: "after another series"}
 _DATES_NAMED = 3
 
 
@@ -90,7 +94,10 @@ def _describe_times(trigger: Timed) -> str:
     if isinstance(trigger, Once):
         return f"Once at {local(trigger.at, trigger.tz)}"
     if isinstance(trigger, Cron):
-        return f"{_explain(trigger.expr)} ({trigger.tz})"
+        since = f", from {local(trigger.start, trigger.tz)}" if trigger.start else ""
+        return f"{_explain(trigger.expr)} ({trigger.tz}){since}"
+    if isinstance(trigger, Calendar):
+        return f"{describe_calendar(trigger)} ({trigger.tz})"
     period = spelled(trigger.period)
     text = f"Every {period.removeprefix('1 ') if period.count(' ') == 1 else period}"
     if isinstance(trigger, Heartbeat):
@@ -110,7 +117,8 @@ def _awaited(listener: Listener) -> str:
 def _limits(schedule: Schedule) -> Iterator[str]:
     trigger = schedule.trigger
     if schedule.active_hours:
-        yield f"during {schedule.active_hours}" + ("" if isinstance(trigger, Cron) else f" {trigger.tz}")
+        zone_told = isinstance(trigger, Cron | Calendar)
+        yield f"during {schedule.active_hours}" + ("" if zone_told else f" {trigger.tz}")
     if schedule.skip_dates:
         yield f"except on {_skipped(schedule.skip_dates)}"
     if schedule.max_iterations:
@@ -135,6 +143,13 @@ def _explain(expr: str) -> str:
         return CronSim(cron.standard_form(expr).replace("?", "*"), units.EPOCH).explain()
     except CronSimError:
         return f"On the cron {expr}"
+
+
+def started_by(run: Run, tz: str) -> str | None:
+    """What started a run, unless that was a time or a request for an extra one."""
+    if run.source == BACKFILL:
+        return f"backfill of {units.local_text(units.to_micros(run.due_at), tz)}"
+    return run.source and _SOURCES[run.source]
 
 
 def is_full(health: Health) -> bool:
@@ -180,6 +195,9 @@ def next_times(of: Series | Schedule, now: datetime, count: int = 3) -> list[dat
         found, left = timing.upcoming(of, now), of.max_iterations
     elif of.next_run_at is None or of.broken:
         return []
+    elif of.signals_waiting and of.next_run_at != of.next_due_at:  # that time is for the signals
+        timed = timing.upcoming(of.schedule, now, of.next_due_at) if of.next_due_at else ()
+        found, left = merge([of.next_run_at], timed), of.remaining
     else:
         staggered = (
             of.schedule.stagger and of.next_due_at and of.next_run_at - of.next_due_at < of.schedule.stagger

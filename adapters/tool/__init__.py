@@ -2,7 +2,9 @@
 
 schema      what the model is told
 arguments   what it sent, with filler dropped and slips forgiven
+timing      the arguments that say when, as a trigger
 drafting    the arguments as a `Schedule`
+backfilling a plan for past runs, and then its start
 troubles    which series are failing, or ended badly
 replies     what the model reads back
 tool        the actions

@@ -21,16 +21,18 @@ from ...kernel.model.schedule import Schedule
 from ...kernel.model.terms import DEFAULTABLE
 from ...kernel.rules.requests import Requester
 from ...kernel.time import units
-from ...kernel.time.triggers import Cron, Every, Once
+from ...kernel.time.triggers import Once
 from .arguments import Arguments
+from .timing import WHEN, trigger_fields
 
 NOTE = "schedule_tool"
 
 _FIELD_OF = {
-    "cron": "cron",
     "timezone": "tz",
     "repeat_max_iterations": "max_iterations",
     "until": "until",
+    "skip_dates": "skip_dates",
+    "overlap": "overlap",
     "name": "name",
     "target": "target",
     "priority": "priority",
@@ -42,27 +44,29 @@ _SECTIONS = {
     "relevant_files": "\n\nRelevant files:\n",
     "success_criteria": "\n\nSuccess criteria:\n",
 }
-# The tool has no argument for these, so a schedule that it replaces passes them on.
+# A schedule that is replaced passes these on, unless the call gives them.
 _KEPT = ("mission", *(name for name in DEFAULTABLE if name not in ("agent", "model", "metadata")))
-_WHEN = ("wake_in_minutes", "wake_at", "repeat_every_minutes", "cron")
 
 
 def draft(given: Arguments, requester: Requester, tz: str, now: datetime) -> Schedule:
     """A new schedule. One without a name is named after the call, so that the store keeps repeats as one."""
     if "task" not in given and not given.get("agent", requester.own("agent")):  # a free lane needs none
         raise InvalidInput("task", "it is missing. Say what to do on waking, or choose another action.")
-    if not given.keys() & _WHEN:
+    if not given.keys() & WHEN:
         raise InvalidInput(
             "when",
             "no time is given (0 counts as none). Give wake_in_minutes or wake_at for one run, or "
-            "repeat_every_minutes or cron to repeat.",
+            "repeat_every_minutes, cron or triggers to repeat.",
         )
     fields = _fields(given, None, now)
-    fields.setdefault("target", "resume" if "at" in fields and requester.session else "spawn")
+    one_run = "at" in fields or ("triggers" in given and fields.get("max_iterations") == 1)
+    fields.setdefault("target", "resume" if one_run and requester.session else "spawn")
     fields |= {"session": requester.session, "owner": requester.owner}
-    schedule = parse_schedule(fields | _budgets(given, requester.terms.budgets), now=now, tz=tz)
+    schedule = parse_schedule(
+        fields | _budgets(given, requester.terms.budgets), now=now, tz=tz, read_time=_time
+    )
 
-    meant = fields_of(schedule) | _delays(given, fields)
+    meant = fields_of(schedule) | _relative_times(given, fields)
     digest = hashlib.sha256(codec.canonical(meant).encode()).hexdigest()[:16]
     words = "-".join(re.findall(r"[^\W_]+", given.get("task", "")[:200].lower())[:4])[:32]
     return evolve(
@@ -78,12 +82,12 @@ def revise(old: Schedule, given: Arguments, requester: Requester, now: datetime)
     fields.setdefault("target", old.target)
     if fields.get("agent", old.agent) != old.agent:
         fields["model"] = requester.model_for(fields["agent"])
-    return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old)
+    return parse_schedule(fields | _budgets(given, _budgets_of(old)), now=now, base=old, read_time=_time)
 
 
 def replace(old: Schedule, new: Schedule, given: Arguments, requester: Requester) -> Schedule:
     """A drafted schedule in the place of `old`, which passes on its budgets and what the tool cannot set."""
-    kept = {name: getattr(old, name) for name in _KEPT}
+    kept = {name: getattr(old, name) for name in _KEPT if name not in given}
     kept["active_hours"] = None if isinstance(new.trigger, Once) else old.active_hours
     if isinstance(old.monitor, tuple):
         kept["monitor"] = old.monitor
@@ -125,9 +129,12 @@ def _fields(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, 
         parts = (_parts(old.prompt) if old else {}) | given
         sections = (heading + parts[name] for name, heading in _SECTIONS.items() if name in parts)
         fields["prompt"] = parts.get("task", "") + "".join(sections)
-    if re.fullmatch(r"\s*\d{4}-\d\d-\d\d\s*", fields.get("until", "")):  # "until Friday" includes Friday
-        fields["until"] += "T23:59:59"
-    return fields | _timing(given, old, now)
+    return trigger_fields(given, old.trigger if old else None, now) | fields
+
+
+def _time(value: object, field: str, tz: str, now: datetime) -> datetime:
+    """A model's "until Friday" includes Friday."""
+    return (units.last_instant if field == "until" else units.instant)(value, field, tz, now)
 
 
 def _parts(prompt: str) -> dict[str, str]:
@@ -138,40 +145,13 @@ def _parts(prompt: str) -> dict[str, str]:
     return parts | {"task": prompt}
 
 
-def _timing(given: Arguments, old: Schedule | None, now: datetime) -> dict[str, Any]:
-    named = [name for name in _WHEN if name in given]
-    if len(named) > 1 and ("cron" in named or named[:2] == ["wake_in_minutes", "wake_at"]):
-        raise InvalidInput(
-            "when", f"{' and '.join(named)} each say when. Keep one, and leave the rest unset."
-        )
-    fields: dict[str, Any] = {}
-    if (period := given.get("repeat_every_minutes")) is not None:
-        if period < units.SECOND:
-            raise InvalidInput(
-                "repeat_every_minutes", "it is below 1. Give 1 or more, or leave it unset for one run."
-            )
-        fields["interval"] = units.to_timedelta(period)
-    first = given.get("wake_at")
-    if (delay := given.get("wake_in_minutes")) is not None:
-        if delay < 0:
-            raise InvalidInput("wake_in_minutes", "it is negative, which is in the past. Give 1 or more.")
-        first = now + units.to_timedelta(delay)
-    if first is not None:
-        trigger = old.trigger if old and not fields else None
-        if trigger is not None and not isinstance(trigger, Once | Every):
-            kind = "cron" if isinstance(trigger, Cron) else "repeat_every_minutes"
-            raise InvalidInput(
-                named[0], f"this schedule repeats. Change its {kind}, or create a separate one."
-            )
-        fields["start" if fields or isinstance(trigger, Every) else "at"] = first
-    return fields
-
-
-def _delays(given: Arguments, fields: dict[str, Any]) -> dict[str, object]:
-    """The times that were given relative to now, as they were given."""
-    first = "at" if "at" in fields else "start"
-    delays = {first: given["wake_in_minutes"]} if "wake_in_minutes" in given else {}
+def _relative_times(given: Arguments, fields: dict[str, Any]) -> dict[str, object]:
+    """The times that count from the moment of the call, as they were given."""
+    first = next((name for name in ("at", "any_of") if name in fields), "start")
+    found = {first: given["wake_in_minutes"]} if "wake_in_minutes" in given else {}
     for name, field in (("wake_at", first), ("until", "until")):
-        if name in given and not given[name][0].isdigit():
-            delays[field] = given[name]
-    return delays
+        if name in given and units.is_delay(given[name]):
+            found[field] = given[name]
+    if "any_of" in found:  # the time is inside it
+        found["any_of"] = {name: given[name] for name in WHEN if name in given}
+    return found

@@ -1,6 +1,6 @@
 """What the model reads back. Stored text is quoted and cut, so that a reply is bounded and keeps its shape."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from ...actors.host import DEFAULT_RECEIVER
@@ -8,7 +8,8 @@ from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
 from ...kernel.model.schedule import DEFAULT_LANE, Mode, Schedule, Target
 from ...kernel.model.snapshots import Health, Outcome, ReceiverHealth, Run, Series, Status
-from ..display.views import describe, local, next_times, relative
+from ...kernel.rules.requests import signals_of
+from ..display.views import awaits, describe, local, next_times, relative, started_by
 from ..forecast import Forecast
 from .troubles import RECENTLY, Trouble
 
@@ -25,6 +26,9 @@ _ARGUMENT_OF = {
     "at": "wake_at",
     "start": "wake_at",
     "interval": "repeat_every_minutes",
+    **dict.fromkeys(("trigger", "any_of", "calendar", "on_signal", "after_series", "after_on"), "triggers"),
+    "from": "backfill.from",
+    **dict.fromkeys(("to", "end"), "backfill.to"),
     "max_iterations": "repeat_max_iterations",
     "tz": "timezone",
     "series": "schedule_id",
@@ -53,10 +57,9 @@ def confirmation(
     now, lane = health.now, series.schedule.agent or DEFAULT_LANE
     free = any(each.free for each in health.lanes if each.name == lane)
     lines = [f"{verb} {title(series)}: {describe(series.schedule)}."]
-    if coming := next_times(series, now):
-        shown = "; ".join(local(moment, tz) for moment in coming)
+    if outlook := list(_outlook(series, now, tz)):
         lines += [
-            f"Next: {shown} (first {relative(coming[0], now)}).",
+            *outlook,
             _delivery(series.schedule, health.receivers, free=free)
             + (f" Its agent is {_quoted(agent, 200)}." if (agent := series.schedule.agent) else ""),
             cost.line(),
@@ -65,6 +68,16 @@ def confirmation(
     else:
         lines.append(f"It is {series.status}, and no run is due.")
     return "\n".join(lines)
+
+
+def _outlook(series: Series, now: datetime, tz: str) -> Iterator[str]:
+    if coming := next_times(series, now):
+        shown = "; ".join(local(moment, tz) for moment in coming)
+        yield f"Next: {shown} (first {relative(coming[0], now)})."
+    if awaited := awaits(series):
+        yield f"It {'also ' * bool(coming)}waits for {awaited}, which its wake will quote."
+        if signals_of(series.schedule.trigger):
+            yield "Only the host or a person can send a signal, so tell the user its name."
 
 
 def unfinished(
@@ -102,7 +115,8 @@ def details(series: Series, runs: Sequence[Run], cost: Forecast, now: datetime, 
     lines.append(f"Task: {_quoted(series.schedule.prompt, 4000)}")
     for run in runs:
         said = [_quoted(text, 300) for text in (run.reason, run.reply) if text]
-        lines.append(", ".join([f"- {local(run.started_at, tz)}: {run.outcome}", *said]))
+        source = f" ({started_by(run, tz)})" if run.source else ""
+        lines.append(", ".join([f"- {local(run.started_at, tz)}: {run.outcome}{source}", *said]))
     return "\n".join(lines)
 
 
@@ -114,11 +128,15 @@ def title(series: Series) -> str:
 def _summary(series: Series, tz: str) -> str:
     if series.broken:
         return f"{title(series)}: broken, so it does not run until the host repairs it"
-    parts = [describe(series.schedule)[:200], str(series.status)]
+    parts = [describe(series.schedule)[:400], str(series.status)]
     if series.schedule.agent:
         parts.append(f"agent {_quoted(series.schedule.agent, 200)}")
     if series.next_run_at is not None:
         parts.append(f"next {local(series.next_run_at, tz)}")
+    if series.signals_waiting:
+        parts.append(f"signals for its next wake: {series.signals_waiting:,}")
+    if series.backfill_left:
+        parts.append(f"backfill runs left: {series.backfill_left:,}")
     if series.remaining is not None:
         parts.append(f"{series.remaining:,} remaining")
     elif series.status in (Status.ACTIVE, Status.PAUSED) and series.schedule.until is None:

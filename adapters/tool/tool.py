@@ -20,7 +20,7 @@ from ...kernel.rules.requests import check_open, is_open, requester_for, steers
 from ...kernel.time import units
 from ...kernel.time.triggers import Once
 from ..forecast import forecast_in
-from . import drafting, replies, schema, troubles
+from . import backfilling, drafting, replies, schema, troubles
 from .arguments import Arguments, read_arguments
 
 RUNS_SHOWN = 5
@@ -81,7 +81,7 @@ class ScheduleTool:
     @property
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments. A new copy each time, since SDKs change what they are given."""
-        return schema.schema(self._terms.monitors or (), self._terms.agents)
+        return schema.schema(self._terms)
 
     @property
     def strict_schema(self) -> dict[str, Any]:
@@ -97,10 +97,7 @@ class ScheduleTool:
                 return await self._create(own, given)
             if action == "list":
                 return await self._list(own, given)
-            series = await _chosen(own, action, given)
-            if action == "update":
-                return await self._update(own, series, given)
-            return await self._switch(own, action, series)
+            return await self._change(own, action, await _chosen(own, action, given), given)
         except WakefulError as error:
             return ToolResult(False, replies.refusal(error, self.scheduler.clock.now(), self.tz))
         except Exception:
@@ -160,7 +157,16 @@ class ScheduleTool:
 
         return await self._confirm(own, "Updated", await own.update(series, change))
 
-    async def _switch(self, own: OwnerHandle, action: str, series: Series) -> ToolResult:
+    async def _change(self, own: OwnerHandle, action: str, series: Series, given: Arguments) -> ToolResult:
+        if action == "update":
+            return await self._update(own, series, given)
+        if action == "backfill":
+            text = await backfilling.backfill(own, series, given.get("backfill"), self.scheduler.clock.now())
+            return await self._success(text, await own.get(series))
+        if action == "stop_backfill":
+            dropped = await own.stop_backfill(series)
+            text = f"No backfill of {replies.title(series)} is under way any more. Runs dropped: {dropped:,}."
+            return await self._success(text, await own.get(series))
         if action == "resume":
             return await self._confirm(own, "Resumed", await own.resume(series))
         if action == "pause":

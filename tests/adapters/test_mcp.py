@@ -167,3 +167,15 @@ def test_a_missing_extra_is_named():
         'pip install ".[mcp]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+async def test_triggers_and_a_backfills_plan_pass_through_as_objects(scheduler):
+    signal = {"kind": "signal", "value": "ci", "debounce": "30s"}
+    async with Client(mcp_server(ScheduleTool(scheduler, session="chat"))) as client:
+        ok, text = await call(
+            client, action="create", task="x", name="n", cron="0 9 * * *", triggers=[signal]
+        )
+        assert ok and 'also waits for the signal "ci"' in text
+        span = {"from": "3d ago", "to": "now", "redo": False, "code": ""}
+        ok, text = await call(client, action="backfill", name="n", backfill=span)
+    assert ok and "Runs: 3," in text and (await scheduler.list())[0].backfill_left == 0

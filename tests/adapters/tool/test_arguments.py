@@ -79,7 +79,7 @@ async def test_a_past_time_is_refused_with_the_time_and_zone(tool, when):
         ({"repeat_every_minutes": -1}, "Give 1 or more"),
         ({"wake_in_minutes": "soon"}, "number of minutes"),
         ({"wake_in_minutes": 1e300}, "within 100 years"),
-        ({"wake_at": "tomorrow at 9"}, "ISO 8601"),
+        ({"wake_at": "07/05/2031 8am"}, "2031-05-07"),
         ({"wake_at": "2031-03-30T02:30"}, "does not exist"),
         ({"cron": "0 9 * * *", "timezone": "Berlin"}, "Did you mean 'Europe/Berlin'"),
         ({"cron": "0 0 9 * * *"}, "6 fields"),

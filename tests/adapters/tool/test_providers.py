@@ -45,8 +45,9 @@ def check_limits(request, client):
     properties = schema["properties"]
     optional = properties.keys() - set(schema["required"])
     unions = [each for each in properties.values() if "anyOf" in each or isinstance(each.get("type"), list)]
-    if strict:
-        assert schema["additionalProperties"] is False
+    for inner in (properties["triggers"]["items"], properties["backfill"]):
+        assert set(inner["required"]) == inner["properties"].keys()
+        assert not strict or inner["additionalProperties"] is schema["additionalProperties"] is False
     if client == "gemini":
         assert not unions and all(all(each.get("enum", ())) for each in properties.values())
         genai.types.Schema.model_validate({**schema, "additionalProperties": None})
@@ -120,6 +121,7 @@ async def test_a_frameworks_own_strict_mode_leaves_a_way_to_ask_for_no_more_than
     pair, provider, tool, scheduler
 ):
     unset = {"string": "n/a", "number": 0, "integer": 0, "array": []}
+    unset["object"] = {"from": "", "to": "n/a", "redo": False, "code": ""}
     call = {name: unset[each["type"]] for name, each in tool.schema["properties"].items()}
     call |= {"action": "create", "task": "Check my PRs", "cron": "0 9 * * *"}
     provider.script = [Reply(call="schedule", arguments=call), "Will do."]
