@@ -6,7 +6,20 @@ import logging
 
 import click
 
-from . import budget, files, inbox, incidents, mcp, planning, purge, schedule, serve, status
+from . import (
+    budget,
+    files,
+    inbox,
+    incidents,
+    mcp,
+    planning,
+    purge,
+    schedule,
+    serve,
+    signals,
+    status,
+    webhooks,
+)
 from .commands import Group, command
 
 __all__ = ["main"]
@@ -53,6 +66,8 @@ for _command in (
     schedule.schedule,
     serve.serve,
     status.status,
+    signals.signal,
+    webhooks.webhook,
     planning.next_,
     files.apply,
     inbox.inbox,

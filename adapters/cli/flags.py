@@ -8,11 +8,13 @@ from click.shell_completion import CompletionItem
 
 from ...kernel.checks import MAX_PROMPT
 from ...kernel.errors import InvalidInput, WakefulError
-from ...kernel.model.options import ALIASES, OPTIONS
+from ...kernel.model.options import ALIASES, OPTIONS, TRIGGERS
 from ...kernel.model.parsing import split_command
-from ...kernel.model.schedule import Mode, Priority, Schedule, Shape, Target
+from ...kernel.model.schedule import Mode, Overlap, Priority, Schedule, Shape, Target
 from ...kernel.model.snapshots import Series, Status
 from ...kernel.model.workplace import ALL, KINDS
+from ...kernel.rules.requests import signals_of
+from ...kernel.time.listeners import On
 from .caller import Caller
 from .commands import options
 from .invocation import Invocation
@@ -23,12 +25,16 @@ _CHOICES: dict[str, Iterable[str]] = {
     "priority": Priority,
     "shape": Shape,
     "allow": (*KINDS, ALL),
+    "overlap": Overlap,
+    "after_on": On,
 }
 _MORE_HELP = {
     "mission": " Implies --mode mission.",
     "cwd": " Default: the present one, for a coding agent or a worktree.",
     "report": " May be repeated.",
     "allow": " May be repeated, or have commas.",
+    "skip_dates": " May be repeated, or have commas.",
+    "any_of": " Or see --any.",
 }
 _METAVARS = {
     "count": "N",
@@ -38,7 +44,11 @@ _METAVARS = {
     "path": "DIR",
     "words": "KIND",
     "route": "NAME",
+    "triggers": "JSON",
 }
+_OWN_METAVARS = {"calendar": "RULE", "on_signal": "NAME", "after_series": "SERIES"}
+_LISTS = ("words", "route", "dates")  # the kinds of option whose flag may be repeated
+_SINGLE_TRIGGERS = tuple(name for name in TRIGGERS if name != "any_of")
 
 
 def flag_of(name: str) -> str:
@@ -56,14 +66,17 @@ def completions(
 
 
 def _complete(
-    context: click.Context, typed: str, word_for: Callable[[Series], str | None], owner: str | None = None
+    context: click.Context,
+    typed: str,
+    words_for: Callable[[Series], Iterable[str | None]],
+    owner: str | None = None,
 ) -> list[CompletionItem]:
     """From the first thousand series, so that a large store does not hold up the shell."""
 
     async def words(caller: Caller) -> list[str | None]:
         live = (Status.ACTIVE, Status.PAUSED, Status.COMPLETED)
         found = await caller.scheduler.list(status=live, owner=caller.whose(owner), limit=1000)
-        return [word_for(series) for series in found if not series.broken]
+        return [word for series in found if not series.broken for word in words_for(series)]
 
     return completions(context, typed, words)
 
@@ -73,15 +86,23 @@ def complete_series(context: click.Context, _: click.Parameter, typed: str) -> l
     owner = context.params.get("owner")
     owner_known = owner or context.find_root().ensure_object(Invocation).key
 
-    def word_for(series: Series) -> str:
+    def words_for(series: Series) -> list[str]:
         by_name = owner_known or series.lineage is None
-        return (series.schedule.name if by_name else None) or series.id
+        return [(series.schedule.name if by_name else None) or series.id]
 
-    return _complete(context, typed, word_for, owner)
+    return _complete(context, typed, words_for, owner)
 
 
 def complete_owner(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
-    return _complete(context, typed, lambda series: series.schedule.owner)
+    return _complete(context, typed, lambda series: [series.schedule.owner])
+
+
+def complete_signal(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
+    owner = context.params.get("owner")
+    return _complete(context, typed, lambda series: sorted(signals_of(series.schedule.trigger)), owner)
+
+
+_COMPLETERS = {"owner": complete_owner, "on_signal": complete_signal, "after_series": complete_series}
 
 
 def owner_option(
@@ -90,7 +111,7 @@ def owner_option(
     return click.option("--owner", help=help, shell_complete=complete_owner)
 
 
-def _field_option(name: str) -> Callable[[Any], Any]:
+def _field_option(name: str, *, repeated: bool = False) -> Callable[[Any], Any]:
     field = OPTIONS[name]
     if field.kind == "flag":
         return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
@@ -105,10 +126,10 @@ def _field_option(name: str) -> Callable[[Any], Any]:
         flag_of(name),
         *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
         name,
-        metavar=_METAVARS.get(field.kind, field.kind.upper()),
-        multiple=field.kind in ("words", "route"),
+        metavar=_OWN_METAVARS.get(name) or _METAVARS.get(field.kind, field.kind.upper()),
+        multiple=repeated or field.kind in _LISTS,
         help=field.help + _MORE_HELP.get(name, ""),
-        shell_complete=complete_owner if name == "owner" else complete_word,
+        shell_complete=_COMPLETERS.get(name, complete_word),
     )
 
 
@@ -117,7 +138,8 @@ def field_options(*names: str) -> Callable[[Any], Any]:
 
 
 schedule_options = options(
-    field_options(*OPTIONS),
+    *(_field_option(name, repeated=name in _SINGLE_TRIGGERS) for name in OPTIONS),
+    click.option("--any", "several", is_flag=True, help="Fire on each of the triggers that are given."),
     click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file, or - for stdin."),
     click.option("--task", is_flag=True, help="Short for --mode task: put it on the task board."),
     click.option("--no-report", is_flag=True, help="Send its replies to nobody. They stay in its history."),
@@ -128,6 +150,7 @@ schedule_options = options(
 def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, Any]:
     """The fields that were given. Those in `unset` are None."""
     fields = {name: flags[name] for name in OPTIONS if flags[name] not in (None, ())}
+    fields = _with_trigger(fields, several=flags["several"])
 
     def put(name: str, value: object, flag: str) -> None:
         if name in fields and fields[name] != value:
@@ -140,6 +163,8 @@ def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, A
         put("monitor", flags["monitor_name"], "--monitor-name")
     if "report" in fields:
         fields["report"] = ",".join(fields["report"])  # as text, so that it may also be true or false
+    if "skip_dates" in fields:
+        fields["skip_dates"] = ",".join(fields["skip_dates"])
     if flags["no_report"]:
         put("report", False, "--no-report")
     if flags["task"]:
@@ -149,6 +174,29 @@ def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, A
     for name in unset:
         put(name.strip().removeprefix("--").replace("-", "_"), None, f"--unset {name}")
     return fields
+
+
+def _with_trigger(fields: dict[str, Any], *, several: bool) -> dict[str, Any]:
+    """Each trigger's flag has a tuple of values. They become one trigger's field, or with --any those of `any_of`."""
+    given = [(name, value) for name in _SINGLE_TRIGGERS for value in fields.get(name, ())]
+    others = {name: value for name, value in fields.items() if name not in _SINGLE_TRIGGERS}
+    if len(given) > 1 and not several:
+        flags = " and ".join(flag_of(name) for name, _ in given)
+        raise InvalidInput("trigger", f"{flags} are given together. Keep one, or add --any to fire on each.")
+    if not several:
+        return others | dict(given)
+    if len(given) < 2 or "any_of" in others:
+        raise InvalidInput(
+            "trigger",
+            "--any takes a flag for every trigger that the series is to have, and two or more. "
+            'Write it like --any --cron "0 9 * * *" --on-signal ci-failed.',
+        )
+    members = [
+        {kind: value} | {name: each for name, each in others.items() if kind in OPTIONS[name].triggers}
+        for kind, value in given
+    ]
+    rest = {name: value for name, value in others.items() if not any(name in each for each in members)}
+    return rest | {"any_of": members}
 
 
 def with_mission_mode(fields: dict[str, Any], base: Schedule | None = None) -> dict[str, Any]:
@@ -162,9 +210,13 @@ def with_mission_mode(fields: dict[str, Any], base: Schedule | None = None) -> d
 def read_text(file: IO[bytes], field: str, limit: int) -> str:
     data = file.read(limit + 1)
     if len(data) > limit:
-        raise InvalidInput(field, f"the file is over {limit >> 20} MB. Make it smaller.")
+        raise InvalidInput(field, f"the file is over {_size_text(limit)}. Make it smaller.")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInput(field, f"line {line} of the file is not UTF-8. Save it as UTF-8.") from None
+
+
+def _size_text(size: int) -> str:
+    return f"{size >> 20} MB" if size >> 20 else f"{size >> 10} kB"

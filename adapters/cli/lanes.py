@@ -12,7 +12,8 @@ from ...kernel.rules.lanes import HELD, OPEN, PAUSED, RAMPING
 from ..display.views import spelled
 from .caller import Caller
 from .flags import completions
-from .terminal import Table
+from .screens import NOT_RUNNING
+from .terminal import Table, remark
 
 BEHIND = timedelta(seconds=5)
 
@@ -34,6 +35,14 @@ def stoppages(health: Health, only: str | None = None) -> Iterator[str]:
             yield f"The lane {lane.name} is {lane.state} because of an outage{why}."
         elif lane.state != OPEN and lane.behind >= BEHIND:
             yield f"A lane is behind, with {overdue(lane)}{why}."
+
+
+def remark_on_stoppages(health: Health, only: str | None = None) -> None:
+    """For a command that has just asked for a run."""
+    for sentence in stoppages(health, only):
+        remark(sentence)
+    if not health.running:
+        remark(NOT_RUNNING)
 
 
 def say_lanes(health: Health) -> None:

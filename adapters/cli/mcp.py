@@ -68,6 +68,13 @@ async def _check_within_a_run(tool: ScheduleTool, run: EnclosingRun, run_budget:
 )
 @click.option("--agent", "agents", metavar="NAME", multiple=True, help="Offer this named agent.")
 @click.option(
+    "--signal",
+    "signals",
+    metavar="NAME",
+    multiple=True,
+    help="Offer only these signals. It may be a pattern.",
+)
+@click.option(
     "--default",
     "default_flags",
     metavar="NAME=VALUE",
@@ -88,6 +95,7 @@ def mcp(
     floor: str,
     monitors: tuple[str, ...],
     agents: tuple[str, ...],
+    signals: tuple[str, ...],
     default_flags: tuple[str, ...],
     **budgets: str | None,
 ) -> None:
@@ -118,6 +126,7 @@ def mcp(
             floor=floor,
             monitors=monitors,
             agents=agents,
+            signals=signals or None,
             defaults=defaults,
             **limits,
         )

@@ -1,7 +1,5 @@
 """`wakeful purge`: erasing one owner."""
 
-import sys
-
 import anyio
 import click
 
@@ -11,7 +9,7 @@ from ..hosting.opening import open_scheduler
 from .commands import command, json_option, pass_invocation
 from .flags import complete_owner
 from .invocation import Invocation
-from .terminal import counted, escaped, remark, say, say_json
+from .terminal import confirm, counted, remark, say, say_json
 
 
 @command(examples="wakeful purge user-1")
@@ -32,11 +30,7 @@ def purge(invocation: Invocation, owner: str, yes: bool, timeout: str, abandon: 
     invocation.require_store()
     owner = label("owner", owner) or ""
     if not yes:
-        if not sys.stdin.isatty():
-            raise click.UsageError("A purge cannot be undone, and there is no terminal to ask. Add --yes.")
-        click.confirm(
-            escaped(f"Erase all of {owner} from {invocation.name}, for good?"), abort=True, err=True
-        )
+        confirm(f"Erase all of {owner} from {invocation.name}, for good?", "A purge cannot be undone")
 
     async def work() -> Purged:
         async with open_scheduler(invocation.location, forgetters=_kept_by_serve(invocation)) as scheduler:
@@ -65,6 +59,7 @@ def _summary(owner: str, purged: Purged) -> str:
         (purged.entries, "inbox entry", "inbox entries"),
         (purged.accounts, "ledger", None),
         (purged.sessions, "session", None),
+        (purged.webhooks, "webhook", None),
     ]
     erased = ", ".join(counted(*each) for each in counts if each[0])
     return f"Purged {owner}: {erased}." if erased else f"The store has nothing of {owner}."

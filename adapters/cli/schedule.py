@@ -12,15 +12,16 @@ from ...kernel.model.parsing import parse_schedule
 from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.model.snapshots import Health, Series, Status
 from ...kernel.state.series import BROKEN
-from ..display.views import next_times, relative, view
+from ..display.views import awaits, next_times, relative, view
 from ..forecast import forecast_in
-from . import delivery, screens, single_runs, workplaces
+from . import backfill, delivery, screens, single_runs, workplaces
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation
 from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
 from .invocation import Invocation, default_tz
-from .lanes import stoppages
+from .lanes import remark_on_stoppages
 from .listing import Listing, listing_options
+from .local_time import zone_hint
 from .terminal import counted, remark, say, say_json, say_pairs
 
 _series = partial(click.argument, "series", shell_complete=complete_series)
@@ -47,6 +48,10 @@ def schedule() -> None:
     wakeful schedule create --session ci --interval 15m --message "poll CI"
     wakeful schedule create --session db --at 2031-07-05T08:00 --message "run migration"
     wakeful schedule create --interval 1m --monitor "gh pr list" --message "triage these"
+    wakeful schedule create --calendar "FREQ=WEEKLY;INTERVAL=2;BYDAY=MO;BYHOUR=9" \\
+        --skip-dates holidays:US --message "plan the sprint"
+    wakeful schedule create --after-series nightly --after-on failed --message "find out why"
+    wakeful schedule create --any --cron @daily --on-signal ci-failed --debounce 30s --message "triage CI"
     """
 )
 @schedule_options
@@ -55,15 +60,17 @@ def schedule() -> None:
 def create(invocation: Invocation, /, as_json: bool, **flags: Any) -> None:
     """Add a series, or update the one that has this --name.
 
-    Give a prompt and one of --cron, --interval, --at and --heartbeat. A free lane needs no prompt.
+    Give a prompt and a trigger: --cron, --calendar, --interval, --at, --heartbeat, --on-signal or --after-series.
+    With --any, give several. A free lane needs no prompt.
     """
-    wanted = _parse(invocation, _completed(invocation, fields_from(flags)))
+    fields = fields_from(flags)
+    wanted = _parse(invocation, _completed(invocation, fields))
 
     async def work(caller: Caller) -> _Confirmation:
         [(change, series)] = await caller.declare([wanted])
         return await _confirmation(caller, series, "created" if change == "added" else change)
 
-    _confirm(invocation.run(work, if_missing="create"), as_json)
+    _confirm(invocation.run(work, if_missing="create"), fields, as_json)
 
 
 @schedule.command(
@@ -166,7 +173,7 @@ def edit(invocation: Invocation, /, series: str, unset: tuple[str, ...], as_json
             caller, after, "unchanged" if after.schedule == before.schedule else "updated"
         )
 
-    _confirm(invocation.run(work), as_json)
+    _confirm(invocation.run(work), fields, as_json)
 
 
 def _add_switch(verb: str, done: str, summary: str) -> None:
@@ -203,10 +210,11 @@ def _add_switch(verb: str, done: str, summary: str) -> None:
         elif series is None:
             say(f"{done} {counted(len(changed), 'series', 'series')} of mission {mission}.")
         else:
-            due = changed[0].next_run_at
+            due, awaited = changed[0].next_run_at, awaits(changed[0])
             say(
                 f"{done} {screens.title(changed[0])}."
                 + (f" Next run {relative(due, datetime.now(UTC))}." if due else "")
+                + (f" It waits for {awaited}." if awaited else "")
             )
 
 
@@ -247,11 +255,7 @@ def run(invocation: Invocation, series: str, owner: str | None, context: str | N
             say_json({"series_id": found.id, "key": key})
         else:
             say(f"Asked for a run of {found.schedule.name or found.id}. Its key is {key}.")
-        health = await caller.status()
-        for sentence in stoppages(health, found.schedule.agent or DEFAULT_LANE):
-            remark(sentence)
-        if not health.running:
-            remark(screens.NOT_RUNNING)
+        remark_on_stoppages(await caller.status(), found.schedule.agent or DEFAULT_LANE)
 
     invocation.run(work)
 
@@ -274,7 +278,7 @@ def runs(invocation: Invocation, /, series: str | None, owner: str | None, **pag
             partial(caller.runs, series, owner),
             cursor=lambda run: run.cursor,
             table=screens.run_table(),
-            row=partial(screens.run_row, now=caller.scheduler.clock.now()),
+            row=partial(screens.run_row, now=caller.scheduler.clock.now(), tz=default_tz()),
             empty="No runs are on record.",
         )
 
@@ -283,6 +287,7 @@ def runs(invocation: Invocation, /, series: str | None, owner: str | None, **pag
 
 schedule.add_command(single_runs.logs)
 schedule.add_command(single_runs.stop)
+schedule.add_command(backfill.backfill)
 
 
 def _completed(
@@ -315,7 +320,7 @@ class _Confirmation(NamedTuple):
 
 
 async def _forecast(caller: Caller, series: Series) -> str | None:
-    if series.broken or series.next_run_at is None:
+    if series.broken or not (series.next_run_at or awaits(series)):
         return None
     return (await forecast_in(caller.scheduler, series)).line()
 
@@ -325,7 +330,7 @@ async def _confirmation(caller: Caller, series: Series, change: str) -> _Confirm
     return _Confirmation(change, series, forecast, shortage, await caller.status())
 
 
-def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
+def _confirm(confirmation: _Confirmation, typed: dict[str, Any], as_json: bool) -> None:
     change, series, forecast, shortage, health = confirmation
     now, receivers = datetime.now(UTC), delivery.hosted_receivers(health)
     if as_json:
@@ -335,12 +340,12 @@ def _confirm(confirmation: _Confirmation, as_json: bool) -> None:
         say(f"{change.title()}{':' * (change == 'unchanged')} {screens.title(series)}")
         reports = delivery.destination(series.schedule, receivers)
         say_pairs([*screens.summary(series, now), ("Reports", reports), ("Forecast", forecast)])
+    if hint := zone_hint(typed, series, now):
+        remark(hint)
     if shortage:
         remark(f"Warning: {shortage}")
-    lane = series.schedule.agent or DEFAULT_LANE
-    for line in (*delivery.unhosted([series.schedule], receivers), *stoppages(health, lane)):
+    for line in delivery.unhosted([series.schedule], receivers):
         remark(line)
     if warning := workplaces.unhosted(series.schedule.agent, health.nodes):
         remark(warning)
-    if not health.running:
-        remark(screens.NOT_RUNNING)
+    remark_on_stoppages(health, series.schedule.agent or DEFAULT_LANE)

@@ -8,7 +8,7 @@ from ...kernel.model.options import HOST_ONLY, TRIGGERS
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Mode, Schedule, Target
 from ...kernel.model.snapshots import Amounts, Balance, Outcome, Run, Series
-from ..display.views import describe, local, next_times, relative
+from ..display.views import awaits, describe, local, next_times, relative, started_by
 from . import workplaces
 from .terminal import Table, counted, one_line, say, say_pairs
 
@@ -17,6 +17,7 @@ NOT_RUNNING = "No scheduler is running on this store, so nothing fires yet. Star
 # Fields that the heading and the summary already cover.
 _TOLD = (
     *(*TRIGGERS, "slowest", "tz", "prompt", "name", "session", "target", "mode", "until", "active_hours"),
+    *("debounce", "after_on", "overlap"),
     *("agent", "model", *HOST_ONLY),
 )
 
@@ -44,10 +45,15 @@ def series_row(series: Series, now: datetime) -> list[str]:
         schedule.name or (f'"{one_line(schedule.prompt, 22)}"' if schedule.prompt else "-"),
         one_line(schedule.session or "-", 24),
         status_word(series),
-        relative(series.next_run_at, now) if series.next_run_at else "-",
+        _next(series, now),
         f"{series.last_outcome or '-'} {relative(last, now) if last else ''}",
         series.broken or "; ".join(filter(None, [describe(schedule), schedule.agent, schedule.cwd])),
     ]
+
+
+def _next(series: Series, now: datetime) -> str:
+    text = relative(series.next_run_at, now) if series.next_run_at else "listening" if awaits(series) else "-"
+    return text + f" (+{series.backfill_left:,} backfill)" * bool(series.backfill_left)
 
 
 def delivery(schedule: Schedule) -> str:
@@ -65,7 +71,9 @@ def delivery(schedule: Schedule) -> str:
 
 def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
     schedule = series.schedule
-    upcoming = "\n".join(moment(at, schedule.trigger.tz, now) for at in next_times(series, now))
+    upcoming = [moment(at, schedule.trigger.tz, now) for at in next_times(series, now)]
+    if awaited := awaits(series):
+        upcoming.append(f"{'and ' * bool(upcoming)}it waits for {awaited}")
     return [
         ("When", describe(schedule)),
         ("Does", delivery(schedule)),
@@ -73,7 +81,9 @@ def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
         ("Model", schedule.model),
         ("In", workplaces.place(schedule)),
         ("May", workplaces.permissions(schedule)),
-        ("Next", upcoming or f"nothing: it is {series.status}"),
+        ("Next", "\n".join(upcoming) or f"nothing: it is {series.status}"),
+        ("Signals", f"{series.signals_waiting:,} for its next run" if series.signals_waiting else None),
+        ("Backfill", f"{counted(series.backfill_left, 'run')} left" if series.backfill_left else None),
     ]
 
 
@@ -115,13 +125,14 @@ def run_table() -> Table:
     return Table("STARTED", "SERIES", "OUTCOME", "TOOK", "COST", "DETAIL")
 
 
-def run_row(run: Run, now: datetime) -> list[str]:
+def run_row(run: Run, now: datetime, tz: str) -> list[str]:
     outcome = str(run.outcome)
     if run.count > 1:  # skips and silent checks fold into one record; any other ran once, for those it missed
         folded = run.outcome in (Outcome.SKIPPED, Outcome.SILENT)
         outcome += f" ×{run.count:,}" if folded else f" (+{run.count - 1:,} missed)"
     series = run.name or run.series_id
-    return [relative(run.started_at, now), series, outcome, took(run), cost(run), detail(run)]
+    told = f"({started_by(run, tz)}) {detail(run)}" if run.source else detail(run)
+    return [relative(run.started_at, now), series, outcome, took(run), cost(run), told]
 
 
 def took(run: Run) -> str:

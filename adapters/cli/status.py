@@ -9,13 +9,13 @@ from ...kernel.model.schedule import DEFAULT_LANE
 from ...kernel.model.snapshots import Amounts, Balance, Health, Outcome, Run, Series, Status
 from ...kernel.state.accounts import shared_scopes
 from ...kernel.state.series import BROKEN
-from ..display.views import WAITING_FOR, is_full, relative, view
+from ..display.views import WAITING_FOR, awaits, is_full, relative, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
 from .delivery import destination, hosted_receivers, receiver_state, receivers_of
 from .flags import complete_series, owner_option
-from .invocation import Invocation
+from .invocation import Invocation, default_tz
 from .lanes import BEHIND, overdue, say_lanes, stoppages
 from .terminal import Table, counted, say, say_json, say_pairs
 
@@ -113,7 +113,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
         Table("SERIES", "WHY").say([s.schedule.name or s.id, s.broken or s.waiting or ""] for s in held)
     if trouble:
         say("\nRecent runs that were skipped or went wrong")
-        screens.run_table().say(screens.run_row(run, now) for run in trouble)
+        screens.run_table().say(screens.run_row(run, now, default_tz()) for run in trouble)
 
 
 def _entries(count: int, kind: str) -> str:
@@ -175,7 +175,7 @@ async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
     say_pairs([("Why", "\n".join(why) or "Nothing holds it back."), *told, ("Reports", reports)])
     if runs:
         say()
-        screens.run_table().say(screens.run_row(run, health.now) for run in runs)
+        screens.run_table().say(screens.run_row(run, health.now, schedule.trigger.tz) for run in runs)
 
 
 def _reasons(series: Series, health: Health, balances: list[Balance], runs: list[Run]) -> Iterator[str]:
@@ -189,6 +189,8 @@ def _reasons(series: Series, health: Health, balances: list[Balance], runs: list
             yield from filter(None, [health.problem or _pace(health)])
         lane = series.schedule.agent or DEFAULT_LANE
         yield from [f"It is waiting: {series.waiting}."] if series.waiting else stoppages(health, lane)
+        if series.next_run_at is None and (awaited := awaits(series)) and not series.signals_waiting:
+            yield f"It has no time of its own, and waits for {awaited}."
         if series.last_outcome is Outcome.RUNNING:
             yield "A run is in progress, and a series never overlaps itself."
         if not any(each.free for each in health.lanes if each.name == lane):

@@ -43,6 +43,13 @@ def remark(text: str) -> None:
     click.echo(escaped(text), err=True)
 
 
+def confirm(question: str, stake: str) -> None:
+    """Ends the command unless the answer is yes. `stake` says why a script must give --yes."""
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"{stake}, and there is no terminal to ask. Add --yes.")
+    click.confirm(escaped(question), abort=True, err=True)
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -56,12 +63,12 @@ def say_json(value: Any) -> None:
     click.echo(json_bytes(value, pretty=True))
 
 
-def say_pairs(pairs: Iterable[tuple[str, str | None]]) -> None:
+def say_pairs(pairs: Iterable[tuple[str, str | None]], write: Callable[[str], None] = say) -> None:
     """Labels and values, without the empty ones. A value's further lines stay in its column."""
     kept = [(label, value) for label, value in pairs if value]
     width = max(len(label) for label, _ in kept) + 2
     for label, value in kept:
-        say(f"  {label:<{width}}" + value.rstrip().replace("\n", "\n  " + " " * width))
+        write(f"  {label:<{width}}" + value.rstrip().replace("\n", "\n  " + " " * width))
 
 
 class Table:
