@@ -9,6 +9,8 @@ items        reading the queue file and its items
 stamps       telling a hand edit from a stale copy
 listing      series as items
 definitions  items as schedules
+moving_times times such as "in 10m", which are read once
+chains       the order of items that follow one another
 edits        which series an edited file changes
 changing     one item's change, as the commands that make it
 """

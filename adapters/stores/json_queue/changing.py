@@ -51,7 +51,7 @@ def _brought_back(work: UnitOfWork, row: SeriesRow) -> SeriesState | None:
 
 def _redefine(work: UnitOfWork, series: SeriesState, item: dict[str, Any], new: Definition) -> None:
     lifecycle.check_changeable(series)
-    keeps_grid = has_start(item) or (not series.spec.once and series.grid() is not None)
+    keeps_grid = has_start(item) or (bool(series.spec.timetable.period) and series.grid() is not None)
     unfired = new.spec.once and series.due is not None and (new.anchor or 0) > (series.last_run_at or 0)
     declare.redefine(work, series, new, since=_overdue_since(work, item, new) if unfired else 0)
     _set_floating(series, keeps_grid=keeps_grid)
@@ -76,7 +76,7 @@ def _overdue_since(work: UnitOfWork, item: dict[str, Any], new: Definition) -> i
 
 
 def _set_floating(series: SeriesState, *, keeps_grid: bool) -> None:
-    series.floating = not keeps_grid and not series.spec.once and series.anchor is not None
+    series.floating = not keeps_grid and bool(series.spec.timetable.period) and series.anchor is not None
 
 
 def _set_status(work: UnitOfWork, series: SeriesState, status: str) -> None:

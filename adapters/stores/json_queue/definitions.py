@@ -17,8 +17,9 @@ from ....kernel.state.runs import OK, RunState
 from ....kernel.state.series import ACTIVE, BROKEN, SeriesState
 from ....kernel.state.spec import Definition, definition_of, schedule_of
 from ....kernel.time import units
+from ....kernel.time.triggers import AnyOf
 from ....kernel.time.units import maybe_datetime, to_datetime, to_micros
-from .items import count_in, fields_in, repeat_of
+from .items import NO_TIME, count_in, fields_in, repeat_of, zone_in
 from .stamps import TIME_KEYS, Aspects
 
 _EVERYTHING = Aspects(True, True, True, True)
@@ -59,8 +60,9 @@ def _times(
             raise InvalidInput("scheduled_for", 'it is missing. Give a time such as "2031-07-05T08:00:00Z".')
         unmoved = old.anchor if old is not None and old.spec.once and not edited.time else None
         return {"at": to_datetime(unmoved or at)}
-    if "interval" not in given:
-        return {}
+    if "interval" not in given:  # its `scheduled_for` is only for show
+        takes_start = not given.keys().isdisjoint(OPTIONS["start"].triggers)
+        return {"start": item.get("start")} if takes_start else {}
     if old is not None and old.spec.timetable.period:
         has_fired = not has_start(item) and (at or 0) <= (old.last_run_at or 0)
         if has_fired or not edited.time:
@@ -85,7 +87,10 @@ def _count(
 def _with_time_and_count(present: Definition, new: Definition, edited: Aspects) -> Definition:
     """The series as it is now, with only the item's time and count."""
     schedule = schedule_of(present._replace(metadata=""))
-    if edited.time and type(schedule.trigger) is type(new.spec.trigger.trigger(new.anchor)):
+    kind = type(schedule_of(new._replace(metadata="")).trigger)
+    if (
+        edited.time and kind is type(schedule.trigger) and kind is not AnyOf
+    ):  # its triggers have their own times
         present = present._replace(anchor=new.anchor)
     if edited.remaining:
         counted = evolve(schedule, max_iterations=new.spec.max_iterations)
@@ -101,20 +106,20 @@ def readable(item: Any, now: int) -> bool:
     return True
 
 
-def _time(holder: dict[str, Any], key: str, now: int, tz: object = None) -> int | None:
-    if (value := holder.get(key)) is None:
+def _time(holder: dict[str, Any], key: str, now: int, tz: str = "UTC") -> int | None:
+    if (value := holder.get(key)) in (None, NO_TIME):
         return None
-    return to_micros(units.instant(value, key, units.zone(tz or "UTC").key, to_datetime(now)))
+    return to_micros(units.instant(value, key, tz, to_datetime(now)))
 
 
 def next_time(item: dict[str, Any], now: int) -> int | None:
     key = next((key for key in TIME_KEYS if item.get(key) is not None), TIME_KEYS[-1])
-    return _time(item, key, now, item.get("tz") or item.get("timezone"))
+    return _time(item, key, now, zone_in(item))
 
 
 def has_start(item: dict[str, Any]) -> bool:
-    """Whether its time sets a grid. `scheduled_for` sets only the next run."""
-    return item.get("start") is not None
+    """Whether its time sets a grid. `scheduled_for` sets only the next run, and nothing at all for `any_of`."""
+    return item.get("start") is not None or item.get("any_of") is not None
 
 
 def creation_time(item: dict[str, Any], now: int) -> int:

@@ -6,7 +6,7 @@ now, so only what someone edited is applied. Progress, history and spend are not
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -20,7 +20,8 @@ from ....kernel.state import notes
 from ....kernel.state.entries import Notice
 from ....kernel.state.rows import SeriesRow
 from ....kernel.state.series import BROKEN
-from . import changing, definitions
+from . import changing, definitions, moving_times
+from .chains import in_stages
 from .index import LISTED, Index, JournalTransaction
 from .items import ItemNote, extras_in, id_in, item_notes, made_up_id, own_keys_in, without
 from .listing import Lister, series_with
@@ -68,20 +69,25 @@ class Steps:
 
 def retry_over_ceiling(steps: Steps) -> None:
     """Brings back each series whose item was refused for a run budget that now fits under its ceilings."""
-    rows = series_with(steps.tx, BROKEN)
-    found = item_notes(steps.tx, [row.id for row in rows])
-    for row in rows:
-        if (note := found[row.id]).get("refused") == "run_budget":
-            item = note["unreadable"]
-            own = own_keys_in(item, note.get("extras", {}))
-            with suppress(*_REFUSED), steps.step() as work:
-                edited = edited_since(Aspects(*note.get("before", [0] * 4)), item)
-                changing.edit(work, row, without(item, own), edited)
-                _put_note(work, row.id, _remembered(note) | {"extras": extras_in(item) | own})
-                text = f"Series {row.id} is back, because its run_budget now fits."
-                work.post(
-                    Notice(EntryKind.ALERT, text, "recovered", topic=trouble_topic(row.id)), series_id=row.id
-                )
+    _retry(steps, "run_budget", "its run_budget now fits")
+
+
+def _retry(steps: Steps, field: str, because: str) -> None:
+    """Tries again the items that were refused for `field`."""
+    rows = {row.id: row for row in series_with(steps.tx, BROKEN)}
+    found = item_notes(steps.tx, list(rows))
+    items = {key: note["unreadable"] for key, note in found.items() if note.get("refused") == field}
+    for series_id in itertools.chain.from_iterable(in_stages(items)):
+        item, note = items[series_id], found[series_id]
+        own = own_keys_in(item, note.get("extras", {}))
+        with suppress(*_REFUSED), steps.step() as work:
+            edited = edited_since(Aspects(*note.get("before", [0] * 4)), item)
+            fixed = moving_times.fix(without(item, own), note.get("times", {}), work.now)
+            changing.edit(work, rows[series_id], fixed.item, edited)
+            _put_note(work, series_id, _remembered(note) | _accepted(item, own, fixed))
+            text = f"Series {series_id} is back, because {because}."
+            notice = Notice(EntryKind.ALERT, text, "recovered", topic=trouble_topic(series_id))
+            work.post(notice, series_id=series_id)
 
 
 class FileEdit:
@@ -105,15 +111,17 @@ class FileEdit:
         rows, found = {row.id: row for row in self._tx.by_id(ids)}, item_notes(self._tx, ids)
         if missing := self._index.listed.keys() - {row.n for row in rows.values()}:
             self._remove(self._tx.series(sorted(missing)), doubtful=self._has_nameless(rows))
-        new = []
-        for each in self._items:
-            if row := rows.get(each.id):
-                self._known(each, row, found[each.id])
-            elif each.stamp or found[each.id]:  # it has expired, or was destroyed
-                self._finished(each, _base(each, found[each.id]))
-            else:
-                new.append(each)
-        self._add(new)
+        new = [each for each in self._items if not (each.id in rows or each.stamp or found[each.id])]
+        numbers = dict(zip((each.id for each in new), self._tx.allocate(len(new)), strict=True))
+        by_id = dict(zip(ids, self._items, strict=True))
+        for stage in in_stages({each.id: each.item for each in self._items}):
+            for each in map(by_id.__getitem__, stage):
+                if row := rows.get(each.id):
+                    self._known(each, row, found[each.id])
+                elif each.id not in numbers:  # it has expired, or was destroyed
+                    self._finished(each, _base(each, found[each.id]))
+            self._add({numbers[key]: by_id[key] for key in stage if key in numbers})
+        _retry(self._steps, "after_series", "the series that it follows is there now")
         self._tell(
             [each.id for each in new if _is_copied_with_workplace(each.item)],
             f"came from another queue, and their keys among {', '.join(_WORKPLACE)} are read as options",
@@ -160,22 +168,24 @@ class FileEdit:
         try:
             with self._steps.step() as work:
                 _check_id(each)
-                changing.edit(work, row, without(each.item, own), edited_since(base, each.item))
-                self._accept(work, each, note, own)
+                fixed = moving_times.fix(without(each.item, own), note.get("times", {}), work.now)
+                changing.edit(work, row, fixed.item, edited_since(base, each.item))
+                self._accept(work, each, note, own, fixed)
         except _REFUSED as error:
             with self._steps.step() as work:
                 changing.set_aside(work, row, _problem(error))
                 _put_note(work, each.id, note | _refusal(each, error) | {"before": list(base)})
 
-    def _add(self, items: list[FileItem]) -> None:
+    def _add(self, items: Mapping[int, FileItem]) -> None:
         """All in one step, since there may be very many and one that is refused has changed nothing."""
         with self._steps.step() as work:
-            for n, each in zip(self._tx.allocate(len(items)), items, strict=True):
+            for n, each in items.items():
                 note = self._note(each, {}, in_this_copy=True)
                 try:
                     _check_id(each)
-                    changing.add(work, n, each.id, each.item)
-                    self._accept(work, each, note, {})
+                    fixed = moving_times.fix(each.item, {}, work.now)
+                    changing.add(work, n, each.id, fixed.item)
+                    self._accept(work, each, note, {}, fixed)
                 except _REFUSED as error:
                     changing.add_stand_in(work, n, each.id, each.item, _problem(error))
                     _put_note(work, each.id, note | _refusal(each, error))
@@ -185,14 +195,17 @@ class FileEdit:
         seen = kept.get("seen", {})
         seen = {key: seen[key] for key in ("", *list(seen)[-_COPIES:]) if key in seen}
         seen[each.stamp_text] = list(aspects_of(each.item))
-        note = ItemNote(seen=seen, extras=kept.get("extras", {}))
+        note = ItemNote(seen=seen, extras=kept.get("extras", {}), times=kept.get("times", {}))
         return note | {"copy": self._copy} if in_this_copy else note
 
-    def _accept(self, work: UnitOfWork, each: FileItem, note: ItemNote, own: dict[str, Any]) -> None:
-        extras = extras_in(each.item) | own
-        if typo := definitions.misspelt(extras.keys() - note["extras"].keys()):
+    def _accept(
+        self, work: UnitOfWork, each: FileItem, note: ItemNote, own: dict[str, Any], fixed: moving_times.Fixed
+    ) -> None:
+        accepted = _accepted(each.item, own, fixed)
+        if typo := definitions.misspelt(accepted["extras"].keys() - note["extras"].keys()):
             self._misspelt.append((each.id, typo))
-        _put_note(work, each.id, note | {"extras": extras})
+        self.outdated |= fixed.had_any or "scheduled_for" not in each.item  # jcode needs that key
+        _put_note(work, each.id, note | accepted)
 
     def _remove(self, rows: Sequence[SeriesRow], *, doubtful: bool) -> None:
         """Cancels the series that were in this copy of the file, and keeps those that came after it."""
@@ -260,6 +273,10 @@ def _base(each: FileItem, kept: ItemNote) -> Aspects | None:
 
 def _problem(error: Exception) -> str:
     return f"its item in the queue file is wrong: {error}"[:500].removesuffix(".")
+
+
+def _accepted(item: dict[str, Any], own: dict[str, Any], fixed: moving_times.Fixed) -> ItemNote:
+    return {"extras": extras_in(item) | own, "times": fixed.readings}
 
 
 def _refusal(each: FileItem, error: Exception) -> ItemNote:

@@ -12,11 +12,16 @@ from ....kernel.model.options import ALIASES, OPTIONS, TRIGGERS
 from ....kernel.model.parsing import parse_number
 from ....kernel.ports import Transaction
 from ....kernel.state import notes
+from ....kernel.time import units
+from ....kernel.time.cron_text import without_zone
 from .files import REBUILD, asks_for_rebuild, digest_of
 from .stamps import STAMP, TIME_KEYS
 
 OWN_KEYS = frozenset((*OPTIONS, *ALIASES))
 SESSION_KEYS = {"session": "session_id", "spawn": "parent_session_id", "ambient": "session_id"}
+# The `scheduled_for` of a series with no next time. jcode rejects a whole file in which an item has none, and
+# fires an item whose time has passed.
+NO_TIME = "2999-12-31T00:00:00Z"
 
 _TARGETS = {"session": "resume", "spawn": "spawn", "ambient": "ambient"}
 _DETAILS = {"working_dir": "Working directory: ", "git_branch": "Branch: ", "additional_context": ""}
@@ -36,6 +41,7 @@ class ItemNote(TypedDict, total=False):
     extras: dict[str, Any]  # see `extras_in`
     seen: dict[str, list[int]]  # by stamp: the item's `Aspects` when that copy of it was last read
     copy: str  # the copy of the file that it was added in
+    times: dict[str, dict[str, str]]  # see `moving_times.Readings`
     removed: bool  # it was cancelled by being taken out of the file
     unreadable: Any  # the item as it came, if it was refused
     refused: str  # the field that it was refused for
@@ -108,9 +114,7 @@ def id_in(item: Any) -> str | None:
 
 def made_up_id(item: Any, occurrence: int) -> str:
     """The same in every process, and at every reading until the file is rewritten with it."""
-    recurs = isinstance(item, dict) and any(
-        item.get(key) for key in ("repeat", "cron", "interval", "heartbeat")
-    )
+    recurs = isinstance(item, dict) and any(item.get(key) for key in ("repeat", *TRIGGERS) if key != "at")
     return f"{'recur' if recurs else 'sched'}_{digest_of(codec.canonical([item, occurrence]).encode())[:20]}"
 
 
@@ -118,6 +122,14 @@ def _text(item: dict[str, Any], key: str) -> str:
     if not isinstance(value := item.get(key), str | None):
         raise InvalidInput(key, f"{shown(value)} is not text. Put it in double quotes.")
     return value or ""
+
+
+def zone_in(fields: dict[str, Any], default: str = "UTC") -> str:
+    """The zone of an item's times, or of one of its triggers'."""
+    tz = fields.get("tz") or fields.get("timezone") or None
+    if isinstance(expr := fields.get("cron"), str):
+        _, tz = without_zone(expr, tz)
+    return units.zone_name(tz or default)
 
 
 def task_of(item: dict[str, Any]) -> str:

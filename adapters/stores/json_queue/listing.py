@@ -12,12 +12,12 @@ from ....kernel.state.series import BROKEN, PAUSED, SeriesState, read_series
 from ....kernel.state.spec import schedule_of
 from ....kernel.time.units import MINUTE, to_datetime
 from .index import LISTED
-from .items import SESSION_KEYS, details_of, item_notes, task_of, writable
+from .items import NO_TIME, SESSION_KEYS, details_of, item_notes, task_of, writable
 from .stamps import STAMP, stamp_for
 
 _PAGE = 1000
 _KINDS = {Target.RESUME: "session", Target.SPAWN: "spawn", Target.AMBIENT: "ambient"}
-_PER_ITEM = ("at", "start", "prompt", "name", "session", "target", "mission", "owner", "priority", "metadata")
+_PER_ITEM = ("at", "prompt", "name", "session", "target", "mission", "owner", "priority", "metadata")
 
 
 def queue_text(tx: Transaction, store_id: str, revision: int, envelope: dict[str, Any] | None) -> str:
@@ -54,7 +54,7 @@ class Lister:
     """Works out the keys that come from a series' `Spec` once for all the series that share them."""
 
     def __init__(self) -> None:
-        self._options: dict[str, dict[str, Any]] = {}
+        self._options: dict[tuple[str, int | None], dict[str, Any]] = {}
 
     def item(self, row: SeriesRow, extras: dict[str, Any]) -> dict[str, Any]:
         if row.status != BROKEN:
@@ -65,13 +65,12 @@ class Lister:
 
     def _item(self, series: SeriesState, extras: dict[str, Any]) -> dict[str, Any]:
         spec = series.spec
-        due = series.anchor if spec.once else series.due
         target = {"kind": (kind := _KINDS[spec.target])}
         if series.session or kind != "ambient":
             target[SESSION_KEYS[kind]] = series.session
         item: dict[str, Any] = {
             "id": series.id,
-            "scheduled_for": _time(due or series.last_run_at or series.created_at),
+            "scheduled_for": _scheduled_for(series),
             "context": series.prompt,
             "priority": spec.priority.title(),
             "target": target,
@@ -86,14 +85,31 @@ class Lister:
             item["status"] = PAUSED
         if _repeats(series):
             item["repeat"] = _repeat(series) | extras.get("repeat", {})
-        if (options := self._options.get(spec.text)) is None:
-            options = self._options[spec.text] = _options(series)
+        shared = spec.text, series.anchor if _shows_start(series) else None
+        if (options := self._options.get(shared)) is None:
+            options = self._options[shared] = _options(series)
         item |= options
         if series.mission:
             item["mission"] = series.mission
         if series.metadata:
             item["metadata"] = codec.loads(series.metadata)
         return item
+
+
+def _scheduled_for(series: SeriesState) -> str:
+    if due := series.anchor if series.spec.once else series.due:
+        return _time(due)
+    # An interval's time is read back, so it shows its last run.
+    return _time(series.last_run_at or series.created_at) if _is_interval(series) else NO_TIME
+
+
+def _is_interval(series: SeriesState) -> bool:
+    return bool(series.spec.timetable.period) and not series.spec.listeners
+
+
+def _shows_start(series: SeriesState) -> bool:
+    """Whether its item has a start. `scheduled_for` stands in for that of a one-shot or an interval."""
+    return not (series.spec.once or _is_interval(series))
 
 
 def _restore(item: dict[str, Any], extras: dict[str, Any], series: SeriesState) -> None:
@@ -110,7 +126,7 @@ def _restore(item: dict[str, Any], extras: dict[str, Any], series: SeriesState) 
 def _repeats(series: SeriesState) -> bool:
     """Whether jcode's `repeat` can state the trigger."""
     spec = series.spec
-    return bool(period := spec.timetable.period) and not period % MINUTE and not spec.at_boot
+    return _is_interval(series) and not spec.timetable.period % MINUTE and not spec.at_boot
 
 
 def _repeat(series: SeriesState) -> dict[str, Any]:
@@ -129,6 +145,8 @@ def _options(series: SeriesState) -> dict[str, Any]:
     options = fields_of(schedule_of(series.definition()._replace(metadata="")))
     for name in (*_PER_ITEM, *(("interval", "max_iterations") if _repeats(series) else ())):
         options.pop(name, None)
+    if not _shows_start(series):
+        options.pop("start", None)
     if options["tz"] == "UTC":
         del options["tz"]
     return options

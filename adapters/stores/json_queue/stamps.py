@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ....kernel import codec
 
 STAMP = "wakeful"
-TIME_KEYS = ("at", "start", "scheduled_for")  # only the last is written, so the others outrank it
+TIME_KEYS = ("at", "start", "scheduled_for")  # the last is always written, so the others outrank it
 
 _APART = (STAMP, *TIME_KEYS, "status", "repeat")
 _PROGRESS = ("remaining", "active_run", "skipped")
