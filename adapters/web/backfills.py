@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from ...kernel.errors import InvalidInput
 from ...kernel.model.snapshots import Backfill
-from ...kernel.time import units
+from ...kernel.time.units import past_span
 from .routing import Call
 from .schedules import Changed, get_schedule
 
@@ -14,9 +14,7 @@ _FIELDS = {"from": "start", "to": "end"}
 async def _over_span(call: Call, act: Callable[..., Awaitable[Backfill]]) -> Backfill:
     series = await get_schedule(call)
     try:
-        span = units.past_span(
-            call["start"], call["end"], series.schedule.trigger.tz, call.scheduler.clock.now()
-        )
+        span = past_span(call["start"], call["end"], series.schedule.trigger.tz, call.scheduler.clock.now())
     except InvalidInput as error:
         raise InvalidInput(_FIELDS.get(error.field, error.field), error.problem) from None
     return await act(series, *span, redo=call["redo"])

@@ -70,6 +70,14 @@ def lane_of(series: Series, now: datetime, end: datetime) -> Lane:
         return next(islice(timing.upcoming(schedule, now, moment), 1, None), None)
 
     time = series.next_run_at and max(series.next_run_at, now)
+    if (
+        time is not None
+        and time < end
+        and series.signals_waiting
+        and series.next_run_at != series.next_due_at
+    ):
+        times.append(time)  # it is for the signals, and no part of the timetable
+        time, left = series.next_due_at and max(series.next_due_at, now), left - 1
     while time is not None and time < end and left > 0:
         times.append(time)
         after = following(time)
@@ -82,4 +90,4 @@ def lane_of(series: Series, now: datetime, end: datetime) -> Lane:
         if len(times) == MOST_TIMES:
             break
     name = schedule.name or schedule.prompt[:80] or series.id
-    return Lane(series.id, name, describe(schedule), times, dense)
+    return Lane(series.id, name, describe(schedule), sorted(times), dense)

@@ -13,7 +13,10 @@ from ...kernel.model.options import HOST_ONLY
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Run, Series
-from ...kernel.time.units import instant
+from ...kernel.rules import cron_steps
+from ...kernel.state.spec import definition_of
+from ...kernel.time.triggers import parts_of
+from ...kernel.time.units import instant, to_datetime, to_micros
 from ..display.views import describe, next_times
 from ..forecast import Forecast, forecast_in
 from ..routines import parse_routines
@@ -21,6 +24,7 @@ from .replies import Refusal
 from .routing import Call, Page, page
 
 _CURSOR = attrgetter("cursor")
+_LIMITS_ON_TIMES = attrgetter("active_hours", "skip_dates", "until")
 
 
 @frozen
@@ -171,15 +175,28 @@ async def preview_schedule(call: Call) -> Preview:
     now = call.scheduler.clock.now()
     series = await call.scheduler.get(call["series"], owner=call["owner"]) if call["series"] else None
     schedule = _checked(call, series.schedule if series else None)
+    cron_steps.check(definition_of(schedule).spec, definition_of(series.schedule).spec if series else None)
     if call["after"]:
         return await _preview(call, schedule, instant(call["after"], "after", schedule.trigger.tz, now))
     if series is None:
         return await _preview(call, schedule, now)
-    first = series.next_run_at if schedule.trigger == series.schedule.trigger else None
-    first = first or next(iter(next_times(schedule, now, 1)), None)
+    return await _preview(call, _as_edited(series, schedule, now), now)
+
+
+def _as_edited(series: Series, schedule: Schedule, now: datetime) -> Series:
+    """Close to what saving the edit would give. While its times stay the same, it keeps its place in them."""
     left = schedule.max_iterations and max(schedule.max_iterations - series.iterations, 0)
-    edited = evolve(series, schedule=schedule, next_run_at=None if left == 0 else first, remaining=left)
-    return await _preview(call, edited, now)
+    edited, new = evolve(series, schedule=schedule, remaining=left), definition_of(schedule)
+    if left == 0:
+        return evolve(edited, next_run_at=None, next_due_at=None)
+    if series.next_due_at is None or parts_of(schedule.trigger)[0] != parts_of(series.schedule.trigger)[0]:
+        first = next(iter(next_times(schedule, now, 1)), None)
+    elif _LIMITS_ON_TIMES(schedule) != _LIMITS_ON_TIMES(series.schedule) and not new.spec.once:
+        due = new.spec.timetable.resume(to_micros(now), to_micros(series.next_due_at), new.anchor)
+        first = None if due is None else to_datetime(due)
+    else:
+        return edited
+    return evolve(edited, next_run_at=first, next_due_at=first)
 
 
 async def apply_routines(call: Call) -> Applied:

@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from wakeful import Cron, Every, Schedule
+from wakeful import AnyOf, Cron, Every, OnSignal, Schedule
 
 
 async def test_the_overview_shows_alerts_spend_nodes_and_what_is_next(api, scheduler, clock):
@@ -27,3 +27,10 @@ async def test_frequent_series_are_drawn_in_hops_and_only_while_they_run(api, sc
     hours = {lane["name"]: {datetime.fromisoformat(time).hour for time in lane["times"]} for lane in lanes}
     assert hours == {"always": set(range(24)), "mornings": {9, 10}, "briefly": {0, 1}}
     assert all(lane["dense"] and len(lane["times"]) <= 48 for lane in lanes)
+
+
+async def test_a_signal_that_waits_is_drawn_beside_the_times_and_does_not_move_them(api, scheduler):
+    await scheduler.add(Schedule(AnyOf(Every("10h"), OnSignal("ci", "1h")), "x"))
+    await scheduler.signal("ci")
+    [lane] = (await api.get("/api/overview")).json()["lanes"]
+    assert [datetime.fromisoformat(time).hour for time in lane["times"]] == [1, 10, 20]

@@ -139,7 +139,17 @@ async def test_a_preview_gives_times_and_cost_in_the_apps_zone_and_saves_nothing
     assert await scheduler.list() == []
 
 
-@pytest.mark.parametrize("edit", [{"prompt": "y"}, {"interval": "2h"}, {"max_iterations": 3}])
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"prompt": "y"},
+        {"interval": "2h"},
+        {"max_iterations": 3},
+        {"skip_dates": ["2031-01-01"]},
+        {"active_hours": "9am-5pm"},
+        {"calendar": "FREQ=DAILY;INTERVAL=2;BYHOUR=9", "start": "tomorrow"},
+    ],
+)
 async def test_the_preview_of_an_edit_is_what_saving_it_gives(api, clock, edit):
     await api.post("/api/schedules", json=HOURLY)
     await clock.advance("90m")
@@ -147,6 +157,21 @@ async def test_the_preview_of_an_edit_is_what_saving_it_gives(api, clock, edit):
     await api.patch("/api/schedules/hourly", json=edit)
     assert preview["forecast"]["expected_usd_per_day"] > 0
     assert preview == (await api.get("/api/schedules/hourly/forecast")).json()
+
+
+async def test_adding_a_signal_moves_no_time_in_the_preview_or_when_saved(api, clock):
+    await api.post("/api/schedules", json=HOURLY)
+    await clock.advance("90m")
+    before = (await api.get("/api/schedules/hourly/forecast")).json()["next_times"]
+    edit = {"any_of": [{"interval": "1h"}, {"on_signal": "ci"}]}
+    assert (await api.post("/api/preview?series=hourly", json=edit)).json()["next_times"] == before
+    await api.patch("/api/schedules/hourly", json=edit)
+    assert (await api.get("/api/schedules/hourly/forecast")).json()["next_times"] == before
+
+
+async def test_a_preview_refuses_a_cron_that_saving_would(api):
+    refused = await api.post("/api/preview", json={"cron": "*/90 * * * *", "prompt": "x"})
+    assert (refused.status_code, refused.json()["field"]) == (422, "cron")
 
 
 @pytest.mark.parametrize(
