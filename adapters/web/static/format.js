@@ -50,6 +50,9 @@ export const count = (number, most = Infinity) => number.toLocaleString("en-US")
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };
+export const label = (field) => LABELS[field] ?? words(field);
+
 /** A schedule's field as text that the server reads back to the same value. */
 export function fieldText(name, value) {
   if (value === undefined) return "";
@@ -58,6 +61,6 @@ export function fieldText(name, value) {
     return Object.entries(value).map(([unit, amount]) => `${unit}=${plain(amount)}`).join(", ") || "unlimited";
   }
   if (name === "allow") return value.join(", ") || "read";
-  if (name === "report" && Array.isArray(value)) return value.join(", ");
+  if (["report", "skip_dates"].includes(name) && Array.isArray(value)) return value.join(", ");
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }

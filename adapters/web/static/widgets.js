@@ -59,9 +59,15 @@ export function gist(run) {
   return text.trim() === "[SILENT]" ? "" : text.slice(0, 200);
 }
 
-// Skips and silent checks fold into one record. Any other ran once, for the occurrences that it missed.
+/** Marks a run that neither a time nor a person started. */
+export const source = (run) => run.source && h("span.badge.plain", run.source === "after" ? "Chain" : words(run.source));
+
+/** Whether its `count` is of signals, and not of occurrences. */
+export const isForSignals = (run) => ["signal", "after"].includes(run.source);
+
+// Skips, silent checks and signals fold into one record. Any other ran once, for the occurrences that it missed.
 export const repeats = (run) => run.count > 1 &&
-  h("span.muted", ["skipped", "silent"].includes(run.outcome) ? `×${count(run.count)}` : `+${count(run.count - 1)} missed`);
+  h("span.muted", isForSignals(run) || ["skipped", "silent"].includes(run.outcome) ? `×${count(run.count)}` : `+${count(run.count - 1)} missed`);
 
 /** The next times and the cost, as the preview and the forecast give them. */
 export function outlook({ next_times: times, tz, summary }) {

@@ -2,13 +2,27 @@
 
 import os
 import shutil
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import pytest
+from attrs import evolve
 from playwright.sync_api import expect, sync_playwright
 
 from tests.adapters.web.hosting import TOKEN, in_thread, mounted, served
-from wakeful import Budget, Every, Once, RetryLater, Schedule, open_scheduler
+from wakeful import (
+    After,
+    AnyOf,
+    Budget,
+    Calendar,
+    Cron,
+    Every,
+    Once,
+    OnSignal,
+    RetryLater,
+    Schedule,
+    open_scheduler,
+)
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 FLAGS = [
@@ -102,7 +116,7 @@ def test_a_route_is_chosen_in_the_form_and_a_failing_receiver_shows_its_error_as
     with in_thread(tmp_path / "schedules.db", notify={"ops": ops}) as site, browser.new_page() as page:
         sign_in(page, site, "new")
         page.get_by_label("Prompt").fill("hello")
-        page.get_by_label("Cron", exact=True).last.fill("0 * * * *")
+        page.get_by_label("Cron", exact=True).last.fill("CRON_TZ=Asia/Tokyo 0 * * * *")
         page.get_by_text("More options").click()
         page.get_by_label("Report", exact=True).fill("ops")
         press(page, "Create schedule")
@@ -229,3 +243,104 @@ def test_the_overview_does_not_call_a_hold_on_time(page, site):
     expect(page.get_by_text("Lane default is held")).to_be_visible()
     site.call(site.scheduler.hold)
     expect(page.get_by_text("Nothing starts until")).to_be_visible()
+
+
+def fill(within, **fields):
+    for name, text in fields.items():
+        field = within.get_by_label(name.replace("_", " "), exact=True)
+        field.and_(within.locator(".field > :visible")).fill(text)
+
+
+def saved(page, site, button):
+    press(page, button)
+    expect(page.get_by_role("region", name="Definition")).to_be_visible()
+    return site.call(site.scheduler.get, "mine").schedule
+
+
+def test_the_form_makes_each_trigger_and_takes_times_as_they_are_typed(page, site):
+    site.call(site.scheduler.add, Schedule(Every("1h"), "x", name="first"))
+    sign_in(page, site, "new")
+    fill(page, Prompt="look", Name="mine")
+    page.get_by_role("radio", name="Calendar").check()
+    fill(page, Calendar="FREQ=DAILY;BYHOUR=9", Start="tomorrow 9am", Skip_dates="2031-01-03, 2031-01-05")
+    expect(page.get_by_role("region", name="Preview").get_by_role("listitem").nth(1)).to_contain_text("Jan 4")
+    page.get_by_text("More options").click()
+    page.get_by_label("Overlap").select_option("queue")
+    start = datetime(2031, 1, 2, 9, tzinfo=UTC)
+    made = saved(page, site, "Create schedule")
+    options = {"name": "mine", "overlap": "queue", "skip_dates": ["2031-01-03", "2031-01-05"]}
+    assert made == Schedule(Calendar("FREQ=DAILY;BYHOUR=9", start=start), "look", **options)
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_role("radio", name="Cron").check()
+    fill(page, Cron="0 8 * * *")
+    assert saved(page, site, "Save changes") == evolve(made, trigger=Cron("0 8 * * *", start=start))
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_role("radio", name="After series").check()
+    fill(page, After_series="first", Skip_dates="")
+    page.get_by_role("combobox", name="After on").select_option("failed")
+    assert saved(page, site, "Save changes").trigger == After("first", "failed")
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_role("radio", name="On signal").check()
+    fill(page, On_signal="ci", Debounce="half an hour")
+    assert saved(page, site, "Save changes").trigger == OnSignal("ci", "30m")
+
+    page.get_by_role("link", name="Edit").click()
+    page.get_by_role("radio", name="Any of").check()
+    press(page, "Add a trigger")
+    fill(page, Cron="0 8 * * *")
+    assert saved(page, site, "Save changes").trigger == AnyOf(Cron("0 8 * * *"), OnSignal("ci", "30m"))
+
+
+def test_an_edit_of_several_triggers_changes_only_what_was_touched(page, site):
+    site.call(site.scheduler.add, Schedule(Every("1h"), "x", name="first"))
+    start = site.clock.now() + timedelta(days=2, microseconds=5)
+    kept = [
+        Calendar("FREQ=WEEKLY;INTERVAL=2;BYHOUR=9", "Asia/Tokyo"),
+        Every("90m", start),
+        After("first", "any"),
+    ]
+    options = {"name": "mine", "overlap": "replace", "skip_dates": ["2031-08-01..2031-08-15"]}
+    trigger = AnyOf(*kept, OnSignal("ci", "30s"), tz="Europe/Berlin")
+    series = site.call(site.scheduler.add, Schedule(trigger, "old", **options))
+    page.set_viewport_size({"width": 360, "height": 700})
+    sign_in(page, site, f"schedules/{series.id}/edit")
+    fill(page, Prompt="new")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert saved(page, site, "Save changes") == evolve(series.schedule, prompt="new")
+
+    page.get_by_role("link", name="Edit").click()
+    members = page.get_by_role("group", name="One of the triggers")
+    members.last.get_by_role("button", name="Remove").click()
+    press(page, "Add a trigger")
+    members.last.get_by_role("textbox", name="Cron").fill("61 * * * *")
+    expect(page.locator("#field-any_of-error")).to_contain_text("61")
+    members.last.get_by_label("Kind").select_option("on_signal")
+    members.last.get_by_role("textbox", name="On signal").fill("deploy")
+    expect(page.get_by_role("region", name="Preview")).to_contain_text("deploy")
+    trigger = AnyOf(*series.schedule.trigger.triggers[:3], OnSignal("deploy"), tz="Europe/Berlin")
+    assert saved(page, site, "Save changes") == evolve(series.schedule, trigger=trigger, prompt="new")
+
+
+def test_a_series_with_no_next_time_says_what_it_waits_for_and_what_started_each_run(page, site):
+    first = site.call(site.scheduler.add, Schedule(OnSignal("ci", "1m"), "x", name="first"))
+    second = site.call(site.scheduler.add, Schedule(After("first"), "x", name="second"))
+    sign_in(page, site)
+    expect(page.get_by_text("No set time")).to_be_visible()
+    page.goto(f"{site.url}#/schedules")
+    expect(page.get_by_text("no set time")).to_have_count(2)
+    page.goto(f"{site.url}#/schedules/{first.id}")
+    expect(page.get_by_text('Waits for the signal "ci"')).to_be_visible()
+    for number in range(2):
+        site.call(site.scheduler.signal, "ci", number)
+    expect(page.get_by_text("Waiting for a run: 2 signals")).to_be_visible()
+    site.advance("2m")
+    run = page.get_by_role("region", name="History").locator("details")
+    expect(run).to_contain_text("Sourcea signal")
+    expect(run).not_to_contain_text("missed")
+    page.goto(f"{site.url}#/schedules/{second.id}")
+    expect(run).to_contain_text("the end of another series' run")
+    press(page, "Pause")
+    expect(page.get_by_text("It is paused")).to_be_visible()

@@ -2,16 +2,14 @@
 
 import { get, query, send, seriesPath } from "../api.js";
 import { h, patch } from "../dom.js";
-import { fieldText, words } from "../format.js";
+import { label } from "../format.js";
 import { card, heading, outlook, title, toast } from "../widgets.js";
+import { fieldOf, goesWith, triggerName, triggersField } from "./fields.js";
 
 // Where a field goes. One that is named nowhere goes under "More options".
 const WHAT = ["prompt", "name", "session"];
+const WHEN = ["tz", "skip_dates"]; // after the trigger's own
 const LIMITS = ["run_budget", "daily_budget", "monthly_budget", "total_budget", "timeout"];
-const COMPANIONS = { start: "interval", slowest: "heartbeat" };
-const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };
-const HELP = { name: "A name to use in place of the id." }; // the form never updates a series by its name
-const EXAMPLES = { cron: "0 9 * * 1-5", interval: "15m", at: "in 10m", heartbeat: "30m", timeout: "30m" };
 
 export function formPage(page) {
   let built;
@@ -29,15 +27,18 @@ function build(table, series) {
   const editing = series && !series.broken;
   const stored = editing ? series.schedule : { tz: table.tz, name: series?.name ?? undefined, owner: series?.schedule.owner };
   const relevant = table.fields.filter((field) => !field.host_only || field.name in stored);
-  const fields = new Map(relevant.map((field) => [field.name, fieldOf(field, stored[field.name], editing)]));
-  let trigger = table.triggers.find((name) => name in stored) ?? table.triggers[0];
+  const fields = new Map(relevant.map((field) => [field.name,
+    field.kind === "triggers" ? triggersField(table, stored) : fieldOf(field, stored[field.name], { fixed: editing && field.name === "owner" })]));
+  const ofTriggers = table.fields.filter((field) => field.triggers.length).map((field) => field.name);
+  const storedTrigger = table.triggers.find((name) => name in stored);
+  let trigger = storedTrigger ?? table.triggers[0];
   let typing, asked;
 
-  const when = [...table.triggers, ...Object.keys(COMPANIONS), "tz"];
+  const when = [...ofTriggers, ...WHEN];
   const more = [...fields.keys()].filter((name) => ![...WHAT, ...when, ...LIMITS].includes(name));
   const group = (names) => h(".fields", names.map((name) => fields.get(name).element));
   const picker = h(".choices", { role: "radiogroup", "aria-label": "Trigger" }, table.triggers.map((name) =>
-    h("label", h("input", { type: "radio", name: "trigger", checked: name === trigger, oninput: () => choose(name) }), name === "at" ? "Once" : words(name))));
+    h("label", h("input", { type: "radio", name: "trigger", checked: name === trigger, oninput: () => choose(name) }), triggerName(name))));
   const preview = h("div", { "aria-live": "polite" });
   const problem = h("p.error", { role: "alert" });
   const save = h("button.primary", series ? "Save changes" : "Create schedule");
@@ -52,23 +53,27 @@ function build(table, series) {
 
   function choose(name) {
     trigger = name;
-    for (const [each, field] of fields) {
-      const owner = COMPANIONS[each] ?? each;
-      field.element.hidden = table.triggers.includes(owner) && owner !== trigger;
-    }
+    for (const field of relevant) fields.get(field.name).element.hidden = !goesWith(field, trigger);
   }
 
-  /** For an edit, only what was changed, so that it undoes nobody else's change to another field. */
+  /**
+   * For an edit, only what was changed, so that it undoes nobody else's change to another field.
+   * A trigger of another kind keeps nothing of the old one, so all of its fields are sent.
+   * An untouched zone is never sent, since a cron may name its own.
+   */
   function values() {
     const shown = [...fields].filter(([, field]) => !field.element.hidden);
-    const sent = shown.filter(([, field]) => (editing ? field.changed() : field.value() !== null));
+    const isNew = (name) => (editing ? trigger !== storedTrigger && ofTriggers.includes(name) : name !== "tz");
+    const sent = shown.filter(([name, field]) => (isNew(name) ? field.value() !== null : field.changed()));
     return Object.fromEntries(sent.map(([name, field]) => [name, field.value()]));
   }
 
-  /** Puts an error beside its field, and returns that field. */
+  /** Puts an error beside its field, and returns that field. A hidden field's error, as from inside `any_of`, goes beside the trigger. */
   function show(error) {
-    const field = fields.get(error?.field === "trigger" ? trigger : error?.field);
-    const message = field ? error.message.replace(`${error.field}: `, "") : error?.message;
+    const named = fields.get(error?.field === "trigger" ? trigger : error?.field);
+    const field = named?.element.hidden ? fields.get(trigger) : named;
+    const lead = field === named ? "" : `${label(error.field)}: `;
+    const message = field ? error.message.replace(`${error.field}: `, lead) : error?.message;
     for (const each of fields.values()) each.setError(each === field ? message : "");
     problem.textContent = field ? "" : (message ?? "");
     field?.element.closest("details")?.setAttribute("open", "");
@@ -116,37 +121,4 @@ function build(table, series) {
   choose(trigger);
   foresee();
   return [heading(series ? `Edit ${title(series)}` : "New schedule"), form];
-}
-
-function fieldOf({ name, kind, help, choices, host_only: hostOnly }, stored, editing) {
-  const id = `field-${name}`;
-  const text = fieldText(name, stored);
-  const fixed = hostOnly || (kind === "monitor" && Array.isArray(stored)) || (name === "owner" && editing);
-  const attributes = { id, disabled: fixed, "aria-describedby": `${id}-error ${id}-help` };
-  const options = kind === "flag" ? ["true"] : [...new Set([...choices, text])].filter(Boolean); // its agent may not be on offer
-  let control, suggestions;
-  if (kind === "choice" || kind === "flag") {
-    control = h("select", attributes, h("option", { value: "" }, kind === "flag" ? "No" : "Default"),
-      options.map((value) => h("option", { value }, kind === "flag" ? "Yes" : name === "agent" ? value : words(value))));
-  } else if (name === "prompt" || kind === "object") {
-    control = h("textarea", { ...attributes, rows: name === "prompt" ? 4 : 2 });
-  } else {
-    const known = name === "tz" ? ["UTC", ...Intl.supportedValuesOf("timeZone")] : choices;
-    suggestions = known.length > 0 && h("datalist", { id: `${id}-list` }, known.map((value) => h("option", { value })));
-    control = h("input", { ...attributes, list: suggestions && `${id}-list`, placeholder: EXAMPLES[name], autocomplete: "off", spellcheck: "false" });
-  }
-  control.value = text;
-  const initial = control.value;
-  const error = h("p.error", { id: `${id}-error` });
-  return {
-    control,
-    element: h(control.matches("textarea") ? ".field.wide" : ".field",
-      h("label", { for: id }, LABELS[name] ?? words(name)), control, suggestions, error, h("small", { id: `${id}-help` }, HELP[name] ?? help, hostOnly && " Only the host can set it.")),
-    value: () => (control.value.trim() ? control.value : null),
-    changed: () => control.value !== initial,
-    setError(message) {
-      error.textContent = message && message[0].toUpperCase() + message.slice(1);
-      control.setAttribute("aria-invalid", String(Boolean(message)));
-    },
-  };
 }

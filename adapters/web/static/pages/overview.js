@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { absolute, count, dollars, formatted, plural, relative, span } from "../format.js";
-import { ago, badge, card, cost, empty, gist, heading, meter, newButton, repeats, seriesLink, stat, took } from "../widgets.js";
+import { ago, badge, card, cost, empty, gist, heading, meter, newButton, repeats, seriesLink, source, stat, took } from "../widgets.js";
 import { entryRow } from "./inbox.js";
 
 const HOUR = 3_600_000;
@@ -62,7 +62,7 @@ function stats(data) {
   const next = status.next_run_at;
   return [
     stat("Scheduler", h(`span.state.${tone}`, word), h("small", note), waiting(status)),
-    stat("Next run", next ? relative(next) : "None", h("small", next ? absolute(next) : "Nothing is scheduled")),
+    stat("Next run", next ? relative(next) : status.series.active ? "No set time" : "None", h("small", next ? absolute(next) : "No series has a next time")),
     stat("Active schedules", count(status.series.active), h("small", others.map((name) => `${count(status.series[name])} ${name}`).join(" · ") || "None paused")),
     stat("Spent today",
       [dollars(budget.spent_today.usd), h("small", ceiling === undefined ? " no ceiling" : ` of ${dollars(ceiling)}`)],
@@ -72,7 +72,7 @@ function stats(data) {
 }
 
 function timeline({ status, lanes, due_by_hour: due }) {
-  if (!lanes.length) return empty("Nothing runs in the next 24 hours", h("a", { href: "#/new" }, "Create a schedule"), ", or resume one.");
+  if (!lanes.length) return empty("Nothing is due in the next 24 hours", h("a", { href: "#/new" }, "Create a schedule"), ", or resume one.");
   const start = Date.parse(status.now);
   const at = (time) => ({ left: `${(Math.max(new Date(time) - start, 0) / DAY) * 100}%` });
   const firstHour = new Date(start).setMinutes(60, 0, 0);
@@ -117,7 +117,7 @@ function latest(runs) {
   if (!ended.length) return empty("No run has ended yet", "Open a schedule and choose Run now to try it.");
   return h("ul.rows.latest", ended.map((run) => h("li", { "data-key": run.cursor },
     h("span", badge(run.outcome)),
-    h("span.clip", seriesLink(run.series_id, run.name), " ", repeats(run), " ", h("span.muted", gist(run))),
+    h("span.clip", seriesLink(run.series_id, run.name), " ", source(run), " ", repeats(run), " ", h("span.muted", gist(run))),
     h("span.muted", ago(run.started_at)))));
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { absolute, count, dollars, relative, words } from "../format.js";
+import { absolute, count, dollars, plural, relative, words } from "../format.js";
 import { ago, badge, empty, heading, meter, newButton, pager, seriesLink, statusBadge, strip, tabs, title } from "../widgets.js";
 
 const COLUMNS = ["Schedule", "Session", "Status", "Next run", "Last run", "Recent", "Spent today"];
@@ -61,13 +61,17 @@ function table(items, budget) {
 
 function row(series, budget) {
   const { schedule, next_run_at: next } = series;
+  const pending = [[series.signals_waiting, "signal"], [series.backfill_left, "backfill run"]].filter(([number]) => number);
   const cells = [
     [seriesLink(series.id, title(series)), h("small", series.broken ?? series.description)],
     schedule.session ?? h("span.muted", destination(schedule)),
     statusBadge(series),
-    next
-      ? [relative(next), series.waiting && h("span.warn", { title: series.waiting }, " · held"), h("small", absolute(next, schedule.tz))]
-      : h("span.muted", "none"),
+    [
+      next ? relative(next) : h("span.muted", series.awaits ? "no set time" : "none"),
+      series.waiting && h("span.warn", { title: series.waiting }, " · held"),
+      next && h("small", absolute(next, schedule.tz)),
+      pending.map(([number, noun]) => h("small", `${plural(number, noun)} waiting`)),
+    ],
     series.last_outcome ? [badge(series.last_outcome), series.last_run_at && h("small", ago(series.last_run_at))] : h("span.muted", "not yet"),
     strip(series.recent),
     spend(series.usd_today, schedule.daily_budget?.usd, budget.daily.usd),

@@ -2,10 +2,10 @@
 
 import { get, send, seriesPath } from "../api.js";
 import { h } from "../dom.js";
-import { absolute, count, dollars, fieldText, plural, relative, words } from "../format.js";
-import { ago, ask, badge, card, cost, empty, facts, gist, meter, outlook, pager, repeats, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
+import { absolute, count, dollars, fieldText, label, plural, relative } from "../format.js";
+import { ago, ask, badge, card, cost, empty, facts, gist, isForSignals, meter, outlook, pager, repeats, source, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
 
-const LABELS = { tz: "Zone", cwd: "Folder" };
+const SOURCES = { signal: "a signal", after: "the end of another series' run", backfill: "a backfill" };
 
 export function seriesPage(page) {
   const path = seriesPath(page.id);
@@ -25,6 +25,8 @@ export function seriesPage(page) {
         h(".actions", actions(page, series))),
       h("p.callout.bad", { hidden: !series.broken }, `This series is broken: ${series.broken}. Edit it to start afresh, or destroy it.`),
       h("p.callout.warn", { hidden: !series.waiting }, `The next run is held: ${series.waiting}.`),
+      h("p.callout.plain", { hidden: !series.signals_waiting }, `Waiting for a run: ${plural(series.signals_waiting, "signal")}.`),
+      h("p.callout.plain", { hidden: !series.backfill_left }, `A backfill has ${plural(series.backfill_left, "run")} to go.`),
       h(".stats", stats(series)),
       h(".columns",
         h(".stack", card("History", "", history(series, runs.items)), pager(page, runs.next, ["Newer", "Older"])),
@@ -61,12 +63,14 @@ function actions(page, series) {
 }
 
 function stats(series) {
-  const { schedule, next_run_at: next } = series;
+  const { schedule, awaits, next_run_at: next } = series;
   const spent = (label, usd, ceiling) =>
     stat(label, [dollars(usd), ceiling !== undefined && h("small", ` of ${dollars(ceiling)}`)],
       ceiling === undefined ? h("small", "No ceiling of its own") : meter(usd, ceiling));
   return [
-    stat("Next run", next ? relative(next) : "None", h("small", next ? absolute(next, schedule.tz) : `It is ${series.status}`)),
+    next
+      ? stat("Next run", relative(next), h("small", absolute(next, schedule.tz), awaits && `, or on ${awaits}`))
+      : stat("Next run", awaits ? "No set time" : "None", h("small", awaits ? `Waits for ${awaits}` : `It is ${series.status}`)),
     stat("Recent runs", strip(series.recent), h("small", plural(series.iterations, "scheduled run"), series.remaining !== null && `, ${count(series.remaining)} to go`)),
     spent("Spent today", series.usd_today, schedule.daily_budget?.usd),
     spent("Spent in all", series.usd_total, schedule.total_budget?.usd),
@@ -74,6 +78,7 @@ function stats(series) {
 }
 
 function shown(name, value) {
+  if (name === "any_of") return value.map((member) => h("p", Object.entries(member).map(([key, each]) => `${label(key)}: ${each}`).join(", ")));
   if (!name.endsWith("_budget")) return fieldText(name, value);
   const amounts = Object.entries(value).map(([unit, amount]) => (unit === "usd" ? dollars(amount) : plural(amount, unit.slice(0, -1))));
   return amounts.join(", ") || "no limit";
@@ -81,7 +86,7 @@ function shown(name, value) {
 
 function definition(series) {
   const { prompt, name, ...fields } = series.schedule;
-  const pairs = Object.entries(fields).map(([key, value]) => [LABELS[key] ?? words(key), shown(key, value)]);
+  const pairs = Object.entries(fields).map(([key, value]) => [label(key), shown(key, value)]);
   return [
     prompt && h("p.text.prompt", prompt),
     facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
@@ -89,20 +94,21 @@ function definition(series) {
 }
 
 function history(series, runs) {
-  if (!runs.length) return empty("No runs yet", "Wait for the next time, or choose Run now.");
+  if (!runs.length) return empty("No runs yet", `Wait for ${series.awaits ?? "the next time"}, or choose Run now.`);
   const when = (time) => time && absolute(time, series.schedule.tz);
   return h("ul.history", runs.map((run) => h("li", { "data-key": `${run.key} ${run.cursor}` }, h("details",
     h("summary",
       h("span", badge(run.outcome)),
       h("span.muted", ago(run.started_at)),
-      h("span.clip", repeats(run), " ", gist(run)),
+      h("span.clip", source(run), " ", repeats(run), " ", gist(run)),
       h("span.muted.figure", run.outcome !== "skipped" && took(run)),
       h("span.figure", run.outcome !== "skipped" && cost(run))),
     run.reply && h("p.text.prompt", run.reply),
     facts([
       [["ok", "silent"].includes(run.outcome) ? "Remarks" : "Reason", run.reason && h("span.text", run.reason)],
+      ["Source", SOURCES[run.source]],
       ["Due", run.manual ? "asked for by hand" : when(run.due_at)],
-      ["Stands for", run.count > 1 && `${count(run.count)} occurrences, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
+      ["Stands for", run.count > 1 && `${plural(run.count, isForSignals(run) ? "signal" : "occurrence")}, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
       ["Started", when(run.started_at)],
       ["Ended", when(run.ended_at)],
       ["Attempt", run.attempt > 1 && count(run.attempt)],
