@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from tests.adapters.web.hosting import TOKEN, client_of, scope_of
 from tests.adapters.web.senders import github, standard, with_headers
-from wakeful import OnSignal, Schedule, open_scheduler
+from wakeful import Conflict, OnSignal, Schedule, StoreUnavailable, open_scheduler
 from wakeful.adapters.http.verifying import github_signature
 from wakeful.adapters.web import NO_AUTH, create_app, create_webhook_app
 from wakeful.adapters.web.routing import MAX_BODY
@@ -238,13 +238,34 @@ async def test_rotating_and_deleting_act_at_once_even_on_a_request_that_has_begu
     assert (await sender.post(**github(rotated[0], 2))).status_code == 401
 
 
-async def test_what_cannot_be_stored_is_never_acknowledged(tmp_path, clock):
-    async with open_scheduler(tmp_path / "private.db", clock=clock) as closed:
-        hook = await closed.webhooks.create("ci")
-    for scheduler in (None, closed):
-        async with sender_to(scheduler) as sender:
-            answer = await sender.post(**github(hook, PUSH))
-        assert (answer.status_code, answer.headers["retry-after"]) == (503, "30")
+async def test_what_is_not_stored_is_not_acknowledged_and_can_be_sent_again(
+    sender, scheduler, hook, monkeypatch
+):
+    store, request = scheduler._root.host.store, github(hook, PUSH)
+    transaction = store.transaction
+
+    def full(now, *, write):
+        if write:
+            raise StoreUnavailable("/srv/private.db is full.")
+        return transaction(now, write=write)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(store, "transaction", full)
+        async with sender_to(None) as unattached:
+            for answer in (await sender.post(**request), await unattached.post(**request)):
+                assert (answer.status_code, answer.headers["retry-after"]) == (503, "30")
+                assert "private" not in answer.text
+    assert (await sender.post(**request)).json()["repeated"] is False
+
+
+async def test_an_address_closes_when_its_owners_purge_begins(sender, scheduler):
+    hook = await scheduler.webhooks.create("ci", owner="user-1")
+    async with scheduler.turn("chat", owner="user-1"):
+        with pytest.raises(Conflict, match="not finished"):
+            await scheduler.purge("user-1", timeout=0)
+        assert (await sender.post(**github(hook, PUSH))).status_code == 401
+        with pytest.raises(Conflict, match="being purged"):
+            await scheduler.webhooks.create("ci", owner="user-1")
 
 
 @pytest.mark.parametrize("auth", [TOKEN, NO_AUTH])
