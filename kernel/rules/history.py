@@ -83,7 +83,8 @@ def conclude_folded(series: SeriesState, run: RunState, now: int, out: Settlemen
     """`conclude`, for a run that did no work. It joins the record before it if that has the same reason."""
     fold = series.fold
     previous = series.ordinal - bool(run.ordinal)
-    if fold is not None and fold.ordinal == previous and fold.reason == run.reason and not run.manual:
+    timed = not (run.manual or run.source)
+    if fold is not None and fold.ordinal == previous and fold.reason == run.reason and timed:
         run.ordinal = series.ordinal = previous
         run.first_due, run.count = fold.first_due, fold.size + run.count
         series.recent = series.recent[:-1]

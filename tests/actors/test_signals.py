@@ -201,6 +201,16 @@ async def test_signals_that_are_too_late_are_skipped_on_record(store, clock):
     assert payloads(agent) == [[2]]
 
 
+async def test_skipped_signals_and_skipped_times_have_records_of_their_own(tmp_path, clock):
+    async with open_scheduler(tmp_path / "s.db", Recorder(clock), clock=clock) as scheduler:
+        await scheduler.add(Schedule(AnyOf(Cron("0 * * * *"), OnSignal("ci")), "x", max_lateness="1m"))
+        await scheduler.hold()
+        await clock.advance("130m")
+        await scheduler.signal("ci")
+        await clock.advance("5m")
+        assert [(run.source, run.count) for run in await scheduler.runs()] == [("signal", 1), (None, 2)]
+
+
 async def test_a_failing_series_backs_off_however_many_signals_come(tmp_path, clock):
     async def fails(wake):
         return Result.failed("no")
