@@ -111,7 +111,7 @@ def owner_option(
     return click.option("--owner", help=help, shell_complete=complete_owner)
 
 
-def _field_option(name: str, *, repeated: bool = False) -> Callable[[Any], Any]:
+def _field_option(name: str) -> Callable[[Any], Any]:
     field = OPTIONS[name]
     if field.kind == "flag":
         return click.option(f"{flag_of(name)}/{flag_of('no_' + name)}", name, default=None, help=field.help)
@@ -127,19 +127,20 @@ def _field_option(name: str, *, repeated: bool = False) -> Callable[[Any], Any]:
         *(flag_of(alias) for alias, meant in ALIASES.items() if meant == name),
         name,
         metavar=_OWN_METAVARS.get(name) or _METAVARS.get(field.kind, field.kind.upper()),
-        multiple=repeated or field.kind in _LISTS,
+        multiple=name in _SINGLE_TRIGGERS or field.kind in _LISTS,
         help=field.help + _MORE_HELP.get(name, ""),
         shell_complete=_COMPLETERS.get(name, complete_word),
     )
 
 
 def field_options(*names: str) -> Callable[[Any], Any]:
-    return options(*map(_field_option, names))
+    """For a command that takes a trigger. `given_fields` reads them."""
+    several = click.option("--any", "several", is_flag=True, help="Fire on each trigger that is given.")
+    return options(*map(_field_option, names), several)
 
 
 schedule_options = options(
-    *(_field_option(name, repeated=name in _SINGLE_TRIGGERS) for name in OPTIONS),
-    click.option("--any", "several", is_flag=True, help="Fire on each of the triggers that are given."),
+    field_options(*OPTIONS),
     click.option("--prompt-file", type=click.File("rb"), help="Read the prompt from a file, or - for stdin."),
     click.option("--task", is_flag=True, help="Short for --mode task: put it on the task board."),
     click.option("--no-report", is_flag=True, help="Send its replies to nobody. They stay in its history."),
@@ -147,10 +148,16 @@ schedule_options = options(
 )
 
 
+def given_fields(flags: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: flags[name] for name in OPTIONS if flags.get(name) not in (None, ())}
+    if "skip_dates" in fields:
+        fields["skip_dates"] = ",".join(fields["skip_dates"])
+    return _with_trigger(fields, several=flags["several"])
+
+
 def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, Any]:
-    """The fields that were given. Those in `unset` are None."""
-    fields = {name: flags[name] for name in OPTIONS if flags[name] not in (None, ())}
-    fields = _with_trigger(fields, several=flags["several"])
+    """The fields that `schedule_options` were given. Those in `unset` are None."""
+    fields = given_fields(flags)
 
     def put(name: str, value: object, flag: str) -> None:
         if name in fields and fields[name] != value:
@@ -163,8 +170,6 @@ def fields_from(flags: dict[str, Any], unset: Sequence[str] = ()) -> dict[str, A
         put("monitor", flags["monitor_name"], "--monitor-name")
     if "report" in fields:
         fields["report"] = ",".join(fields["report"])  # as text, so that it may also be true or false
-    if "skip_dates" in fields:
-        fields["skip_dates"] = ",".join(fields["skip_dates"])
     if flags["no_report"]:
         put("report", False, "--no-report")
     if flags["task"]:

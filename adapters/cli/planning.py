@@ -18,7 +18,7 @@ from ...kernel.time import units
 from ..display.views import describe, listens_for, local
 from ..forecast import OVERSHOOT
 from .commands import command, json_option, pass_invocation
-from .flags import field_options
+from .flags import field_options, given_fields
 from .invocation import Invocation, default_tz
 from .listing import FIRST_SCREEN
 from .screens import moment
@@ -46,7 +46,7 @@ def next_(after: str | None, count: int, as_json: bool, **flags: Any) -> None:
     if not any(flags[name] for name in TRIGGERS):
         raise click.UsageError("Give a trigger, such as --cron, --interval or --calendar.")
     now = datetime.now(UTC)
-    fields = flags | {"prompt": "next", "skip_dates": ",".join(flags["skip_dates"]) or None}
+    fields = given_fields(flags) | {"prompt": "next"}
     schedule = parse_schedule(fields, now=now, tz=default_tz())
     cron_steps.check(definition_of(schedule).spec)
     tz = schedule.trigger.tz

@@ -66,6 +66,8 @@ def test_several_triggers_need_any_and_each_takes_the_options_that_go_with_it(cl
         {"cron": "30 17 * * 5"},
         {"on_signal": "ci", "debounce": "1m"},
     ]
+    times = cli.json(f"next --any {flags} --after '2031-01-03 12:00' --count 2")
+    assert times == ["2031-01-03T17:30:00+00:00", "2031-01-04T09:00:00+00:00"]
     assert "every trigger" in cli.refused("schedule edit n --any --on-signal deploy")
     assert "after_on" in cli.refused(f"schedule edit n --any {flags} --after-on ok")
     assert cli.json("schedule edit n --on-signal deploy")["next_times"] == []
