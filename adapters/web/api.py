@@ -17,6 +17,7 @@ from . import (
     inbox,
     openapi,
     overview,
+    previews,
     runs,
     schedules,
     signals,
@@ -128,7 +129,7 @@ OPERATIONS = (
         "POST", "/api/schedules/{series}/run", schedules.run_schedule, [OWNER], body=[CONTEXT], status=202
     ),
     Operation("GET", "/api/schedules/{series}/runs", schedules.list_schedule_runs, (OWNER, *PAGING)),
-    Operation("GET", "/api/schedules/{series}/forecast", schedules.forecast_schedule, [OWNER, COUNT]),
+    Operation("GET", "/api/schedules/{series}/forecast", previews.forecast_schedule, [OWNER, COUNT]),
     Operation("POST", "/api/schedules/{series}/backfill/plan", backfills.plan_backfill, [OWNER], body=SPAN),
     Operation(
         "POST", "/api/schedules/{series}/backfill", backfills.start_backfill, [OWNER], body=SPAN, status=202
@@ -139,7 +140,7 @@ OPERATIONS = (
     Operation("POST", "/api/webhooks", signals.create_webhook, body=WEBHOOK, status=201),
     Operation("POST", "/api/webhooks/{webhook}/rotate", signals.rotate_webhook),
     Operation("DELETE", "/api/webhooks/{webhook}", signals.delete_webhook),
-    Operation("POST", "/api/preview", schedules.preview_schedule, PREVIEW, takes_schedule=True),
+    Operation("POST", "/api/preview", previews.preview_schedule, PREVIEW, takes_schedule=True),
     Operation("POST", "/api/apply", schedules.apply_routines, body=ROUTINES),
     Operation("POST", "/api/missions/{mission}/pause", schedules.pause_mission),
     Operation("POST", "/api/missions/{mission}/resume", schedules.resume_mission),

@@ -1,7 +1,6 @@
 """Operations on schedules, missions and runs. Nothing that arrives here is trusted."""
 
 from contextlib import nullcontext
-from datetime import datetime
 from functools import partial
 from operator import attrgetter
 
@@ -13,27 +12,11 @@ from ...kernel.model.options import HOST_ONLY
 from ...kernel.model.parsing import fields_of, parse_schedule
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Run, Series
-from ...kernel.rules import cron_steps
-from ...kernel.state.spec import definition_of
-from ...kernel.time.triggers import parts_of
-from ...kernel.time.units import instant, to_datetime, to_micros
-from ..display.views import describe, next_times
-from ..forecast import Forecast, forecast_in
 from ..routines import parse_routines
 from .replies import Refusal
 from .routing import Call, Page, page
 
 _CURSOR = attrgetter("cursor")
-_LIMITS_ON_TIMES = attrgetter("active_hours", "skip_dates", "until")
-
-
-@frozen
-class Preview:
-    description: str
-    tz: str
-    next_times: list[datetime]
-    forecast: Forecast
-    summary: str  # the forecast in a sentence
 
 
 @frozen
@@ -62,7 +45,7 @@ def _parse(call: Call, base: Schedule | None = None) -> Schedule:
     return parse_schedule(call.fields, now=call.scheduler.clock.now(), tz=call.site.tz, base=base)
 
 
-def _checked(call: Call, base: Schedule | None) -> Schedule:
+def checked_schedule(call: Call, base: Schedule | None) -> Schedule:
     _check_agent(call, schedule := _parse(call, base), base)
     return schedule
 
@@ -120,7 +103,7 @@ async def get_schedule(call: Call) -> Series:
 
 async def edit_schedule(call: Call) -> Confirmed:
     """Changes the fields that are given. Null puts one back to its default."""
-    edited = await call.scheduler.update(call["series"], partial(_checked, call), owner=call["owner"])
+    edited = await call.scheduler.update(call["series"], partial(checked_schedule, call), owner=call["owner"])
     return await _confirmed(call, edited)
 
 
@@ -154,49 +137,6 @@ async def cancel_schedule(call: Call) -> Series:
 async def run_schedule(call: Call) -> Queued:
     """Asks for one extra run."""
     return Queued(await call.scheduler.run_now(call["series"], context=call["context"], owner=call["owner"]))
-
-
-async def _preview(call: Call, of: Series | Schedule, after: datetime) -> Preview:
-    schedule = of.schedule if isinstance(of, Series) else of
-    forecast = await forecast_in(call.scheduler, of)
-    times = next_times(of, after, call["count"])
-    return Preview(describe(schedule), schedule.trigger.tz, times, forecast, forecast.line())
-
-
-async def forecast_schedule(call: Call) -> Preview:
-    """A series' next times and its forecast."""
-    return await _preview(
-        call, await call.scheduler.get(call["series"], owner=call["owner"]), call.scheduler.clock.now()
-    )
-
-
-async def preview_schedule(call: Call) -> Preview:
-    """The next times and cost of a schedule, or of edits to a series. Saves nothing."""
-    now = call.scheduler.clock.now()
-    series = await call.scheduler.get(call["series"], owner=call["owner"]) if call["series"] else None
-    schedule = _checked(call, series.schedule if series else None)
-    cron_steps.check(definition_of(schedule).spec, definition_of(series.schedule).spec if series else None)
-    if call["after"]:
-        return await _preview(call, schedule, instant(call["after"], "after", schedule.trigger.tz, now))
-    if series is None:
-        return await _preview(call, schedule, now)
-    return await _preview(call, _as_edited(series, schedule, now), now)
-
-
-def _as_edited(series: Series, schedule: Schedule, now: datetime) -> Series:
-    """Close to what saving the edit would give. While its times stay the same, it keeps its place in them."""
-    left = schedule.max_iterations and max(schedule.max_iterations - series.iterations, 0)
-    edited, new = evolve(series, schedule=schedule, remaining=left), definition_of(schedule)
-    if left == 0:
-        return evolve(edited, next_run_at=None, next_due_at=None)
-    if series.next_due_at is None or parts_of(schedule.trigger)[0] != parts_of(series.schedule.trigger)[0]:
-        first = next(iter(next_times(schedule, now, 1)), None)
-    elif _LIMITS_ON_TIMES(schedule) != _LIMITS_ON_TIMES(series.schedule) and not new.spec.once:
-        due = new.spec.timetable.resume(to_micros(now), to_micros(series.next_due_at), new.anchor)
-        first = None if due is None else to_datetime(due)
-    else:
-        return edited
-    return evolve(edited, next_run_at=first, next_due_at=first)
 
 
 async def apply_routines(call: Call) -> Applied:
