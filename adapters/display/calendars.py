@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ...kernel.time import cron, rrule, units
 from ...kernel.time.recurrence import recurrence
-from ...kernel.time.rrule import Days, Frequency, Rule, Stamp, Weekday
+from ...kernel.time.rrule import Days, Frequency, Rule, Stamp
 from ...kernel.time.triggers import Calendar
 from ...kernel.time.units import DAY, HOUR, MINUTE, SECOND
 
@@ -22,54 +22,51 @@ def describe_calendar(trigger: Calendar) -> str:
     start = units.to_micros(trigger.start) if trigger.start else None
     wall = None if start is None else cron.wall_time(trigger.tz, start)
     days = rule.days if start is None else recurrence(rule, trigger.tz, start, None).grid.days
-    clock = [
-        part.values or ((part.of(wall or 0),) if part.size < rule.unit else ()) for part in rule.clock
-    ]  # an empty one is any
+    # The hours, minutes and seconds at which it fires. An empty one is any.
+    clock = [part.values or ((part.of(wall or 0),) if part.size < rule.unit else ()) for part in rule.clock]
     period = _PERIODS[rule.frequency]
     every = f"Every {period}" if rule.interval == 1 else f"Every {rule.interval:,} {period}s"
-    text = " ".join(filter(None, [every, *_choices(rule, days, clock)]))
+    text = _joined(every, *_choices(rule, days, clock))
     return ", ".join([text, *_bounds(rule, wall, trigger.tz)])
 
 
 def _choices(rule: Rule, days: Days, clock: list[tuple[int, ...]]) -> list[str]:
     """Which days and times of each period."""
     on_days, at_times = _days(rule, days), _times(rule, clock)
-    if not rule.positions:
+    one_time = all(
+        len(values) == 1 for part, values in zip(rule.clock, clock, strict=True) if part.size < rule.unit
+    )
+    if not rule.positions or (one_time and rule.frequency.value <= DAY):
         return [on_days, at_times]
-    places, one_time = _listed(map(_ordinal, rule.positions)), all(len(values) == 1 for values in clock)
-    if one_time and rule.frequency.value > DAY and not (days.of_month or days.of_year or days.weeks):
-        if days.weekdays and not any(each.nth for each in days.weekdays):
-            names = [each.day for each in days.weekdays]
-            kind = "weekday" if names == _WORKING_WEEK else _listed((_DAYS[day] for day in names), "or")
-            among = "that falls " if days.months else ""
-            return [f"on the {places} {kind}", among + _months(days), at_times]
-    among = " ".join(filter(None, [on_days, at_times]))
-    return [f"at the {places} of these times in that {_PERIODS[rule.frequency]}: {among}"]
+    places = _ordinals(rule.positions)
+    by_weekday = days.weekdays and not any(
+        [days.of_month, days.of_year, days.weeks, *(d.nth for d in days.weekdays)]
+    )
+    if one_time and by_weekday and (rule.frequency is Frequency.MONTHLY or not days.months):
+        names = [each.day for each in days.weekdays]
+        kind = "weekday" if names == _WORKING_WEEK else _listed((_DAYS[day] for day in names), "or")
+        return [f"on the {places} {kind}", _months(days), at_times]
+    return [
+        f"at the {places} of these times in that {_PERIODS[rule.frequency]}: {_joined(on_days, at_times)}"
+    ]
 
 
 def _days(rule: Rule, days: Days) -> str:
-    if rule.implies_days and not (days.weekdays or days.of_month):  # it has no start yet
+    """A day must be of every kind that the rule gives."""
+    kinds = [_weekdays(rule, days)] if days.weekdays else []
+    if days.of_month:
+        kinds.append(f"the {_ordinals(days.of_month)} day{_of_month(rule, days)}")
+    if days.of_year:
+        kinds.append(f"the {_ordinals(days.of_year)} day of the year")
+    if rule.implies_days and not kinds:  # it has no start yet
         weekly = rule.frequency is Frequency.WEEKLY or days.weeks
         yearly = rule.frequency is Frequency.YEARLY and not days.months
         kinds = [f"the {'weekday' if weekly else 'date' if yearly else 'day of the month'} that it starts on"]
-    else:
-        in_month = "" if rule.frequency is Frequency.MONTHLY or days.months else " of the month"
-        kinds = [
-            _weekdays(rule, days),
-            f"the {_listed(map(_ordinal, days.of_month))} day{in_month}" if days.of_month else "",
-            f"the {_listed(map(_ordinal, days.of_year))} day of the year" if days.of_year else "",
-        ]
-    first, *others = [kind for kind in kinds if kind] or [""]
-    return " ".join(
-        filter(
-            None,
-            [
-                first and f"on {first}",
-                f"if that is {' and '.join(others)}" if others else "",
-                f"in the {_listed(map(_ordinal, days.weeks))} week of the year" if days.weeks else "",
-                _months(days),
-            ],
-        )
+    return _joined(
+        f"on {kinds[0]}" if kinds else "",
+        f"(if that is also {' and '.join(kinds[1:])})" if kinds[1:] else "",
+        f"in the {_ordinals(days.weeks)} week of the year" if days.weeks else "",
+        _months(days),
     )
 
 
@@ -77,17 +74,14 @@ def _weekdays(rule: Rule, days: Days) -> str:
     plain = [each.day for each in days.weekdays if not each.nth]
     plural = "" if rule.frequency is Frequency.WEEKLY else "s"
     names = ["weekdays"] if plain == _WORKING_WEEK else [_DAYS[day] + plural for day in plain]
-    return _listed([*names, *(_numbered(each) for each in days.weekdays if each.nth)]) + (
-        " of the month" if any(each.nth for each in days.weekdays) and _of_each_month(rule, days) else ""
-    )
+    numbered = [f"the {_ordinal(each.nth)} {_DAYS[each.day]}" for each in days.weekdays if each.nth]
+    whose = _of_month(rule, days) if days.nth_in_month else " of the year"
+    return _listed(names + numbered) + (whose if numbered else "")
 
 
-def _of_each_month(rule: Rule, days: Days) -> bool:
-    return rule.frequency is Frequency.YEARLY and len(days.months) > 1
-
-
-def _numbered(weekday: Weekday) -> str:
-    return f"the {_ordinal(weekday.nth)} {_DAYS[weekday.day]}"
+def _of_month(rule: Rule, days: Days) -> str:
+    """Nothing where the rest of the sentence says which month it counts in."""
+    return "" if rule.frequency is Frequency.MONTHLY or len(days.months) == 1 else " of each month"
 
 
 def _months(days: Days) -> str:
@@ -106,10 +100,10 @@ def _times(rule: Rule, clock: list[tuple[int, ...]]) -> str:
             said.append(f"if the {name} is {_listed(numbers, 'or')}")
         elif values and values != (0,):
             said.append(f"at {name} {_listed(numbers)}")
-    if not said and minutes == (0,) and (rule.positions or rule.unit == DAY):
+    if not said and minutes == (0,) and rule.unit == DAY:
         said = ["on the hour"]
     spans = (f"{first:02}:00-{last:02}:59" for first, last in _runs(hours))
-    return " ".join([*said, *([f"during {_listed(spans)}"] if hours else [])])
+    return _joined(*said, f"during {_listed(spans)}" if hours else "")
 
 
 def _bounds(rule: Rule, start: int | None, tz: str) -> list[str]:
@@ -146,6 +140,14 @@ def _ordinal(number: int) -> str:
         return "last" if number == -1 else f"{_ordinal(-number)}-to-last"
     ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10, "th")
     return f"{number}{ending}"
+
+
+def _ordinals(numbers: Iterable[int]) -> str:
+    return _listed(map(_ordinal, numbers))
+
+
+def _joined(*phrases: str) -> str:
+    return " ".join(filter(None, phrases))
 
 
 def _runs(numbers: Sequence[int]) -> list[tuple[int, int]]:

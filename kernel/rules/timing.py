@@ -134,11 +134,18 @@ def after_firing(series: SeriesState, span: Span, now: int, up_since: int) -> in
 
 
 def from_now(series: SeriesState, now: int) -> int | None:
-    """A recurring series' first occurrence after `now`, on the grid that it has."""
+    """A recurring series' first occurrence after `now`, on the grid that it has.
+
+    A one-shot in a union is not passed over, just as one that stands alone is not.
+    """
     unstarted = series.anchor is not None and series.anchor > now and not series.iterations
     if series.due is None or unstarted:
         return series.timetable().first(now, series.anchor)
-    return series.timetable().resume(now, series.due, series.grid())
+    timetable, members = series.timetable(), members_of(series.spec.trigger, series.anchor)
+    for at in sorted((each.anchor or 0 for each in members if each.timetable.once), reverse=True):
+        if series.due <= at <= now and timetable.resume(at - 1, at, None) == at:
+            return at
+    return timetable.resume(now, series.due, series.grid())
 
 
 def same_time_in_new_zone(series: SeriesState, new: Definition) -> int | None:
@@ -157,11 +164,19 @@ def same_time_in_new_zone(series: SeriesState, new: Definition) -> int | None:
     before, after = members_of(old.trigger, series.anchor), members_of(new.spec.trigger, new.anchor)
     if list(map(_apart_from_zone, before)) != list(map(_apart_from_zone, after)):
         return None
-    for was, becomes in zip(before, after, strict=True):
-        if _has_fixed_times(was) and was.next_after(due - 1) == due:
-            moment = instant_of(becomes.timetable.tz, cron.wall_time(was.timetable.tz, due))
-            return timetable.resume(moment - 1, moment, new.anchor)
-    return None
+    if not any(map(_has_fixed_times, before)):
+        return None
+    moments = [_moved(was, becomes, due) for was, becomes in zip(before, after, strict=True)]
+    moment = min((each for each in moments if each is not None), default=due)
+    return timetable.resume(moment - 1, moment, new.anchor)
+
+
+def _moved(was: Member, becomes: Member, due: int) -> int | None:
+    """A member's first time from `due` on, in its new zone."""
+    if not _has_fixed_times(was):
+        return becomes.next_after(due - 1)
+    moment = was.next_after(due - 1)
+    return moment and instant_of(becomes.timetable.tz, cron.wall_time(was.timetable.tz, moment))
 
 
 def _apart_from_zone(member: Member) -> Hashable:

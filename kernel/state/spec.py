@@ -164,11 +164,18 @@ class Spec:
         return timetable if whole else Narrowed(timetable, self.hours, self.until, self.skipped, self.tz)
 
     def without(self, option: str) -> "Spec":
-        return read_spec(codec.dumps(codec.loads(self.text) | {option: None}))
+        return self._with({option: None})
+
+    def with_pinned_start(self) -> "Spec":
+        return self._with({"pinned": True})
 
     def with_anchors(self, anchors: list[int | None]) -> "Spec":
         """For a union: the same, with these anchors for its members."""
-        return read_spec(codec.dumps(triggers.with_anchors(codec.loads(self.text), anchors)))
+        members = zip(codec.loads(self.text)["any_of"], anchors, strict=True)
+        return self._with({"any_of": [member | {"anchor": anchor} for member, anchor in members]})
+
+    def _with(self, changes: dict[str, Any]) -> "Spec":
+        return read_spec(codec.dumps(codec.loads(self.text) | changes))
 
 
 @lru_cache(maxsize=16384)

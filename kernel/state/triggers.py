@@ -20,7 +20,7 @@ from ..time.triggers import AnyOf, Calendar, Cron, Heartbeat, Once, Timed, Trigg
 from ..time.union import Member, UnionTimetable
 from ..time.units import DAY, SECOND, to_micros, to_timedelta, zone
 
-KEYS = {"cron", "calendar", "period", "heartbeat", "slowest", "any_of", "listens", "tz"}
+KEYS = {"cron", "calendar", "pinned", "period", "heartbeat", "slowest", "any_of", "listens", "tz"}
 
 _TICK = timedelta(microseconds=1)
 
@@ -88,17 +88,11 @@ def unknown_in(stored: dict[str, Any], keys: set[str]) -> list[str]:
     ]
 
 
-def with_anchors(stored: dict[str, Any], anchors: list[int | None]) -> dict[str, Any]:
-    """The spec of a union, with these anchors for its members."""
-    members = [member | {"anchor": anchor} for member, anchor in zip(stored["any_of"], anchors, strict=True)]
-    return stored | {"any_of": members}
-
-
 def read_timetable(stored: dict[str, Any], tz: str, skipped: SkippedDates | None) -> TriggerTimetable:
     if "any_of" in stored:
         return UnionTimetable(tuple(_read_member(each, skipped) for each in stored["any_of"]), tz)
     if rule := stored.get("calendar"):
-        return CalendarTimetable(rrule.parse(rule), tz, skipped)
+        return CalendarTimetable(rrule.parse(rule), tz, skipped, bool(stored.get("pinned")))
     if expr := stored.get("cron"):
         cron.parse(expr)
         return CronTimetable(expr, tz)

@@ -7,13 +7,13 @@ from attrs import frozen
 
 from . import cron
 from .hours import Hours
-from .rrule import instant_of
+from .rrule import MAX_YEARS, instant_of
 from .skipping import SkippedDates
 from .timetables import MAX_COUNT, Span, Timetable
 from .units import DAY
 
 _MOST_DAYS_SEARCHED = 800  # a cron that has missed its active hours for two years always will
-_LONGEST_SEARCH = 50 * 366 * DAY
+_LONGEST_SEARCH = MAX_YEARS * 366 * DAY
 
 
 @frozen

@@ -9,10 +9,10 @@ Tables are shared by all starts that are in step, since the time of day that a s
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime
 from functools import lru_cache
-from itertools import accumulate, groupby, product
+from itertools import accumulate, groupby, islice, product
 from typing import NamedTuple
 
 from attrs import evolve, frozen
@@ -58,15 +58,20 @@ def _matching_days(days: Days, year: int) -> Sequence[int]:
                 rrule.YEARLY,
                 datetime(year, 1, 1),
                 interval=date.max.year,  # so it stops after this year, even if it finds nothing
-                wkst=days.week_start,
                 bymonth=days.months or (range(1, 13) if days.nth_in_month else None),
-                byweekno=days.weeks or None,
                 byyearday=days.of_year or None,
                 bymonthday=days.of_month or None,
                 byweekday=weekdays,
             )
         )
-    return array("l", sorted(map(day_of, found)))
+    return array("l", (day for day in sorted(map(day_of, found)) if not days.weeks or _in_weeks(days, day)))
+
+
+def _in_weeks(days: Days, day: int) -> bool:
+    """A week belongs to the year that has its fourth day. dateutil misnumbers some that lie in two years."""
+    fourth = date_of(day + 3 - (date_of(day).weekday() - days.week_start) % 7)
+    before, after = fourth - date(fourth.year, 1, 1), date(fourth.year, 12, 31) - fourth
+    return before.days // 7 + 1 in days.weeks or -(after.days // 7) - 1 in days.weeks
 
 
 def _period(rule: Rule, wall: int) -> int:
@@ -153,8 +158,14 @@ def _instants(tz: str, wall: int, follows_clock: bool) -> list[int]:
 @lru_cache(maxsize=512)
 def _changing_day(grid: Grid, tz: str, shift: int, day: int) -> Times:
     year, follows_clock = _year(grid, date_of(day).year), grid.rule.follows_clock
-    walls = (day * DAY + shift + time for time in year.times[bisect_left(year.days, day)])
-    return array("q", sorted({moment for wall in walls for moment in _instants(tz, wall, follows_clock)}))
+    index = bisect_left(year.days, day)
+    walls = (day * DAY + shift + time for time in year.times[index])
+    moments = {moment for wall in walls for moment in _instants(tz, wall, follows_clock)}
+    if day + 1 in year.days and shift + year.times[index + 1][0] == 0:
+        moments.discard(
+            instant_of(tz, (day + 1) * DAY)
+        )  # a gap that ends at midnight must not count it twice
+    return array("q", sorted(moments))
 
 
 @lru_cache(maxsize=4096)
@@ -226,26 +237,30 @@ class Recurrence:
     def nth(self, count: int) -> int:
         """The instant at which a COUNT runs out. It takes a step for each year, and not for each occurrence."""
         first = cron.wall_time(self.tz, self.start) // DAY
+        for day, listed in islice(self.days(first), 1):  # counting starts with the whole of its first day
+            base, times = self._table(day, listed)
+            count += bisect_left(times, self.start - base)
         for number in _years_from(first):
             year = _year(self.grid, number)
-            earlier = self._counter(year, number)
-            if number == date_of(first).year and (index := bisect_left(year.days, first)) < len(year.days):
+            earlier = self._corrected(year, number)
+            count += earlier[bisect_left(year.days, first)]
+            if count <= earlier[-1]:
+                index = bisect_left(earlier, count) - 1
                 base, times = self._table(year.days[index], year.times[index])
-                count += bisect_left(times, self.start - base)
-            count += earlier(bisect_left(year.days, first))
-            if (index := bisect_left(range(len(year.days) + 1), count, key=earlier) - 1) < len(year.days):
-                base, times = self._table(year.days[index], year.times[index])
-                return base + times[count - earlier(index) - 1]
-            count -= earlier(index)
+                return base + times[count - earlier[index] - 1]
+            count -= earlier[-1]
         return self.start + MAX_YEARS * Frequency.YEARLY.value
 
-    def _counter(self, year: Year, number: int) -> Callable[[int], int]:
-        """`Year.earlier`, corrected for the times that clock changes add or take away."""
-        gains = {}
+    def _corrected(self, year: Year, number: int) -> Sequence[int]:
+        """`Year.earlier`, with the times that clock changes add or take away."""
+        earlier = year.earlier
+        if earlier[-1] == len(year.days) and not self.grid.rule.follows_clock:  # one fixed time a day
+            return earlier
         for day in _changing_days(self.tz, number):
             if (index := bisect_left(year.days, day)) < len(year.days) and year.days[index] == day:
-                gains[index] = len(self._table(day, year.times[index])[1]) - len(year.times[index])
-        return lambda index: year.earlier[index] + sum(gain for at, gain in gains.items() if at < index)
+                if gain := len(self._table(day, year.times[index])[1]) - len(year.times[index]):
+                    earlier = [*earlier[: index + 1], *(each + gain for each in earlier[index + 1 :])]
+        return earlier
 
 
 def _years_from(day: int) -> range:

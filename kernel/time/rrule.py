@@ -15,7 +15,7 @@ from .units import DAY, HOUR, MINUTE, SECOND
 
 MAX_LENGTH = 4000
 MAX_COUNT = 1_000_000
-MAX_YEARS = 100  # between two occurrences, and for a COUNT to run out in
+MAX_YEARS = 50  # how far any search goes: to the next occurrence, or to the end of a COUNT
 MAX_LISTED_TIMES = 8640  # in a day
 WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
 
@@ -130,6 +130,14 @@ class Rule:
     def needs_start(self) -> bool:
         return self.interval > 1 or self.count is not None or self.implies_days
 
+    def counts_like(self, other: "Rule") -> bool:
+        """Whether a start that was chosen for one suits the other, as after a change of its hour or its UNTIL."""
+        ours, theirs = ((each.frequency, each.interval, each.count, each.days) for each in (self, other))
+        any_time = self.unit == DAY and not self.count
+        return (
+            ours == theirs and self.positions == other.positions and (any_time or self.clock == other.clock)
+        )
+
     def implied_time(self, start: int) -> int:
         """The hour, minute and second of a start on the wall clock, of those that the rule does not give."""
         missing = (part for part in self.clock if part.size < self.unit and not part.values)
@@ -163,8 +171,7 @@ def read_pasted(text: str, tz: str) -> Pasted:
         if own_zone and tz not in (own_zone, "UTC"):
             raise refusal(f"its DTSTART is in {own_zone}, and tz is {tz}. Give {own_zone} as tz too.")
         tz = own_zone or tz
-        moment = stamps[0].wall if stamps[0].utc else instant_of(tz, stamps[0].wall)
-        start = units.to_datetime(moment)
+        start = units.to_datetime(_start(stamps[0], tz))
     excluded = {
         _local_text(stamp, own_zone or tz, tz)
         for own_zone, stamps in (_stamps(line, "EXDATE") for line in lines["EXDATE"])
@@ -223,6 +230,16 @@ def _stamp(text: str, name: str) -> Stamp:
         f"{name} has {shown(text)}, which is not a date or time from 1970 to 2999. "
         "Write it like 20311231, 20311231T170000 or, in UTC, 20311231T170000Z."
     )
+
+
+def _start(stamp: Stamp, tz: str) -> int:
+    if stamp.utc:
+        return stamp.wall
+    if cron.wall_time(tz, moment := instant_of(tz, stamp.wall)) != stamp.wall:
+        raise refusal(
+            f"its DTSTART does not exist in {tz}, because the clocks change then. Take another day."
+        )
+    return moment
 
 
 def _local_text(stamp: Stamp, own_zone: str, tz: str) -> str:

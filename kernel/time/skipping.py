@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date, datetime, time
 from functools import lru_cache
 
 from attrs import frozen
 
 from ..errors import InvalidInput, shown
+from . import units
 from .units import EPOCH
 
 MAX_DATES = 1000  # with each day of a range
@@ -15,7 +16,8 @@ MAX_PLACES = 10
 
 _HOLIDAYS = "holidays:"
 _EPOCH_DAY = EPOCH.toordinal()
-_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+# A comma, unless it is that of "December 25, 2031", or a space before an ISO date or a country.
+_BETWEEN_ENTRIES = re.compile(r",(?! ?[0-9]{4} ?(?:,|\.\.|$))| (?=[0-9]{4}-|holidays?:)", re.I)
 _FORMS = "Write it like 2031-12-24, 2031-08-01..2031-08-15, holidays:US or holidays:DE-BY."
 
 
@@ -53,27 +55,30 @@ def _entries(item: object) -> list[str]:
         return [item.isoformat()]
     if not isinstance(item, str):
         raise InvalidInput("skip_dates", f"{shown(item)} is not a date without a time. {_FORMS}")
-    return re.sub(r" ?(\.\.|:) ?", r"\1", " ".join(item.split())).replace(",", " ").split()
+    text = re.sub(r" ?(\.\.|:) ?", r"\1", " ".join(item.replace("\n", ",").split()))
+    return [entry for each in _BETWEEN_ENTRIES.split(text) if (entry := each.strip())]
 
 
 def _spelled(entry: str) -> str:
     if found := re.fullmatch(r"holidays?:([a-z]{2,4}(-[a-z0-9_]{1,30})?)", entry, re.I | re.A):
         return _HOLIDAYS + found[1].upper()
-    days = _days(entry)
-    return "..".join(dict.fromkeys(date_of(day).isoformat() for day in (days[0], days[-1])))
+    ends = [_typed_date(each) for each in entry.split("..", 1)]
+    if ends[-1] < ends[0]:
+        raise InvalidInput("skip_dates", f"{shown(entry)} ends before it starts. Put the earlier date first.")
+    return "..".join(dict.fromkeys(map(date.isoformat, ends)))
+
+
+def _typed_date(text: str) -> date:
+    if re.search("[0-9]{4}", text):
+        moment = units.instant(text, "skip_dates", "UTC", EPOCH)
+        if moment.time() == time() and not units.moves(text, "UTC"):
+            return moment.date()
+    raise InvalidInput("skip_dates", f"{shown(text)} is not a date with a year, or a country. {_FORMS}")
 
 
 def _days(entry: str) -> range:
-    found = re.fullmatch(rf"({_DATE})(?:\.\.({_DATE}))?", entry)
-    if not found:
-        raise InvalidInput("skip_dates", f"{shown(entry)} is not a date, a range or a country. {_FORMS}")
-    try:
-        first, last = (day_of(date.fromisoformat(each or found[1])) for each in found.groups())
-    except ValueError as error:
-        raise InvalidInput("skip_dates", f"{shown(entry)} has no such date: {error}. {_FORMS}") from None
-    if last < first:
-        raise InvalidInput("skip_dates", f"{shown(entry)} ends before it starts. Put the earlier date first.")
-    return range(first, last + 1)
+    ends = [day_of(date.fromisoformat(each)) for each in entry.split("..")]
+    return range(ends[0], ends[-1] + 1)
 
 
 @lru_cache(maxsize=1024)

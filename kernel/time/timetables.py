@@ -159,6 +159,7 @@ class CalendarTimetable:
     rule: Rule
     tz: str
     skipped: SkippedDates | None = field(eq=False)  # for BYSETPOS to pass over. `Narrowed` does the skipping.
+    pinned: bool = field(default=False, eq=False)  # as `Calendar.pinned`
 
     once = False
     period = 0
@@ -191,7 +192,7 @@ class CalendarTimetable:
         return _calendar_rate(self.endless().times(anchor), hours)
 
     def trigger(self, anchor: int | None) -> Trigger:
-        return Calendar(self.rule.text, self.tz, maybe_datetime(anchor))
+        return Calendar(self.rule.text, self.tz, maybe_datetime(anchor), pinned=self.pinned)
 
 
 @lru_cache(maxsize=1024)

@@ -21,6 +21,10 @@ def _expression(expr: str) -> str:
     return " ".join(expr.split())
 
 
+def _pasted(rule: str, tz: object) -> rrule.Pasted:
+    return rrule.read_pasted(text("calendar", rule, rrule.MAX_LENGTH), units.zone_name(tz))
+
+
 def _period(value: units.Duration) -> timedelta:
     return units.to_timedelta(units.duration(value, "interval", least=units.SECOND))
 
@@ -64,10 +68,13 @@ class Calendar:
     rule: str
     tz: str
     start: datetime | None
+    pinned: bool = field(eq=False, repr=False)  # nobody gave its start: see `rules.starts`
 
-    def __init__(self, rule: str, tz: object = "UTC", start: datetime | None = None) -> None:
-        pasted = rrule.read_pasted(text("calendar", rule, rrule.MAX_LENGTH), units.zone_name(tz))
-        start = _start(start or pasted.start)
+    def __init__(
+        self, rule: str, tz: object = "UTC", start: datetime | None = None, *, pinned: bool = False
+    ) -> None:
+        pasted = _pasted(rule, tz)
+        start = _start(pasted.start if start is None else start)
         if pasted.start not in (None, start):
             raise InvalidInput(
                 "calendar", "its DTSTART differs from start. Take that line out, and give start."
@@ -76,6 +83,14 @@ class Calendar:
         object.__setattr__(self, "rule", pasted.text)
         object.__setattr__(self, "tz", pasted.tz)
         object.__setattr__(self, "start", start and start.replace(microsecond=0))
+        object.__setattr__(self, "pinned", pinned)
+
+    def start_goes_with(self, rule: str, tz: object) -> bool:
+        """Whether an edit to this rule and zone keeps the start. One that nobody gave must not delay another rule."""
+        pasted = _pasted(rule, tz)
+        if pasted.start is not None:
+            return False
+        return not self.pinned or rrule.parse(pasted.text).counts_like(rrule.parse(self.rule))
 
     @property
     def ends(self) -> bool:

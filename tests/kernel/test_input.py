@@ -8,7 +8,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wakeful import Budget, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, Wake
+from wakeful import (
+    After,
+    AnyOf,
+    Budget,
+    Calendar,
+    Cron,
+    Every,
+    Heartbeat,
+    InvalidInput,
+    Once,
+    OnSignal,
+    Schedule,
+    Wake,
+)
 from wakeful.kernel.model.options import OPTIONS, SCHEDULE_OPTIONS, TRIGGERS
 from wakeful.kernel.model.parsing import fields_of, parse_budget, parse_schedule, split_command
 from wakeful.kernel.model.wake import is_silent, quoted
@@ -23,7 +36,7 @@ FULL = Schedule(
     owner="o", priority="low", max_iterations=3, until=NOW, active_hours="8:00-18:30", stagger=1.5, max_lateness="1h",
     timeout="2m", retries=2, monitor=["git", "status"], monitor_timeout=5, carry_reply=True,
     run_budget=Budget(usd=0.1, steps=4), daily_budget=Budget(runs=9), total_budget=Budget(),
-    monthly_budget=Budget(usd=7), shape="scout",
+    monthly_budget=Budget(usd=7), shape="scout", overlap="queue", skip_dates=["2031-12-24", "holidays:US"],
     metadata={"a": [1, {"b": None}]},
     report=["ops"], agent="coder", model="opus", cwd="/srv/app", allow=["edit"], worktree=True,
 )  # fmt: skip
@@ -108,7 +121,7 @@ def test_any_duration_is_refused_or_reads_back_from_its_text(value):
         ({"interval": 60, "run_budget": 5, "daily_budget": 1}, "could never fit"),
         ({"interval": 60, "run_budget": "0,50"}, "not a plain number"),
         ({"interval": 60, "run_budget": "tokens=20.000"}, "not a plain number"),
-        ({"at": "tomorrow"}, "at: .*ISO 8601"),
+        ({"at": "soon"}, "at: .*ISO 8601"),
         ({"at": "2031-03-09 02:30", "tz": "America/New_York"}, "does not exist"),
         ({"at": "2031-11-02 01:30", "tz": "America/New_York"}, "happens twice"),
         ({}, "trigger: there is none"),
@@ -155,6 +168,12 @@ def test_budgets_as_people_write_them():
         Schedule(Once(NOW), "x"),
         Schedule(Every(1.25, NOW, tz="Asia/Tokyo"), "x"),
         Schedule(Heartbeat(60, "1h"), "x"),
+        Schedule(Cron("0 9 * * *", "Asia/Tokyo", start=NOW), "x"),
+        Schedule(Calendar("FREQ=DAILY;COUNT=3 EXDATE:20310309", "Asia/Tokyo", NOW), "x"),
+        Schedule(Calendar("FREQ=DAILY", "America/New_York", datetime(2031, 11, 2, 6, 30, tzinfo=UTC)), "x"),
+        Schedule(OnSignal("s", "5s", tz="Asia/Tokyo"), "x"),
+        Schedule(AnyOf(Once(NOW), After("a", "failed")), "x"),
+        Schedule(AnyOf(Every(60), Calendar("FREQ=DAILY", "Asia/Tokyo", NOW), tz="Europe/Berlin"), "x"),
     ],
 )
 def test_a_schedule_survives_the_store_and_the_parser(schedule):
@@ -165,10 +184,14 @@ def test_a_schedule_survives_the_store_and_the_parser(schedule):
 def test_every_option_has_a_field_and_every_field_an_option():
     in_schedule = {field.name: field.default for field in attrs.fields(Schedule) if field.kw_only}
     assert in_schedule == {name: OPTIONS[name].default for name in SCHEDULE_OPTIONS}
-    triggers = [Cron("* * * * *"), Every(1), Heartbeat(1), Once(NOW)]
-    assert {type(trigger) for trigger in triggers} == set(get_args(Trigger)) == set(TRIGGERS.values())
+    triggers = [Cron("* * * * *"), Calendar("FREQ=DAILY"), Every(1), Heartbeat(1), Once(NOW)]
+    triggers += [OnSignal("s"), After("a"), AnyOf(Every(1))]
+    assert {type(trigger) for trigger in triggers} == set(get_args(Trigger))
+    assert {next(iter(trigger.fields())) for trigger in triggers} == set(TRIGGERS)
     for trigger in triggers:
-        assert len(trigger.fields()) + 1 == len(attrs.fields(type(trigger)))  # and its zone
+        assert len(trigger.fields()) + 1 == sum(
+            each.eq for each in attrs.fields(type(trigger))
+        )  # and its zone
     assert {name for trigger in triggers for name in trigger.fields()} == {
         name for name, option in OPTIONS.items() if option.triggers
     }
