@@ -36,6 +36,50 @@ class EntryKind(StrEnum):
     ALERT = "alert"
 
 
+class Condition(StrEnum):
+    """How a series is doing. Where several apply, it is the first of them."""
+
+    BROKEN = "broken"
+    PAUSED = "paused"
+    FINISHED = "finished"
+    FAILING = "failing"
+    STOPPED = "stopped"
+    RUNNING = "running"
+    WAITING = "waiting"
+    NEW = "new"
+    OK = "ok"
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    BAD = "bad"
+
+
+@frozen
+class RunLimit:
+    """A ceiling on the number of runs."""
+
+    window: str  # daily, monthly or total
+    limit: int
+    left: int  # in the present day or month
+
+
+@frozen
+class SeriesHealth:
+    """See docs/health.md."""
+
+    state: Condition = Condition.NEW
+    reason: str | None = None
+    since: datetime | None = None
+    next_run_at: datetime | None = None  # the first that is not known to be skipped
+    skipped_until: datetime | None = None  # nothing starts before this, because of a ceiling or a back-off
+    skipped_for_good: bool = False  # nothing starts until a ceiling is raised
+    ceiling: str | None = None  # the sentence for a ceiling that stops it, even if it is failing too
+    scope: str | None = None  # of that ceiling
+    run_limits: tuple[RunLimit, ...] = ()
+
+
 @frozen
 class Series:
     """A stored schedule and its state."""
@@ -60,6 +104,9 @@ class Series:
     next_due_at: datetime | None = None  # the trigger's next time, without stagger or a retry's wait
     signals_waiting: int = 0  # that have come for it, and that no run has taken yet
     backfill_left: int = 0  # runs of a backfill that have yet to start
+    health: SeriesHealth = SeriesHealth()
+    file: str | None = None  # the routines file that owns it
+    unmetered_today: int = 0  # agent calls whose cost is unknown, and so is not in `usd_today`
 
 
 @frozen
@@ -87,6 +134,9 @@ class Run:
     count: int
     cursor: str
     source: str | None = None  # unless a time or `run_now` started it: signal, after or backfill
+    owner: str | None = None  # of its series
+    lane: str | None = None  # None if it calls no agent
+    title: str = ""  # its series' name, or the start of its prompt
 
 
 @frozen
@@ -156,6 +206,7 @@ class Entry:
     in_session: bool = False  # it is a reply that was given in `session`, so that conversation has it
     receivers: tuple[str, ...] = ()  # those that it waits for
     error: str | None = None  # of the last send that failed
+    title: str | None = None  # its series' name, or the start of its prompt
 
 
 @frozen
@@ -240,6 +291,19 @@ class LaneHealth:
 
 
 @frozen
+class Trouble:
+    """Something that is wrong at present. docs/health.md lists the kinds."""
+
+    kind: str
+    level: Level
+    text: str
+    count: int | None = None
+    scope: str | None = None
+    lane: str | None = None
+    receiver: str | None = None
+
+
+@frozen
 class Health:
     now: datetime
     running: bool  # some process is firing
@@ -258,3 +322,8 @@ class Health:
     receivers: tuple[ReceiverHealth, ...] = ()  # those that a running scheduler has
     on_hold: bool = False  # the whole store is
     lanes: tuple[LaneHealth, ...] = ()
+    failing: int = 0  # series, counted up to 10,000
+    stalled: str | None = None  # why /healthz fails
+    state: Level = Level.OK  # that of its worst trouble
+    headline: str = ""
+    troubles: tuple[Trouble, ...] = ()  # the worst first

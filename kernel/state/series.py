@@ -136,6 +136,8 @@ class SeriesState:
     replaced: int = 0  # runs in a row that the next has cut short
     backfill: Backfilling | None = None
     backfilled: list[int] | None = None  # the first and last due time that a backfill has ever run
+    failing_since: int = 0  # the first attempt that went wrong, of those since it last worked
+    failure: str = ""  # the reason of the last of them
 
     # Not stored.
     stored: "Place | SeriesRow | None" = field(default=None, init=False)  # None for a new series
@@ -172,6 +174,10 @@ class SeriesState:
 
     def running(self) -> RunState | None:
         return self.lease if self.lease_state == leases.RUNNING else None
+
+    def is_failing(self) -> bool:
+        """One that an older format held may have only its count of `failures`."""
+        return bool(self.failing_since or self.failures) and self.status == ACTIVE
 
     def has_runs_left(self) -> bool:
         return self.spec.max_iterations is None or self.iterations < self.spec.max_iterations
