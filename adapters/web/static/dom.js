@@ -1,6 +1,7 @@
 // Builds and updates elements. Strings only ever become text nodes or attribute values, never markup.
 
-const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit"];
+const HANDLERS = ["onclick", "oninput", "onchange", "onsubmit", "onkeydown", "ontoggle"];
+const KEPT = ["open", "aria-busy"]; // attributes that a person's actions set, and no page
 
 /** h("a.button.primary", { href }, "New"). The attributes may be left out, and so may any child. */
 export function h(selector, ...children) {
@@ -40,7 +41,9 @@ function update(old, node) {
     return;
   }
   if (old.defaultValue !== node.defaultValue && old !== document.activeElement) old.value = node.defaultValue;
-  for (const { name } of [...old.attributes]) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+  if (old.defaultChecked !== node.defaultChecked) old.checked = node.defaultChecked;
+  if (old.defaultSelected !== node.defaultSelected) old.selected = node.defaultSelected;
+  for (const { name } of [...old.attributes]) if (!KEPT.includes(name) && !node.hasAttribute(name)) old.removeAttribute(name);
   for (const { name, value } of node.attributes) {
     if (old.getAttribute(name) === value) continue;
     if (name === "style") old.style.cssText = node.style.cssText;

@@ -1,9 +1,17 @@
 // Times, spans and amounts as people read them. "Now" is the server's, whatever this machine's clock says.
 
 let offset = 0;
+let stoppedAt = null;
 
-export const setNow = (time) => (offset = Date.parse(time) - Date.now());
-export const now = () => Date.now() + offset;
+export const now = () => stoppedAt ?? Date.now() + offset;
+
+export function setNow(time) {
+  offset = Date.parse(time) - Date.now();
+  stoppedAt = null;
+}
+
+/** While the server is silent, nothing counts up or down. */
+export const stopNow = () => (stoppedAt = now());
 
 export function span(seconds) {
   const whole = Math.round(seconds);
@@ -30,7 +38,7 @@ export function formatted(time, options) {
 /** With its zone, which is the browser's unless one that it knows is given. */
 export function absolute(time, timeZone) {
   const date = new Date(time);
-  const options = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
+  const options = { weekday: "short", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short" };
   if (date.getSeconds()) options.second = "2-digit";
   if (date.getFullYear() !== new Date(now()).getFullYear()) options.year = "numeric";
   try {
@@ -40,14 +48,26 @@ export function absolute(time, timeZone) {
   }
 }
 
+const withDigits = (usd, most) => `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: most })}`;
+
+/** What was spent: cents, or more digits where cents would hide something. */
 export function dollars(usd) {
+  if (usd === null) return "unknown";
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: usd < 0.01 ? 4 : 2 })}`;
+  return withDigits(usd, usd < 1 || Number(usd.toFixed(3)) === usd ? 4 : 2);
 }
+
+/** An amount that someone chose, such as a ceiling, with every digit. */
+export const exactDollars = (usd) => withDigits(usd, 9);
+
+/** What was spent, where `unmetered` calls had no known cost. */
+export const spentDollars = (usd, unmetered) => (!unmetered ? dollars(usd) : usd ? `${dollars(usd)} + unknown` : "unknown");
 
 /** A count that the server stops at `most`. */
 export const count = (number, most = Infinity) => number.toLocaleString("en-US") + (number >= most ? "+" : "");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const amount = (unit, number) => (unit === "usd" ? exactDollars(number) : plural(number, unit.slice(0, -1)));
+export const budgetText = (budget) => Object.entries(budget).map((limit) => amount(...limit)).join(", ") || "no limit";
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };

@@ -1,48 +1,81 @@
 // Chooses the page for the address, and keeps it fresh.
 //
-// A page is a function of its context that returns { load, render }. Pages ask again on a timer rather
-// than follow events: that sees other processes' changes, and costs the same however busy the store is.
+// A page is a function of its context (see `contextOf`) that returns { load, render, every }. `render` gets
+// what `load` gave, and the store's status. Pages ask again on a timer, `every` ms, rather than follow
+// events: that sees other processes' changes, and costs the same however busy the store is.
 
-import { query } from "./api.js";
+import { dropReads, onRefused, query } from "./api.js";
+import { checkConnection, connection, watchConnection } from "./connection.js";
 import { h, patch } from "./dom.js";
-import { count, setNow } from "./format.js";
-import { formPage } from "./pages/form.js";
-import { inboxPage } from "./pages/inbox.js";
-import { overviewPage } from "./pages/overview.js";
-import { schedulesPage } from "./pages/schedules.js";
-import { seriesPage } from "./pages/series.js";
-import { sessionKey, signIn, signOut, takeToken } from "./session.js";
-import { empty, toast } from "./widgets.js";
+import { focusMark, refocus } from "./focus.js";
+import { drawFrame } from "./frame.js";
+import { guardPresses, pressed } from "./presses.js";
+import { ROUTES } from "./routes.js";
+import { dropSession, onSessionChange, sessionKey, signIn, signOut, takeToken } from "./session.js";
+import { ask, empty, toast } from "./widgets.js";
 
 const REFRESH_MS = 2000;
 const REST_FACTOR = 20; // a slow answer, such as a search of a large store, is asked for less often
-const THEMES = ["", "light", "dark"];
-const ROUTES = [
-  [/^\/?$/, "Overview", overviewPage],
-  [/^\/schedules$/, "Schedules", schedulesPage],
-  [/^\/new$/, "Schedules", formPage],
-  [/^\/schedules\/([^/]+)\/edit$/, "Schedules", formPage],
-  [/^\/schedules\/([^/]+)$/, "Schedules", seriesPage],
-  [/^\/inbox$/, "Inbox", inboxPage],
-];
+const LONGEST_REST_MS = 30_000;
+const TOP = { scroll: 0, focus: null };
+const LEAVING = { question: "Leave this page?", detail: "What you have typed is not saved.", action: "Leave", decline: "Stay" };
 
 const main = document.querySelector("main");
-let current, status, timer;
+const places = new Map(); // the scroll and focus with which each address was left
+let current, timer, closed;
 
-async function navigate() {
-  const token = takeToken();
-  if (token) await signIn(token).catch((error) => toast(error.message, true));
-  const [path, search] = location.hash.slice(1).split("?");
-  const [pattern, section, make] = ROUTES.find(([each]) => each.test(path)) ?? ROUTES[0];
+function contextOf(view, id, search) {
   const params = new URLSearchParams(search);
   const trail = params.get("after")?.split(",") ?? [];
-  const href = (changes) => `#${path}${query({ ...Object.fromEntries(params), ...changes })}`;
-  const id = pattern.exec(path)?.[1];
-  const context = { id: id && decodeURIComponent(id), params, trail, after: trail.at(-1), href, act, navigate };
-  const moved = current && current.path !== path;
-  const turned = current && current.after !== context.after;
-  current = { path, section, after: context.after, page: make(context), fresh: moved, turned };
+  const href = (changes) => `#${view.path}${query({ ...Object.fromEntries(params), ...changes })}`;
+  return {
+    id: id && decodeURIComponent(id),
+    params,
+    trail,
+    after: trail.at(-1),
+    href,
+    act,
+    draw,
+    refresh,
+    navigate,
+    /** Changes the address's parameters, with no new step for Back. */
+    replace(changes) {
+      history.replaceState(null, "", href(changes));
+      return navigate();
+    },
+    /** While `isUnsaved()`, leaving or reloading the page asks first. */
+    guard: (isUnsaved) => (view.isUnsaved = isUnsaved),
+  };
+}
+
+async function takeSignInLink() {
+  const token = takeToken();
+  if (token) await signIn(token).catch((error) => toast(error.message, { failed: true }));
+}
+
+async function navigate() {
+  const [path, search] = location.hash.slice(1).split("?");
+  const [pattern, section, make] = ROUTES.find(([each]) => each.test(path)) ?? ROUTES[0];
+  const view = { hash: location.hash, path, section };
+  const context = contextOf(view, pattern.exec(path)?.[1], search);
+  const visited = history.state?.visited; // so this is Back or Forward
+  history.replaceState({ visited: true }, "");
+  if (current?.drawn) places.set(current.hash, { scroll: scrollY, focus: focusMark() });
+  if (current) {
+    view.moved = current.moved || current.path !== path;
+    view.place = (visited && places.get(view.hash)) || ((view.moved || current.after !== context.after) && TOP);
+  }
+  dropReads();
+  current = Object.assign(view, { after: context.after, page: make(context) });
   await refresh();
+}
+
+async function followAddress() {
+  const left = current;
+  await takeSignInLink();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  if (!left?.isUnsaved?.() || (await ask(LEAVING))) navigate();
+  else if (current === left) history.pushState({ visited: true }, "", left.hash);
 }
 
 async function refresh() {
@@ -53,74 +86,88 @@ async function refresh() {
   let data, failure;
   try {
     data = await view.page.load();
-    status = data.status;
-    setNow(status.now);
   } catch (error) {
     failure = error;
   }
   if (view !== current || view.round !== round) return;
-  view.missing = failure?.status === 404 && failure.message;
-  view.failure = !view.missing && failure?.message;
-  view.data = data ?? view.data;
-  draw();
-  const rest = Math.min(Math.max(REFRESH_MS, REST_FACTOR * (performance.now() - started)), 30_000);
+  view.refusal = [404, 422].includes(failure?.status) && failure.message;
+  view.failure = !view.refusal && failure?.message;
+  if (!failure) Object.assign(view, { data, loaded: true });
+  const rest = Math.max(view.page.every ?? REFRESH_MS, Math.min(REST_FACTOR * (performance.now() - started), LONGEST_REST_MS));
   timer = setTimeout(() => document.hidden || refresh(), failure ? REFRESH_MS : rest);
+  draw();
+}
+
+function content(view) {
+  if (view.refusal) return h(".card", h("h1.unseen", view.section), empty(view.refusal, h("a", { href: "#/schedules" }, "Back to the schedules")));
+  return view.loaded && connection.status && view.page.render(view.data, connection.status);
 }
 
 function draw() {
   const view = current;
-  if (!view || !(view.data || view.missing || view.failure)) return;
-  patch(document.getElementById("top"), masthead());
-  const notice = view.failure ? `${view.failure} What is shown may be out of date. Trying again…` : status?.problem;
-  const box = document.getElementById("notice");
-  if (box.textContent !== (notice ?? "")) box.textContent = notice ?? "";
-  if (view.fresh) main.replaceChildren();
-  if (view.missing) patch(main, h(".card", empty(view.missing, h("a", { href: "#/schedules" }, "Back to the schedules"))));
-  else if (view.data) patch(main, view.page.render(view.data));
+  if (!view || closed) return;
+  const failure = connection.failure || view.failure;
+  drawFrame({ section: view.section, status: connection.status, failure, onSignOut: () => close(signOut), redraw: draw });
+  const children = content(view);
+  main.classList.toggle("loading", !children);
+  if (!children) return view.moved && failure && main.replaceChildren();
+  const focus = focusMark();
+  if (view.moved) main.replaceChildren();
+  patch(main, children);
   document.title = `${main.querySelector("h1")?.textContent ?? view.section} · wakeful`;
-  if (view.fresh) main.focus({ preventScroll: true });
-  if (view.fresh || view.turned) scrollTo(0, 0);
-  view.fresh = view.turned = false;
+  if (view.moved || view.place?.focus) refocus(view.place.focus);
+  else if (focus && !focusMark()) refocus(focus);
+  if (view.place) scrollTo(0, view.place.scroll);
+  Object.assign(view, { drawn: true, moved: false, place: null });
 }
 
-/** Makes a change, says how it went, and shows the result at once. */
-async function act(change, done) {
-  const ok = await change.then(() => true, (error) => toast(error.message, true));
-  if (ok) toast(done);
-  refresh();
-  return ok;
+/**
+ * Calls `change`, says how it went, and shows the result at once. Meanwhile the control that was pressed is busy.
+ * `done` is text, or a function of the answer that gives it. `undo` is a function of the answer. Resolves to whether it worked.
+ */
+async function act(change, done, { undo } = {}) {
+  const control = pressed();
+  control?.setAttribute("aria-busy", "true");
+  try {
+    const answer = await change();
+    toast(typeof done === "function" ? done(answer) : done, { undo: undo && (() => act(() => undo(answer), "Undone.")) });
+    return true;
+  } catch (error) {
+    toast(error.message, { failed: true });
+    return false;
+  } finally {
+    control?.removeAttribute("aria-busy");
+    checkConnection();
+    refresh();
+  }
 }
 
-function masthead() {
-  const waiting = Object.values(status?.inbox ?? {}).reduce((sum, each) => sum + each, 0);
-  const link = (name, href, extra) => h("a", { href, "aria-current": name === current.section && "page" }, name, extra);
-  const theme = document.documentElement.dataset.theme;
-  return h(".masthead",
-    h("a.brand", { href: "#/" }, "wakeful"),
-    h("nav", { "aria-label": "Sections" },
-      link("Overview", "#/"),
-      link("Schedules", "#/schedules"),
-      link("Inbox", "#/inbox", waiting > 0 && h(status.inbox.alert ? "span.count.bad" : "span.count", count(waiting, 10_000)))),
-    h(".tools",
-      h("button.quiet", { onclick: () => setTheme(THEMES[(THEMES.indexOf(theme) + 1) % 3]) }, `Theme: ${theme || "auto"}`),
-      sessionKey() && h("button.quiet", { onclick: signOut }, "Sign out")));
+/** Takes every trace of the store off the screen, ends the sign-in, and gives way to the sign-in page. */
+async function close(endSession) {
+  if (closed) return;
+  closed = true;
+  document.title = "wakeful";
+  document.body.replaceChildren(h("main", empty("You are signed out", "Reload to sign in.")));
+  await endSession?.();
+  location.reload();
 }
 
-function setTheme(theme) {
-  document.documentElement.dataset.theme = theme;
-  localStorage.setItem("wakeful theme", theme);
-  draw();
-}
-
-setTheme(localStorage.getItem("wakeful theme") ?? "");
+history.scrollRestoration = "manual";
+guardPresses();
+onRefused((reason) => close(() => dropSession(reason)));
+onSessionChange(() => sessionKey() || close());
 document.getElementById("skip").onclick = () => main.focus();
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 document.addEventListener("keydown", (event) => {
   const search = main.querySelector("input[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input, textarea")) return;
+  if (event.key !== "/" || !search || event.target.matches("input, textarea, select")) return;
   event.preventDefault();
   search.focus();
 });
-addEventListener("hashchange", navigate);
+addEventListener("hashchange", followAddress);
+addEventListener("beforeunload", (event) => !closed && current?.isUnsaved?.() && event.preventDefault());
 setInterval(() => document.hidden || draw(), 1000);
-navigate();
+takeSignInLink().then(() => {
+  watchConnection(draw);
+  navigate();
+});

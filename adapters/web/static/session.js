@@ -1,27 +1,62 @@
-// Trades the token for a sign-in. The sign-in page carries this file inline, so it imports nothing.
+// Trades the token for a sign-in, and ends one. The sign-in page carries this file inline, so it imports nothing.
 
-const STORED = `wakeful ${location.pathname}`;
+const KEY = `wakeful ${location.pathname}`;
+const REASON = `${KEY} reason`; // why the last sign-in ended, for the sign-in page in every tab
 
-export const sessionKey = () => localStorage.getItem(STORED);
+export const sessionKey = () => localStorage.getItem(KEY);
+export const bearer = (key) => (key ? { Authorization: `Bearer ${key}` } : {});
+
+/** Calls back when another tab signs in or out. */
+export const onSessionChange = (changed) => addEventListener("storage", ({ key }) => key === KEY && changed());
+
+const tokenIn = (link) => new URLSearchParams(link.split("#")[1]).get("token");
 
 /** The token of a sign-in link, which is taken out of the address bar and the tab's history. */
 export function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = tokenIn(location.hash);
   if (token !== null) history.replaceState(null, "", location.pathname);
   return token;
 }
 
-export async function signIn(token) {
-  const typed = token.trim();
-  const headers = { Authorization: `Bearer ${typed}` };
-  const response = /^[!-~]+$/.test(typed) && (await fetch("session", { method: "POST", headers }));
-  if (!response?.ok) throw new Error("That is not this server's token. It makes a new one at each start unless WAKEFUL_TOKEN is set.");
-  localStorage.setItem(STORED, (await response.json()).key);
+/** Takes the token, or the whole link that has it. */
+export async function signIn(typed) {
+  const token = (tokenIn(typed) ?? typed).trim();
+  const response = /^[!-~]+$/.test(token) && (await fetch("session", { method: "POST", headers: bearer(token) }).catch(() => null));
+  if (response === null || response.status >= 500) throw new Error("The server does not answer. Try again once it is running.");
+  if (!response.ok) throw new Error("That is not this server's token. It makes a new one at each start unless WAKEFUL_TOKEN is set.");
+  localStorage.removeItem(REASON);
+  localStorage.setItem(KEY, (await response.json()).key);
 }
 
+/** Has the server end the key and take its cookie back. Resolves to whether it did. */
+async function tellServer() {
+  const request = { method: "DELETE", headers: bearer(sessionKey()), signal: AbortSignal.timeout(5000) };
+  return fetch("session", request).then((response) => response.ok, () => false);
+}
+
+function forget(reason) {
+  if (sessionKey()) localStorage.setItem(REASON, reason);
+  localStorage.removeItem(KEY);
+}
+
+/** For a key that the server has refused. What was typed into forms is kept for the next sign-in. */
+export async function dropSession(reason) {
+  await tellServer();
+  forget(reason);
+}
+
+/** Also removes all else that the dashboard has kept in this browser. */
 export async function signOut() {
-  localStorage.removeItem(STORED);
-  if ((await fetch("session", { method: "DELETE" })).ok) location.reload();
+  const ended = await tellServer();
+  for (const name of Object.keys(localStorage)) if (name.startsWith(`${KEY} `)) localStorage.removeItem(name);
+  forget(ended ? "You signed out, in this tab or another." : "This browser is signed out, but the server could not be told to end its key.");
+}
+
+/** A key that is still here has been refused, and only the server knows why. */
+async function whySignedOut() {
+  const response = sessionKey() && (await fetch("api/status", { headers: bearer(sessionKey()) }));
+  if (response?.status === 401) forget((await response.json()).reason);
+  return localStorage.getItem(REASON);
 }
 
 const form = document.getElementById("sign-in");
@@ -31,6 +66,7 @@ if (form) {
   const follow = () => {
     const token = takeToken();
     if (token) enter(token);
+    return token;
   };
   form.onsubmit = (event) => {
     event.preventDefault();
@@ -38,5 +74,6 @@ if (form) {
   };
   document.documentElement.dataset.theme = localStorage.getItem("wakeful theme") ?? "";
   addEventListener("hashchange", follow);
-  follow();
+  onSessionChange(() => sessionKey() && location.reload());
+  if (!follow()) whySignedOut().then((reason) => (document.getElementById("reason").textContent = reason));
 }

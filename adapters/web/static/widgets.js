@@ -1,25 +1,30 @@
 // The parts that several pages share.
 
-import { seriesPath } from "./api.js";
+import { runPath, seriesPath } from "./api.js";
 import { h } from "./dom.js";
 import { absolute, count, dollars, now, relative, span, words } from "./format.js";
 
 const TONES = {
-  good: ["ok", "active", "recovered"],
+  good: ["ok", "active", "recovered", "open"],
   bad: ["failed", "timed_out", "crashed", "broken", "alert", "failing", "error"],
-  warn: ["over_budget", "skipped", "paused", "ceiling", "postponed", "backlog", "outage", "waiting", "unpriced"],
+  warn: ["over_budget", "skipped", "stopped", "held", "full", "ramping", "draining", "unhosted", "paused", "ceiling", "postponed", "backlog", "outage", "waiting", "unpriced"],
   accent: ["running", "report", "task"],
 };
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "plain";
 export const badge = (state) => h(`span.badge.${tone(state)}`, state === "ok" ? "OK" : words(state));
 export const statusBadge = (series) => badge(series.broken ? "broken" : series.status);
+export const healthBadge = (series) => badge(series.health.state);
+export const levelTone = (level) => ({ ok: "good", warning: "warn", bad: "bad" })[level] ?? "plain";
 export const title = (series) => series.name ?? (series.schedule.prompt.trim().slice(0, 80) || series.id);
 export const seriesLink = (id, text) => h("a.name", { href: `#/${seriesPath(id)}` }, text ?? id);
+export const runLink = (key, ...text) => h("a.name", { href: `#/${runPath(key)}` }, text);
+export const budgetHref = (scope) => `#/budgets/${encodeURIComponent(scope)}`;
 export const ago = (time) => h("time", { datetime: time, title: absolute(time) }, relative(time));
 export const empty = (heading, ...advice) => h(".empty", h("strong", heading), h("p", advice));
 export const heading = (text, ...actions) => h(".heading", h("h1", text), h(".actions", actions));
 export const newButton = () => h("a.button.primary", { href: "#/new" }, "New schedule");
+export const button = (name, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, name);
 export const stat = (label, value, ...notes) => h(".card.stat", h("h2", label), h(".value", value), notes);
 
 export function card(name, aside, ...body) {
@@ -97,27 +102,34 @@ export function tabs(page, name, choices) {
 
 let toastTimer;
 
-export function toast(text, failed = false) {
+export function toast(text, { failed = false, undo } = {}) {
   const box = document.getElementById("toast");
-  box.replaceChildren(h(failed ? "p.failed" : "p", text));
+  box?.replaceChildren(h(failed ? "p.failed" : "p", text, undo && button("Undo", undo)));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => box.replaceChildren(), failed ? 10_000 : 3500);
+  toastTimer = setTimeout(() => box?.replaceChildren(), failed || undo ? 15_000 : 3500);
+}
+
+/** Shows what `content(close)` gives. Resolves to what `close` was given, or after Escape to nothing. */
+export function dialog(name, content) {
+  const element = h("dialog.card", { "aria-label": name }, h("h2", name));
+  let result;
+  element.append(content((value) => {
+    result = value;
+    element.close();
+  }));
+  document.body.append(element);
+  element.showModal();
+  return new Promise((resolve) => {
+    element.onclose = () => {
+      element.remove();
+      resolve(result);
+    };
+  });
 }
 
 /** Resolves to whether the user went ahead. Escape and the first button both decline. */
-export function ask({ question, detail, action, danger = false }) {
-  const dialog = h("dialog.card", { "aria-labelledby": "question" },
-    h("h2", { id: "question" }, question),
+export async function ask({ question, detail, action, decline = "Go back", danger = false }) {
+  return true === await dialog(question, (close) => h("div",
     h("p.muted", detail),
-    h(".actions",
-      h("button", { onclick: () => dialog.close() }, "Go back"),
-      h(danger ? "button.primary.danger" : "button.primary", { onclick: () => dialog.close("yes") }, action)));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
+    h(".actions", button(decline, () => close()), button(action, () => close(true), danger ? ".primary.danger" : ".primary"))));
 }

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.adapters.web.browsing import browser, page, phone, site  # noqa: F401
 from tests.adapters.web.hosting import TOKEN, client_of, echo
 from wakeful import open_scheduler
 from wakeful.adapters.web import create_app

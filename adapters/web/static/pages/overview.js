@@ -71,7 +71,7 @@ function stats(data) {
   ];
 }
 
-function timeline({ status, lanes, due_by_hour: due }) {
+function timeline({ status, timeline: lanes = [], due_by_hour: due }) {
   if (!lanes.length) return empty("Nothing is due in the next 24 hours", h("a", { href: "#/new" }, "Create a schedule"), ", or resume one.");
   const start = Date.parse(status.now);
   const at = (time) => ({ left: `${(Math.max(new Date(time) - start, 0) / DAY) * 100}%` });
