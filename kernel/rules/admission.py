@@ -194,7 +194,12 @@ def _mistimed(series: SeriesState, occurrence: Occurrence, now: int) -> Skip | W
         return None
     if occurrence.span is None:
         reason = f"it is outside the active hours {hours} ({hours.tz})"
-        return Wait(f"{waits.HOURS}{hours} {hours.tz}", reason, until=hours.next_opening(now))
+        return Wait(
+            f"{waits.HOURS}{hours} {hours.tz}",
+            reason,
+            until=hours.next_opening(now),
+            told=run.source in HEARD,
+        )
     if timing.lateness(series, run.due, now) > MINUTE:
         return Skip(f"it was missed, and it is now outside the active hours {hours}")
     return None

@@ -271,10 +271,16 @@ class SeriesState:
         return self.last_heard_due() + (self.spec.stagger or 0) + max(lateness, LEAST_LATENESS) + 1
 
     def replaces_at(self) -> int | None:
+        """Only what has come since the run started replaces it. A time never replaces a run for signals."""
         run = self.running()
         if run is None or run.overtaken or run.source == BACKFILL or self.spec.overlap is not Overlap.REPLACE:
             return None
-        return _earliest(self.fire_at, self.heard_at or None)
+        timed = None if run.signals else self.fire_at
+        if timed is not None and timed <= run.started:
+            timed = self.timetable().resume(run.started, self.due or timed, self.grid())
+        heard = self.last_heard_due()
+        later = (timed, max(heard, self.heard_at) if self.heard_at and heard > run.started else None)
+        return _earliest(*(at for at in later if at is not None and at > run.started))
 
     def lapses_at(self) -> int | None:
         if self.spec.until is None or all(feed.closed for feed in self.feeds or ()):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.actors.support import Recorder, alerts, at, outcomes, resist, taking
-from wakeful import Budget, Cron, Lane, OnSignal, Schedule, open_scheduler
+from wakeful import AnyOf, Budget, Cron, Lane, OnSignal, Schedule, open_scheduler
 
 
 def often(overlap, **options):
@@ -77,3 +77,17 @@ async def test_a_signal_replaces_the_run_for_the_one_before(store, clock):
         await clock.advance("1h")
         assert await outcomes(scheduler, series) == ["cancelled", "ok"]
     assert agent.seconds() == [0, 60] and [wake.signals[0].payload for wake in agent.wakes] == ["a", "b"]
+
+
+async def test_what_was_already_waiting_replaces_nothing_and_a_time_spares_a_run_for_signals(tmp_path, clock):
+    agent = taking(clock, "15m")
+    async with open_scheduler(tmp_path / "s.db", agent, clock=clock) as scheduler:
+        await scheduler.add(Schedule(AnyOf(Cron("20 * * * *"), OnSignal("push")), "x", overlap="replace"))
+        await scheduler.hold()
+        for number in range(150):
+            await scheduler.signal("push", number)
+        await clock.advance("1m")
+        await scheduler.release()
+        await clock.advance("1h")
+        assert await outcomes(scheduler) == ["ok"] * 3
+    assert [len(wake.signals) for wake in agent.wakes] == [100, 50, 0]
