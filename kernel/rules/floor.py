@@ -39,10 +39,8 @@ def check_gaps(schedule: Schedule, least: int, now: int | None = None) -> None:
         _check_member(member, least)
     pairs = list(combinations(members, 2))
     for one, other in pairs:
-        since = max(now or 0, *((each.anchor or 0) - least for each in (one, other)))
-        if close := _close_times(
-            one, other, least, max(since, 0) or _ANY_TIME, _TIMES_COMPARED // len(pairs)
-        ):
+        since = max(now or 0, *((each.anchor or 0) - least for each in (one, other))) or _ANY_TIME
+        if close := _close_times(one, other, least, since, _TIMES_COMPARED // len(pairs)):
             first, second = (local_text(each, definition.spec.tz) for each in close)
             raise InvalidInput(
                 "any_of",
