@@ -11,8 +11,15 @@ SUCCESSES = {"ok", "silent"}
 LONG_WAIT = timedelta(minutes=10, seconds=1)
 
 
+def is_quiet_check(run):
+    """A monitor found no news. Such checks share a record."""
+    return run.outcome == "silent" and run.session is None
+
+
 def each_occurrence_is_on_one_record(life, runs):
-    spans = sorted((run.first_due_at, run.last_due_at, run.count) for run in runs if not run.manual)
+    spans = sorted(
+        (run.first_due_at, run.last_due_at, run.count) for run in runs if not (run.manual or run.source)
+    )
     for one, other in pairwise(spans):
         if one[1] >= other[0] and life.predictable:
             yield f"{life.id}: the records {one} and {other} overlap"
@@ -30,6 +37,19 @@ def each_occurrence_is_on_one_record(life, runs):
         sure, maybe = (sum(first <= due <= end for due in dues) for dues in (life.due, life.maybe_due))
         if not max(sure, 1) <= count <= sure + maybe:
             yield f"{life.id}: the record from {first} to {end} counts {count}, and there were {sure}"
+
+
+def overlap_is_as_asked(life, runs, came):
+    """`came` are the instants at which a signal was sent or another series' run ended."""
+    policies = {each.overlap for each in life.schedules()}
+    for run in runs:
+        if "previous run was still going" in (run.reason or "") and "skip" not in policies:
+            yield f"{run.key} was skipped, and should have waited for the run before it"
+        if "replaced it" in (run.reason or "") and ("replace" not in policies or run.source == "backfill"):
+            yield f"{run.key} was replaced, and should have been left to finish"
+        elif "replaced it" in (run.reason or "") and run.ended_at == run.started_at:
+            if run.started_at not in came:
+                yield f"{run.key} was replaced by something that already waited when it started"
 
 
 def no_attempt_is_made_twice_or_forgotten(witness, runs):
@@ -52,21 +72,22 @@ def every_failure_streak_alerts(life, runs, alerts):
         told |= {
             run.key for run in runs if began - timedelta(minutes=1) <= run.ended_at <= (ended or run.ended_at)
         }
-    ran = [run for run in reversed(runs) if run.outcome in FAILURES | SUCCESSES]
+    ran = [run for run in reversed(runs) if run.outcome in FAILURES | SUCCESSES or run.attempt > 1]
     in_order = sorted(ran, key=lambda run: run.started_at)  # in one instant, the order of history
-    for failing, streak in groupby(in_order, key=lambda run: run.outcome in FAILURES):
-        if failing and not (keys := {run.key for run in streak}) & told:
+    for _, streak in groupby(in_order, key=lambda run: run.outcome in SUCCESSES):
+        keys = {run.key: run.outcome for run in streak}  # it may begin with an attempt that was tried again
+        if FAILURES & set(keys.values()) and not keys.keys() & told:
             yield f"{life.id}: {sorted(keys)} failed, and no alert says so"
 
 
 def nothing_starts_outside_its_hours(lives, witness):
-    """A run may start a minute late, its monitor may take a little longer, and `run_now` knows no hours."""
+    """A run may start a minute late, its monitor may take a little longer, and what is asked for knows no hours."""
     for now, wake in witness.times:
         life = lives[wake.series_id]
         recent = [each for since, each in life.hours if since < now - timedelta(seconds=5)][-1:]
         recent += [each for since, each in life.hours if now - timedelta(seconds=5) <= since <= now]
         inside = any(in_hours(each, now - timedelta(seconds=back)) for each in recent for back in (0, 70))
-        if not inside and not life.asked:
+        if not inside and not life.asked and not wake.backfill:
             yield f"{wake.key} started at {now}, outside its active hours"
 
 

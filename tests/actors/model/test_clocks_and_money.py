@@ -10,11 +10,13 @@ import pytest
 
 from tests.actors.support import START, Unreliable
 from wakeful import (
+    After,
     Budget,
     Conflict,
     Cron,
     Every,
     Once,
+    OnSignal,
     OverBudget,
     Result,
     RetryLater,
@@ -34,7 +36,7 @@ class Witness:
     def __init__(self, clock, rng):
         self.clock, self.rng = clock, rng
         self.started, self.alive, self.faults = Counter(), set(), []
-        self.dues = defaultdict(list)
+        self.dues, self.signals = defaultdict(list), defaultdict(list)
 
     async def __call__(self, wake):
         holds = {wake.series_id, wake.session}
@@ -45,7 +47,8 @@ class Witness:
         alive = self.alive
         alive |= holds
         self.started[wake.key] += 1
-        if wake.context is None:
+        self.signals[wake.name] += [signal.id for signal in wake.signals]
+        if wake.context is None and not wake.signals:
             self.dues[wake.series_id].append(wake.due_at)
         try:
             await self.clock.sleep(self.rng.choice([0, 0, 0, 5, 100, 5000]))
@@ -99,6 +102,15 @@ async def test_no_occurrence_starts_twice_goes_missing_or_overlaps(store, clock,
             steady.append(
                 (await manager.add(Schedule(Cron("*/30 * * * *"), "x", timeout=3000, **options))).id
             )
+        listeners = {
+            "prompt": OnSignal("ci"),
+            "patient": OnSignal("ci", "10m"),
+            "follower": After(steady[0], on="ok"),
+        }
+        await manager.add_many(
+            Schedule(each, "x", name=name, timeout=1000) for name, each in listeners.items()
+        )
+    sent = []
     for _ in range(8):
         line = Unreliable(store_at(store, real_time=False))
         async with open_scheduler(
@@ -107,6 +119,8 @@ async def test_no_occurrence_starts_twice_goes_missing_or_overlaps(store, clock,
             for _ in range(12):
                 with suppress(Conflict, StoreError):
                     await command(scheduler, clock, rng, known, steady)
+                await scheduler.signal("ci", id=str(len(sent)))
+                sent.append(str(len(sent)))
                 roll = rng.random()
                 if roll < 0.15:
                     clock.jump(rng.choice(["10m", "5h", "-10m", "-2h"]))
@@ -126,6 +140,7 @@ async def test_no_occurrence_starts_twice_goes_missing_or_overlaps(store, clock,
 
     async def quiet(wake):
         agent.started[wake.key] += 1
+        agent.signals[wake.name] += [signal.id for signal in wake.signals]
 
     async with open_scheduler(store, quiet, clock=clock, **KEEP_ALL) as scheduler:
         await clock.advance("8h")
@@ -144,6 +159,13 @@ async def test_no_occurrence_starts_twice_goes_missing_or_overlaps(store, clock,
         "crashed",
         "cancelled",
     }
+    ends = [
+        run.key for run in reversed(runs) if run.series_id == steady[0] and run.outcome in ("ok", "silent")
+    ]
+    for name, owed in {"prompt": sent, "patient": sent, "follower": ends}.items():
+        given, own = agent.signals[name], [run for run in runs if run.name == name]
+        unseen = sum(run.count for run in own if run.key not in agent.started and run.outcome == "crashed")
+        assert len(set(given)) == len(given) == len(owed) - unseen and set(given) <= set(owed)
     for series_id in steady:
         check_coverage(
             [run for run in runs if run.series_id == series_id], timedelta(minutes=30), clock.now()

@@ -1,5 +1,6 @@
 """An agent and a monitor that misbehave at random, and note all that they see."""
 
+import re
 from collections import Counter, defaultdict
 from contextlib import contextmanager, suppress
 
@@ -19,13 +20,22 @@ class Witness:
         self.answers = defaultdict(list)
         self.times = []  # when the agent was called, and with what
         self.spent = Counter()  # by key
+        self.signals = defaultdict(lambda: defaultdict(list))  # by series and key, what each call was given
         self.limits = {}  # by lane, with None for the default
 
     def died(self):
         self.alive = set()
 
+    def took_task(self, entry):
+        """Its text quotes the signals. It does not say which runs it follows, so those are only counted."""
+        if (signals := re.findall(r"signal-\d+", entry.text)) and "A run of" not in entry.text:
+            self.signals[entry.series_id][entry.key].append(tuple(signals))
+
     @contextmanager
     def _alone(self, wake, *holds):
+        if wake.signals:
+            given = tuple(signal.id if signal.outcome else signal.payload for signal in wake.signals)
+            self.signals[wake.series_id][wake.key].append(given)
         alive = self.alive
         if clash := alive & set(holds):
             self.faults.append(f"{wake.key} overlaps another wake of {clash}")
