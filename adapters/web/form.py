@@ -34,7 +34,8 @@ class FormField:
 class Form:
     fields: list[FormField]
     triggers: list[str]
-    tz: str
+    tz: str  # of schedules that name none
+    tz_given: bool  # by the host. If not, a new schedule starts from the browser's zone.
 
 
 async def get_form(call: Call) -> Form:
@@ -52,4 +53,4 @@ async def get_form(call: Call) -> Form:
         )
         for field in SCHEDULE_FIELDS
     ]
-    return Form(fields, list(TRIGGERS), call.site.tz)
+    return Form(fields, list(TRIGGERS), call.site.tz, call.site.tz_given)

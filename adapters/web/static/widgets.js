@@ -74,10 +74,17 @@ export const isForSignals = (run) => ["signal", "after"].includes(run.source);
 export const repeats = (run) => run.count > 1 &&
   h("span.muted", isForSignals(run) || ["skipped", "silent"].includes(run.outcome) ? `×${count(run.count)}` : `+${count(run.count - 1)} missed`);
 
+const WHY_NO_TIME = { paused: "It is paused.", finished: "Nothing is left to run." };
+
 /** The next times and the cost, as the preview and the forecast give them. */
-export function outlook({ next_times: times, tz, summary }) {
+export function outlook({ next_times: times, tz, summary, health, later_by: laterBy }) {
+  const isSkipped = (time) => health?.skipped_for_good || Date.parse(time) < Date.parse(health?.skipped_until);
+  const why = WHY_NO_TIME[health?.state] ?? health?.reason ?? "It runs when what it waits for comes.";
   return [
-    h("ol.rows.times", times.map((time) => h("li", h("span", absolute(time, tz)), h("span.muted", relative(time))))),
+    !times.length && h("p.note", h("strong", "No next time. "), why),
+    times.some(isSkipped) && h("p.note.warn", health.ceiling ?? health.reason),
+    laterBy > 0 && h("p.note", `Each may be up to ${span(laterBy)} later, because of its stagger.`),
+    h("ol.rows.times", times.map((time) => h("li", h("span", absolute(time, tz)), h("span.muted", isSkipped(time) ? "will not start" : relative(time))))),
     h("p.note", summary),
   ];
 }

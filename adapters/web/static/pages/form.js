@@ -1,124 +1,145 @@
-// Create and edit. The controls come from the server's table of fields, and the server does all the checking.
+// Create and edit. The fields come from the server's table of them, and the server judges what they hold.
 
-import { get, query, send, seriesPath } from "../api.js";
+import { get, seriesPath } from "../api.js";
 import { h, patch } from "../dom.js";
 import { label } from "../format.js";
-import { card, heading, outlook, title, toast } from "../widgets.js";
-import { fieldOf, goesWith, triggerName, triggersField } from "./fields.js";
+import { ask, button, card, heading, title, toast } from "../widgets.js";
+import { draftOf } from "./form/draft.js";
+import { entriesOf } from "./form/entries.js";
+import { previewOf } from "./form/preview.js";
+import { create, update } from "./form/saving.js";
 
 // Where a field goes. One that is named nowhere goes under "More options".
-const WHAT = ["prompt", "name", "session"];
-const WHEN = ["tz", "skip_dates"]; // after the trigger's own
+const WHAT = ["prompt", "name", "session", "target"];
+const WHEN = ["tz", "until", "active_hours", "skip_dates"]; // after the trigger's own
 const LIMITS = ["run_budget", "daily_budget", "monthly_budget", "total_budget", "timeout"];
+const DISCARDING = { question: "Discard what you typed?", detail: "It is not saved.", action: "Discard it", decline: "Keep editing", danger: true };
 
 export function formPage(page) {
-  let built;
+  let table, form;
   return {
     async load() {
-      const [status, form, series] = await Promise.all([get("status"), built || get("form"), built || (page.id && get(seriesPath(page.id)))]);
-      built ??= build(form, series);
-      return { status };
+      let series;
+      [table, series] = await Promise.all([table ?? get("form"), page.id && get(seriesPath(page.id))]);
+      form ??= formOf(page, table, series);
+      form.follow(series);
     },
-    render: () => built,
+    render: () => form.render(),
   };
 }
 
-function build(table, series) {
-  const editing = series && !series.broken;
-  const stored = editing ? series.schedule : { tz: table.tz, name: series?.name ?? undefined, owner: series?.schedule.owner };
-  const relevant = table.fields.filter((field) => !field.host_only || field.name in stored);
-  const fields = new Map(relevant.map((field) => [field.name,
-    field.kind === "triggers" ? triggersField(table, stored) : fieldOf(field, stored[field.name], { fixed: editing && field.name === "owner" })]));
-  const ofTriggers = table.fields.filter((field) => field.triggers.length).map((field) => field.name);
-  const storedTrigger = table.triggers.find((name) => name in stored);
-  let trigger = storedTrigger ?? table.triggers[0];
-  let typing, asked;
+/** What the fields start from. Nothing but its name and owner is known of a broken series. */
+function scheduleOf(table, series) {
+  if (series && !series.broken) return { ...series.schedule, metadata: series.schedule.metadata && series.metadata_text };
+  const tz = table.tz_given ? table.tz : Intl.DateTimeFormat().resolvedOptions().timeZone;
+  return { tz, name: series?.name ?? undefined, owner: series?.schedule.owner };
+}
 
-  const when = [...ofTriggers, ...WHEN];
-  const more = [...fields.keys()].filter((name) => ![...WHAT, ...when, ...LIMITS].includes(name));
-  const group = (names) => h(".fields", names.map((name) => fields.get(name).element));
-  const picker = h(".choices", { role: "radiogroup", "aria-label": "Trigger" }, table.triggers.map((name) =>
-    h("label", h("input", { type: "radio", name: "trigger", checked: name === trigger, oninput: () => choose(name) }), triggerName(name))));
-  const preview = h("div", { "aria-live": "polite" });
-  const problem = h("p.error", { role: "alert" });
+function formOf(page, table, series) {
+  const editing = Boolean(series) && !series.broken;
+  const entries = entriesOf(table, scheduleOf(table, series), editing);
+  const draft = draftOf(series?.id ?? "new");
+  const preview = previewOf(entries, editing && series.id, showErrors);
+  const problem = h("p.error", { role: "alert", tabindex: -1 });
+  const notes = h(".stack.notes");
   const save = h("button.primary", series ? "Save changes" : "Create schedule");
-  const back = series ? `#/${seriesPath(series.id)}` : "#/schedules";
-  const form = h("form.columns", { novalidate: true, "data-key": "form", oninput, onsubmit },
+  const attempts = draft.found?.attempts ?? { key: null, bodies: [] }; // see `create`
+  let isOpen = true;
+
+  entries.restore(draft.found?.typed ?? []);
+  const wasRestored = entries.typed().length > 0;
+  const more = Object.keys(entries.fields).filter((name) => !["trigger", ...WHAT, ...WHEN, ...LIMITS].includes(name));
+  const group = (names) => h(".fields", names.map((name) => entries.fields[name].element));
+  const element = h("form.columns.schedule-form", { novalidate: true, "data-key": "form", oninput, onsubmit },
     h(".stack",
+      notes,
       card("What", "", group(WHAT)),
-      card("When", "", picker, group(when)),
+      card("When", "", entries.fields.trigger.element, group(WHEN)),
       card("Limits", "The store's own ceiling always applies", group(LIMITS)),
-      h("details.card", { open: more.some((name) => name !== "target" && stored[name] !== undefined) }, h("summary", "More options"), group(more))),
-    h(".stack.sticky", card("Preview", "", preview), problem, h(".actions", save, h("a.button", { href: back }, "Discard"))));
+      h("details.card", { open: more.some((name) => entries.fields[name].state()) }, h("summary", "More options"), group(more))),
+    h(".stack.sticky", card("Preview", "", preview.element), problem, h(".actions", save, button("Discard", discard))));
 
-  function choose(name) {
-    trigger = name;
-    for (const field of relevant) fields.get(field.name).element.hidden = !goesWith(field, trigger);
-  }
-
-  /**
-   * For an edit, only what was changed, so that it undoes nobody else's change to another field.
-   * A trigger of another kind keeps nothing of the old one, so all of its fields are sent.
-   * An untouched zone is never sent, since a cron may name its own.
-   */
-  function values() {
-    const shown = [...fields].filter(([, field]) => !field.element.hidden);
-    const isNew = (name) => (editing ? trigger !== storedTrigger && ofTriggers.includes(name) : name !== "tz");
-    const sent = shown.filter(([name, field]) => (isNew(name) ? field.value() !== null : field.changed()));
-    return Object.fromEntries(sent.map(([name, field]) => [name, field.value()]));
-  }
-
-  /** Puts an error beside its field, and returns that field. A hidden field's error, as from inside `any_of`, goes beside the trigger. */
-  function show(error) {
-    const named = fields.get(error?.field === "trigger" ? trigger : error?.field);
-    const field = named?.element.hidden ? fields.get(trigger) : named;
-    const lead = field === named ? "" : `${label(error.field)}: `;
-    const message = field ? error.message.replace(`${error.field}: `, lead) : error?.message;
-    for (const each of fields.values()) each.setError(each === field ? message : "");
-    problem.textContent = field ? "" : (message ?? "");
-    field?.element.closest("details")?.setAttribute("open", "");
-    return field;
-  }
-
-  async function foresee() {
-    const mine = (asked = {});
-    if (fields.get(trigger).value() === null) return patch(preview, h("p.note", "Say when it should run to see its next times and cost."));
-    const body = values();
-    if (fields.get("prompt").value() === null) body.prompt = "(not written yet)";
-    try {
-      const answer = await send("POST", `preview${query({ series: editing && series.id })}`, body);
-      if (mine !== asked) return;
-      show();
-      patch(preview, h("p.lead", answer.description), outlook(answer));
-    } catch (error) {
-      if (mine !== asked) return;
-      show(error);
-      patch(preview, h("p.note", "Correct the marked field to see the next times and cost."));
+  /** Puts each refusal or fault at its field, and returns the part that is to have the focus. */
+  function showErrors(error, faulty = []) {
+    const refused = error?.field && entries.partFor(error);
+    const lead = refused === entries.fields.trigger && error.field !== "any_of" && error.field !== "trigger" ? `${label(error.field)}: ` : "";
+    for (const part of entries.parts()) {
+      part.setError(part === refused ? error.message.replace(`${error.field}: `, lead) : faulty.includes(part) ? part.fault() : "");
     }
+    problem.textContent = refused ? "" : (error?.message ?? "");
+    const first = refused || faulty[0];
+    first?.element.closest("details")?.setAttribute("open", "");
+    return first ?? problem;
+  }
+
+  function keepDraft() {
+    const typed = entries.typed();
+    if (isOpen && (typed.length || attempts.bodies.length)) draft.keep({ typed, attempts });
+    else draft.clear();
   }
 
   function oninput() {
-    clearTimeout(typing);
-    typing = setTimeout(foresee, 300);
+    keepDraft();
+    preview.askSoon();
+  }
+
+  function leave(address) {
+    isOpen = false;
+    keepDraft();
+    if (element.isConnected) location.replace(address);
+  }
+
+  async function discard() {
+    if (!entries.typed().length || (await ask(DISCARDING))) leave(series ? `#/${seriesPath(series.id)}` : "#/schedules");
+  }
+
+  async function store() {
+    if (!series) return create(entries.body(), attempts, keepDraft);
+    if (editing) entries.follow(scheduleOf(table, await get(seriesPath(series.id))));
+    return update(series, entries.body());
   }
 
   async function onsubmit(event) {
     event.preventDefault();
-    clearTimeout(typing);
-    asked = null;
-    if (fields.get(trigger).value() === null) return show({ field: trigger, message: "Say when it should run." }).control.focus();
-    save.disabled = true;
+    if (save.ariaBusy || !isOpen) return;
+    preview.stop();
+    const faulty = entries.faulty();
+    if (faulty.length) return showErrors(null, faulty).focus();
+    save.ariaBusy = "true";
     try {
-      const saved = await (series ? send(editing ? "PATCH" : "PUT", seriesPath(series.id), values()) : send("POST", "schedules?if_exists=refuse", values()));
-      toast(`${series ? "Saved." : "Created."} ${saved.shortage ?? ""}`.trim(), Boolean(saved.shortage));
-      location.hash = `#/${seriesPath(saved.id)}`;
+      const saved = await store();
+      if (!saved) return;
+      toast(`${series ? "Saved." : "Created."} ${saved.shortage ?? ""}`.trim(), { failed: Boolean(saved.shortage) });
+      leave(`#/${seriesPath(saved.id)}`);
     } catch (error) {
-      show(error)?.control.focus();
-      save.disabled = false;
+      showErrors(error).focus();
+    } finally {
+      save.ariaBusy = null;
     }
   }
 
-  choose(trigger);
-  foresee();
-  return [heading(series ? `Edit ${title(series)}` : "New schedule"), form];
+  page.guard(() => isOpen && entries.typed().length > 0 && !draft.isKept());
+  return {
+    follow(latest) {
+      if (latest && latest.broken === series.broken) series = latest;
+      if (editing) entries.follow(scheduleOf(table, series));
+      if (editing && !entries.typed().length) draft.clear(); // a save whose answer was lost has arrived
+      if (isOpen && !save.ariaBusy) preview.keepUp([series?.schedule, series?.next_run_at, series?.health.state]);
+    },
+    render() {
+      patch(notes, notesOf(series, wasRestored, attempts.bodies.length > 0 && !save.ariaBusy));
+      preview.draw();
+      return [heading(series ? `Edit ${title(series)}` : "New schedule"), element];
+    },
+  };
+}
+
+function notesOf(series, wasRestored, isInDoubt) {
+  return [
+    series?.file && h("p.callout.warn", "This series is declared in the file ", h("code", series.file),
+      ". What you save here lasts until its routine is changed there and applied again."),
+    series?.broken && h("p.callout.bad", "Its stored definition cannot be read. Saving gives it a whole new one."),
+    wasRestored && h("p.callout.accent", "This is what you typed earlier. It is not saved yet."),
+    isInDoubt && h("p.callout.warn", "Create was pressed, and no answer came. Pressing it again will not make a second series."),
+  ];
 }
