@@ -3,6 +3,7 @@
 import { h, patch } from "./dom.js";
 import { absolute, count } from "./format.js";
 import { sessionKey } from "./session.js";
+import { remedy } from "./troubles.js";
 import { levelTone } from "./widgets.js";
 
 const THEMES = ["", "light", "dark"];
@@ -40,9 +41,9 @@ function notice(failure, status) {
 }
 
 // It is there in good times too, so that no trouble moves the page when it begins or ends.
-function health({ state, headline, troubles = [] }) {
+function health({ state, headline, troubles }) {
   const [first, ...others] = troubles;
   return h(`p.${levelTone(state)}`,
     h("span.state.clip", first?.text ?? headline),
-    first && h("a", { href: "#/" }, others.length ? `and ${count(others.length)} more` : "Details"));
+    first && (others.length ? h("a", { href: "#/" }, `and ${count(others.length)} more`) : remedy(first)));
 }

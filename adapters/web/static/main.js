@@ -11,7 +11,7 @@ import { focusMark, refocus } from "./focus.js";
 import { drawFrame } from "./frame.js";
 import { guardPresses, pressed } from "./presses.js";
 import { ROUTES } from "./routes.js";
-import { dropSession, onSessionChange, sessionKey, signIn, signOut, takeToken } from "./session.js";
+import { endSession, onSessionChange, sessionKey, signIn, signOut, takeToken } from "./session.js";
 import { ask, empty, toast } from "./widgets.js";
 
 const REFRESH_MS = 2000;
@@ -35,6 +35,7 @@ function contextOf(view, id, search) {
     after: trail.at(-1),
     href,
     act,
+    changed,
     draw,
     refresh,
     navigate,
@@ -121,41 +122,46 @@ function draw() {
   Object.assign(view, { drawn: true, moved: false, place: null });
 }
 
+/** Says what was done, and shows the result at once. */
+function changed(text, { undo, failed } = {}) {
+  toast(text, { failed, undo: undo && (() => act(undo, "Undone.")) });
+  checkConnection();
+  refresh();
+}
+
 /**
- * Calls `change`, says how it went, and shows the result at once. Meanwhile the control that was pressed is busy.
- * `done` is text, or a function of the answer that gives it. `undo` is a function of the answer. Resolves to whether it worked.
+ * Calls `change`, while the control that was pressed is busy, and resolves to whether it worked.
+ * `done` is what to say then, or a function of the answer that gives it. `undo` is a function of the answer.
  */
 async function act(change, done, { undo } = {}) {
   const control = pressed();
   control?.setAttribute("aria-busy", "true");
   try {
     const answer = await change();
-    toast(typeof done === "function" ? done(answer) : done, { undo: undo && (() => act(() => undo(answer), "Undone.")) });
+    changed(typeof done === "function" ? done(answer) : done, { undo: undo && (() => undo(answer)) });
     return true;
   } catch (error) {
-    toast(error.message, { failed: true });
+    changed(error.message, { failed: true });
     return false;
   } finally {
     control?.removeAttribute("aria-busy");
-    checkConnection();
-    refresh();
   }
 }
 
 /** Takes every trace of the store off the screen, ends the sign-in, and gives way to the sign-in page. */
-async function close(endSession) {
+async function close(end) {
   if (closed) return;
   closed = true;
   document.title = "wakeful";
-  document.body.replaceChildren(h("main", empty("You are signed out", "Reload to sign in.")));
-  await endSession?.();
-  location.reload();
+  document.body.replaceChildren();
+  if (await end()) return location.reload();
+  document.body.append(h("main", empty("This browser is signed out", "The server could not be told, so a copy of its key would still work. Changing the token ends every key.")));
 }
 
 history.scrollRestoration = "manual";
 guardPresses();
-onRefused((reason) => close(() => dropSession(reason)));
-onSessionChange(() => sessionKey() || close());
+onRefused((reason) => close(() => endSession(reason)));
+onSessionChange(() => sessionKey() || close(() => true));
 document.getElementById("skip").onclick = () => main.focus();
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 document.addEventListener("keydown", (event) => {

@@ -28,10 +28,15 @@ export async function signIn(typed) {
   localStorage.setItem(KEY, (await response.json()).key);
 }
 
-/** Has the server end the key and take its cookie back. Resolves to whether it did. */
-async function tellServer() {
+/**
+ * Has the server end the key and take its cookie back, and resolves to whether it did. The browser forgets the key either way.
+ * What was typed into forms is kept for the next sign-in.
+ */
+export async function endSession(reason) {
   const request = { method: "DELETE", headers: bearer(sessionKey()), signal: AbortSignal.timeout(5000) };
-  return fetch("session", request).then((response) => response.ok, () => false);
+  const ended = await fetch("session", request).then((response) => response.status < 500, () => false);
+  forget(reason);
+  return ended;
 }
 
 function forget(reason) {
@@ -39,17 +44,10 @@ function forget(reason) {
   localStorage.removeItem(KEY);
 }
 
-/** For a key that the server has refused. What was typed into forms is kept for the next sign-in. */
-export async function dropSession(reason) {
-  await tellServer();
-  forget(reason);
-}
-
 /** Also removes all else that the dashboard has kept in this browser. */
-export async function signOut() {
-  const ended = await tellServer();
+export function signOut() {
   for (const name of Object.keys(localStorage)) if (name.startsWith(`${KEY} `)) localStorage.removeItem(name);
-  forget(ended ? "You signed out, in this tab or another." : "This browser is signed out, but the server could not be told to end its key.");
+  return endSession("You signed out, in this tab or another.");
 }
 
 /** A key that is still here has been refused, and only the server knows why. */
@@ -75,5 +73,5 @@ if (form) {
   document.documentElement.dataset.theme = localStorage.getItem("wakeful theme") ?? "";
   addEventListener("hashchange", follow);
   onSessionChange(() => sessionKey() && location.reload());
-  if (!follow()) whySignedOut().then((reason) => (document.getElementById("reason").textContent = reason));
+  if (!follow()) whySignedOut().then((reason) => reason && (document.getElementById("reason").textContent = reason));
 }

@@ -1,56 +1,110 @@
 // Alerts, reports, tasks and ambient entries that nobody has acknowledged.
 
-import { get, send } from "../api.js";
+import { send } from "../api.js";
+import { askFor } from "../asking.js";
 import { h } from "../dom.js";
-import { count, now, relative } from "../format.js";
-import { ago, ask, badge, empty, heading, pager, seriesLink, tabs } from "../widgets.js";
+import { count, now, plural } from "../format.js";
+import { listed } from "../lists.js";
+import { button, empty, heading, pager, tabs } from "../widgets.js";
+import { SteadyRows, entryMeta, entryPath, entryTexts, isClaimed } from "./entries.js";
 
 const KINDS = { alert: "Alerts", report: "Reports", task: "Tasks", ambient: "Ambient" };
+const AGES = { 0: "All of them", 1: "Older than a day", 7: "Older than a week", 30: "Older than 30 days" }; // by days
+const DAY = 86_400_000;
 
+const idsOf = (rows) => rows.map((row) => row.entry.id);
 const isWork = (entry) => entry.kind === "task" || entry.kind === "ambient";
 
 export function inboxPage(page) {
+  const kind = page.params.get("kind");
+  const list = new SteadyRows();
+  const textOf = entryTexts(page);
+
+  function restore(rows) {
+    if (!rows.every((row) => list.rows.includes(row))) list.restart();
+    return send("POST", "inbox/restore", { ids: idsOf(rows) });
+  }
+
+  function acknowledge(rows) {
+    const change = async () => {
+      await send("POST", "inbox/ack", { ids: idsOf(rows), undoable: true });
+      for (const row of rows) Object.assign(row, { gone: true, acknowledged: true, selected: false });
+    };
+    page.act(change, rows.length > 1 ? `Acknowledged ${count(rows.length)}.` : "Acknowledged.", { undo: () => restore(rows) });
+  }
+
+  async function clearReports() {
+    const opened = now();
+    const cleared = await askFor({
+      name: "Clear old reports",
+      detail: "They are acknowledged, on every page. Alerts and tasks stay.",
+      fields: [{ name: "days", label: "Which reports", choices: AGES, value: "1" }],
+      action: "Clear",
+      submit: ({ days }) => send("POST", "inbox/clear", { kind: ["report"], before: new Date(opened - days * DAY) }),
+    });
+    if (!cleared) return;
+    const undo = () => send("POST", "inbox/restore", { undo: cleared.undo }).then(() => list.restart());
+    list.restart();
+    page.changed(`Cleared ${plural(cleared.count, "report")}.`, { undo: cleared.count > 0 && undo });
+  }
+
+  function checkbox(rows, label) {
+    const onchange = ({ target }) => {
+      for (const row of rows) row.selected = target.checked;
+      page.draw();
+    };
+    const checked = rows.length > 0 && rows.every((row) => row.selected);
+    return h("input", { type: "checkbox", "aria-label": label, checked, disabled: !rows.length, onchange });
+  }
+
+  function selection() {
+    const left = list.rows.filter((row) => !row.gone);
+    const selected = left.filter((row) => row.selected);
+    const showArrived = () => {
+      list.restart();
+      page.refresh();
+    };
+    // Among other kinds, a task is not swept up unseen, since no worker would then take it.
+    return h(".selection",
+      h("label", checkbox(left.filter((row) => kind || !isWork(row.entry))), "Select all"),
+      h("button", { disabled: !selected.length, onclick: () => acknowledge(selected) }, selected.length ? `Acknowledge ${selected.length}` : "None selected"),
+      list.arrived > 0 && button(`${count(list.arrived, 50)} new`, showArrived, ".primary"));
+  }
+
+  function actions(row) {
+    if (row.gone) return [h("span.muted", row.acknowledged ? "Done" : "Taken elsewhere"), row.acknowledged && button("Undo", () => page.act(() => restore([row]), "Undone."), ".quiet")];
+    const release = () => page.act(() => send("POST", `${entryPath(row.entry)}/release`), "Released.");
+    return [
+      isClaimed(row.entry) ? button("Release", release, ".quiet") : isWork(row.entry) && button("Claim", () => claim(page, row.entry), ".quiet"),
+      button("Acknowledge", () => acknowledge([row]), ".quiet"),
+    ];
+  }
+
+  const item = (row) => h(row.gone ? "li.entry.gone" : "li.entry", { "data-key": row.entry.id },
+    checkbox(row.gone ? [] : [row], `Select: ${row.entry.text.slice(0, 60)}`),
+    h("div", entryMeta(row.entry), textOf(row.entry), row.entry.error && h("p.error", `Not sent to ${row.entry.error}`)),
+    h(".actions", actions(row)));
+
   return {
-    async load() {
-      const filter = { kind: page.params.get("kind"), order: "newest", after: page.after };
-      const [list, status] = await Promise.all([get("inbox", filter), get("status")]);
-      return { list, status };
-    },
-    render({ list, status }) {
-      const ids = list.items.filter((entry) => !isWork(entry)).map((entry) => entry.id);
-      const onclick = () => page.act(send("POST", "inbox/ack", { ids }), "Acknowledged.");
-      return [
-        heading("Inbox", ids.length > 1 && h("button", { onclick }, `Acknowledge ${ids.length} alerts and reports`)),
-        h(".toolbar", tabs(page, "kind", [["", "All"], ...Object.entries(KINDS).map(([kind, name]) => [kind, name, count(status.inbox[kind], 10_000)])])),
-        h(".card", list.items.length
-          ? h("ul.rows", list.items.map((entry) => entryRow(page, entry)))
-          : empty("Nothing waits here", "Alerts, reports and tasks arrive here, and stay until a receiver takes them or you acknowledge them.")),
-        pager(page, list.next, ["Newer", "Older"]),
-      ];
-    },
+    load: async () => list.merge(await listed(page, "inbox", { kind, order: "newest" })),
+    render: (_, status) => [
+      heading("Inbox", h("button", { disabled: !status.inbox.report, onclick: clearReports }, "Clear old reports")),
+      h(".toolbar", tabs(page, "kind", [["", "All"], ...Object.entries(KINDS).map(([each, name]) => [each, name, count(status.inbox[each], 10_000)])])),
+      h(".card", list.rows.length
+        ? [selection(), h("ul.rows.inbox", list.rows.map(item))]
+        : empty("Nothing waits here", "Alerts, reports and tasks arrive here, and stay until a receiver takes them or you acknowledge them.")),
+      pager(page, list.next, ["Newer", "Older"]),
+    ],
   };
 }
 
-export function entryRow(page, entry) {
-  const path = `inbox/${encodeURIComponent(entry.id)}`;
-  const claimed = entry.claimed_by && Date.parse(entry.available_at) > now();
-  const acknowledge = async () => {
-    const question = { question: "Mark this as done?", detail: "It leaves the inbox, so no worker will take it.", action: "Mark as done" };
-    if (!isWork(entry) || (await ask(question))) page.act(send("POST", `${path}/ack`), "Acknowledged.");
-  };
-  return h("li.entry", { "data-key": entry.id },
-    h("div",
-      h("p.meta",
-        badge(entry.cause ?? entry.kind),
-        entry.series_id && seriesLink(entry.series_id, entry.name),
-        entry.owner && h("span.muted", `owner ${entry.owner}`),
-        entry.session && h("span.muted", `session ${entry.session}`),
-        h("span.muted", ago(entry.created_at)),
-        entry.receivers.length > 0 && h("span.muted", `waits for ${entry.receivers.join(", ")}`),
-        claimed && h("span.muted", `claimed by ${entry.claimed_by}, free ${relative(entry.available_at)}`)),
-      h("p.text", entry.text),
-      entry.error && h("p.error", `Not sent to ${entry.error}`)),
-    h(".actions",
-      claimed && h("button.quiet", { onclick: () => page.act(send("POST", `${path}/release`), "Released.") }, "Release"),
-      h("button.quiet", { onclick: acknowledge }, "Acknowledge")));
+async function claim(page, entry) {
+  const claimed = await askFor({
+    name: "Claim this task",
+    detail: "No worker takes it meanwhile. Acknowledge it when it is done, or it comes back.",
+    fields: [{ name: "by", label: "Claimed by", value: "operator", required: true }, { name: "lease", label: "For how long", value: "1 hour", required: true }],
+    action: "Claim",
+    submit: (values) => send("POST", `${entryPath(entry)}/claim`, values),
+  });
+  if (claimed) page.changed("Claimed.");
 }

@@ -1,145 +1,77 @@
 // Whether it is running, what comes next, what it has cost and what needs attention.
 
 import { get } from "../api.js";
+import { connection } from "../connection.js";
 import { h } from "../dom.js";
-import { absolute, count, dollars, formatted, plural, relative, span } from "../format.js";
-import { ago, badge, card, cost, empty, gist, heading, meter, newButton, repeats, seriesLink, source, stat, took } from "../widgets.js";
-import { entryRow } from "./inbox.js";
+import { absolute, count, exactDollars, plural, relative, spentDollars } from "../format.js";
+import { troubleList } from "../troubles.js";
+import { ago, badge, budgetHref, card, cost, empty, gist, heading, levelTone, meter, newButton, repeats, runLink, source, stat, took } from "../widgets.js";
+import { spendChart, timelineChart } from "./charts.js";
+import { entryMeta } from "./entries.js";
 
-const HOUR = 3_600_000;
-const DAY = 24 * HOUR;
-const DAYS_SHOWN = 14;
+const STATES = { ok: "Running", warning: "Needs a look", bad: "In trouble" };
 
 export function overviewPage(page) {
+  const spend = spendChart(page);
   return {
     load: () => get("overview"),
-    render: (data) => [
+    render: (data, status) => [
       heading("Overview", newButton()),
-      h(".stats", stats(data)),
-      card("Next 24 hours", "The series that run soonest", timeline(data)),
-      h(".columns",
+      h(".stats", health(status), nextRun(data), schedules(status), spentToday(data.budget)),
+      troubleList(status.troubles),
+      card("Next 24 hours", "The series that run soonest", timelineChart(data)),
+      h(".columns", { "data-key": "cards" },
         h(".stack",
-          card("Open alerts", data.alerts.length > 0 && h("a", { href: "#/inbox?kind=alert" }, `${count(data.status.inbox.alert, 10_000)} in the inbox`), alerts(page, data)),
-          card("Latest runs", "", latest(data.recent))),
+          card("Open alerts", status.inbox.alert > 0 && h("a", { href: "#/inbox?kind=alert" }, `${count(status.inbox.alert, 10_000)} in the inbox`), alerts(data.alerts, status)),
+          card("Latest runs", h("a", { href: "#/runs" }, "All runs"), latest(data.recent))),
         h(".stack",
-          card("Spend by day", "UTC", spendByDay(data)),
-          card("In progress", data.status.runs_in_progress > data.running.length && `${count(data.status.runs_in_progress)} in all`, inProgress(data.running)),
-          card("Receivers", "", receivers(data.status)),
-          card("Nodes", "", nodes(data.status)))),
+          card("Spend by day", "UTC", spend(data)),
+          card("In progress", data.more_running > 0 && h("a", { href: "#/runs?outcome=running" }, `${count(data.more_running)} more`), inProgress(data.running)))),
     ],
   };
 }
 
-function state({ status, trouble }) {
-  if (trouble) return ["bad", status.problem ? "Failing" : "Stalled", trouble];
-  if (status.on_hold) return ["warn", "Held", ["Nothing starts until ", h("code", "wakeful release"), "."]];
-  if (status.nodes.length && status.nodes.every((node) => node.draining)) return ["warn", "Draining", "Runs are finishing, and nothing new starts."];
-  if (!status.running) return ["warn", "Not running", ["Nothing fires until you start ", h("code", "wakeful serve"), "."]];
-  const stopped = status.lanes.map(stoppage).filter(Boolean);
-  if (stopped.length) return ["warn", "Held up", stopped.join(" · ")];
-  if (status.behind >= 5) return ["warn", "Behind", `By ${span(status.behind)}, with ${count(status.due, 10_000)} due`];
-  const failing = status.receivers.filter((receiver) => receiver.error).map((receiver) => receiver.name);
-  if (failing.length) return ["warn", "Not delivering", `Runs are on time, but nothing is reaching ${failing.join(", ")}`];
-  return ["good", "Running", "On time"];
+function health({ state, headline }) {
+  if (connection.failure) return stat("Health", h("span.state.plain", "Unknown"), h("small", connection.failure));
+  return stat("Health", h(`span.state.${levelTone(state)}`, STATES[state]), h("small", headline));
 }
 
-function stoppage({ name, state, reason, behind }) {
-  if (state === "paused" || state === "ramping") return `Lane ${name} is ${state} because of an outage: ${reason}`;
-  if (state === "held") return `Lane ${name} is held`;
-  return state !== "open" && behind >= 5 && `Behind by ${span(behind)}: ${reason}`;
+function nextRun({ next_run_at: next, status }) {
+  if (next) return stat("Next run", relative(next), h("small", absolute(next)));
+  if (status.troubles.length) return stat("Next run", "None in sight", h("small", "No run is sure to start"));
+  return stat("Next run", status.series.active ? "No set time" : "None", h("small", "No series has a next time"));
 }
 
-function waiting(status) {
-  const causes = Object.entries(status.waiting).map(([cause, number]) => `${count(number, 10_000)} (${cause})`);
-  return causes.length > 0 && h("small", `Waiting: ${causes.join(" · ")}`);
+function schedules({ series, failing }) {
+  const others = Object.entries({ failing, paused: series.paused, completed: series.completed, broken: series.broken }).filter(([, number]) => number);
+  return stat("Active schedules", count(series.active), h("small", others.map(([name, number]) => `${count(number)} ${name}`).join(" · ") || "None paused"));
 }
 
-function stats(data) {
-  const { status, budget } = data;
-  const [tone, word, note] = state(data);
-  const ceiling = budget.daily.usd;
-  const others = ["paused", "completed", "broken"].filter((name) => status.series[name]);
-  const next = status.next_run_at;
-  return [
-    stat("Scheduler", h(`span.state.${tone}`, word), h("small", note), waiting(status)),
-    stat("Next run", next ? relative(next) : status.series.active ? "No set time" : "None", h("small", next ? absolute(next) : "No series has a next time")),
-    stat("Active schedules", count(status.series.active), h("small", others.map((name) => `${count(status.series[name])} ${name}`).join(" · ") || "None paused")),
-    stat("Spent today",
-      [dollars(budget.spent_today.usd), h("small", ceiling === undefined ? " no ceiling" : ` of ${dollars(ceiling)}`)],
-      ceiling !== undefined && meter(budget.spent_today.usd, ceiling),
-      budget.unmetered_today > 0 && h("small", `and ${plural(budget.unmetered_today, "call")} of unknown cost`)),
-  ];
+function spentToday({ daily, spent_today: spent, unmetered_today: unmetered }) {
+  const ceiling = daily.usd === undefined ? "No daily ceiling" : `Ceiling ${exactDollars(daily.usd)}`;
+  return stat("Spent today",
+    spentDollars(spent.usd, unmetered),
+    daily.usd !== undefined && meter(spent.usd, daily.usd),
+    h("small", h("a", { href: budgetHref("store") }, ceiling), unmetered > 0 && ` · ${plural(unmetered, "call")} of unknown cost`));
 }
 
-function timeline({ status, timeline: lanes = [], due_by_hour: due }) {
-  if (!lanes.length) return empty("Nothing is due in the next 24 hours", h("a", { href: "#/new" }, "Create a schedule"), ", or resume one.");
-  const start = Date.parse(status.now);
-  const at = (time) => ({ left: `${(Math.max(new Date(time) - start, 0) / DAY) * 100}%` });
-  const firstHour = new Date(start).setMinutes(60, 0, 0);
-  const hours = Array.from({ length: 23 }, (_, index) => firstHour + index * HOUR).filter((time) => new Date(time).getHours() % 3 === 0);
-  const track = (label, marks) => h(".track", { role: "img", "aria-label": label }, hours.map((time) => h("b", { style: at(time) })), marks);
-  const total = due.reduce((sum, each) => sum + each, 0);
-  const most = Math.max(...due);
-  return h(".timeline",
-    lanes.map((lane) => h(".lane", { "data-key": lane.series_id },
-      seriesLink(lane.series_id, lane.name),
-      track(lane.description, lane.times.map((time) =>
-        h(lane.dense ? "i.dense" : "i", { style: at(time), title: lane.dense ? lane.description : absolute(time) }))))),
-    total > lanes.length && h(".lane",
-      h("span.muted", "Next runs of all series"),
-      track(`${count(total)} or more series run in the next 24 hours`, due.map((number, index) => number > 0 &&
-        h("u", { style: { ...at(start + index * HOUR), height: `${15 + (75 * number) / most}%` }, title: `${count(number, 1000)} next due in this hour` })))),
-    h(".lane.axis", h("small", Intl.DateTimeFormat().resolvedOptions().timeZone), h("div", hours.map((time) => h("span", { style: at(time) }, formatted(time, { hour: "2-digit", minute: "2-digit" }))))));
-}
-
-function spendByDay({ status, budget }) {
-  const days = Array.from({ length: DAYS_SHOWN }, (_, index) => new Date(Date.parse(status.now) - (DAYS_SHOWN - 1 - index) * DAY));
-  const amounts = days.map((day) => budget.days[day.toISOString().slice(0, 10)] ?? { usd: 0, runs: 0 });
-  const most = Math.max(...amounts.map(({ usd }) => usd));
-  if (!most) return empty("No spend reported", "Costs appear here once your agent calls ", h("code", "wake.spend"), ".");
-  const date = (day) => formatted(day, { month: "short", day: "numeric", timeZone: "UTC" });
-  const total = amounts.reduce((sum, { usd }) => sum + usd, 0);
-  return h(".chart",
-    h("ol", amounts.map(({ usd, runs }, index) => {
-      const label = `${date(days[index])}: ${dollars(usd)}, ${plural(runs, "run")}`;
-      return h("li", { title: label, "aria-label": label }, h("i", { style: { height: `${(usd / most) * 100}%` } }));
-    })),
-    h("p.muted", h("span", date(days[0])), h("span", `${dollars(total)} in all, peak ${dollars(most)}`), h("span", "Today")));
-}
-
-function alerts(page, data) {
-  if (!data.alerts.length) return empty("All quiet", "Failures, crashes and ceilings that are reached show up here.");
-  return h("ul.rows", data.alerts.map((entry) => entryRow(page, entry)));
+function alerts(entries, status) {
+  if (entries.length) return h("ul.rows", entries.map((entry) => h("li.entry", { "data-key": entry.id }, h("div", entryMeta(entry), h("p.text.excerpt", entry.text)))));
+  if (status.troubles.length) return h("p.note", "No alert is unread, but the trouble above goes on.");
+  return empty("No open alerts", "Failures, crashes and ceilings that are reached show up here.");
 }
 
 function latest(runs) {
-  const ended = runs.filter((run) => run.outcome !== "running");
-  if (!ended.length) return empty("No run has ended yet", "Open a schedule and choose Run now to try it.");
-  return h("ul.rows.latest", ended.map((run) => h("li", { "data-key": run.cursor },
+  if (!runs.length) return empty("No run has ended yet", "Open a schedule and choose Run now to try it.");
+  return h("ul.rows.latest", runs.map((run) => h("li", { "data-key": run.cursor },
     h("span", badge(run.outcome)),
-    h("span.clip", seriesLink(run.series_id, run.name), " ", source(run), " ", repeats(run), " ", h("span.muted", gist(run))),
-    h("span.muted", ago(run.started_at)))));
+    h("span.clip", runLink(run.key, run.title), " ", source(run), " ", repeats(run), " ", h("span.muted", gist(run))),
+    h("span.muted", ago(run.ended_at)))));
 }
 
 function inProgress(runs) {
   if (!runs.length) return h("p.note", "No run is in progress.");
   return h("ul.rows", runs.map((run) => h("li", { "data-key": run.key },
-    h("span.clip", h("span.pulse"), seriesLink(run.series_id, run.name)),
+    h("span.clip", h("span.pulse"), runLink(run.key, run.title)),
     h("span.muted", [took(run), cost(run)].filter(Boolean).join(" · ")))));
-}
-
-function receivers(status) {
-  if (!status.receivers.length) return h("p.note", "There is none, so reports and alerts wait in the ", h("a", { href: "#/inbox" }, "inbox"), ".");
-  return h("ul.rows", status.receivers.map(({ name, error, waiting, failing_since: since, next_try_at: next }) => h("li.entry", { "data-key": name },
-    h("div",
-      h("p.meta", name, error && h("span.muted", [`${count(waiting)} waiting`, since && `first failed ${relative(since)}`, next && `next try ${relative(next)}`].filter(Boolean).join(" · "))),
-      error && h("p.error", error)),
-    h("span", badge(error ? "failed" : "ok")))));
-}
-
-function nodes(status) {
-  if (!status.nodes.length) return h("p.note", "No process has signed on to fire this store's schedules.");
-  return h("ul.rows", status.nodes.map((node) => h("li", { "data-key": node.id },
-    h("span.clip", node.host, h("span.muted", ` pid ${node.pid}`)),
-    h("span.muted", `${count(node.running)} of ${plural(node.max_concurrent_runs, "slot")}${node.draining ? " · draining" : ""} · started ${relative(node.started_at)}`))));
 }
