@@ -4,6 +4,7 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,12 +17,15 @@ from ..kernel.state import notes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .host import Host, log, log_alerts
-from .transactions import clock_jumps, queries, signals
+from .transactions import clock_jumps, keyed, queries, signals
 from .transactions.work import SeriesFault, UnitOfWork
 
 T = TypeVar("T")
 
 _MOST_JOBS = 500  # in one transaction
+
+# Set while the calling code carries out a request that has an idempotency key.
+keyed_attempt: ContextVar[keyed.Attempt | None] = ContextVar("wakeful_keyed_attempt", default=None)
 
 
 @define(eq=False)
@@ -70,6 +74,8 @@ class Writer:
 
     async def write(self, do: Callable[[UnitOfWork], T], *, urgent: bool = False) -> T:
         """Returns once what `do` did is durable. If it raises, none of it was."""
+        if (attempt := keyed_attempt.get()) is not None:
+            do = partial(keyed.once, attempt=attempt, do=do)
         job = self.submit(do, urgent=urgent)
         await job.done.wait()
         if job.error is not None:

@@ -1,19 +1,21 @@
 """`scheduler.inbox`: tasks, ambient entries, reports and alerts. It is also the built-in task board."""
 
 import builtins
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Literal
 
 import anyio
-from attrs import evolve
+from attrs import evolve, frozen
 
 from ...kernel.checks import choice, label, whole
 from ...kernel.errors import InvalidInput, NotFound, WakefulError, shown
 from ...kernel.model.snapshots import Entry, EntryKind
-from ...kernel.state.entries import entry_of
-from ...kernel.time.units import SECOND, Duration, duration
+from ...kernel.state.entries import UNDO_LASTS, entry_of
+from ...kernel.time.units import SECOND, Duration, aware, duration, duration_text, to_micros
 from ..host import DEFAULT_RECEIVER
 from ..transactions import inbox, sending
 from ..transactions.work import UnitOfWork
@@ -24,6 +26,21 @@ from .paging import pages
 
 KindName = EntryKind | Literal["task", "ambient", "report", "alert"]
 Kinds = KindName | Iterable[KindName] | None
+
+
+@frozen
+class Cleared:
+    count: int
+    undo: str | None  # pass to `unclear`; None if nothing was cleared
+
+
+def _some_restored(count: int) -> int:
+    if not count:
+        raise NotFound(
+            f"There is nothing to restore. An acknowledgement can be undone once, within {duration_text(UNDO_LASTS)}, "
+            "unless it finished a claim or the entry has since been erased."
+        )
+    return count
 
 
 def _id(entry: Entry | str) -> str:
@@ -74,11 +91,20 @@ class _Entries:
         work = partial(inbox.release, entry_id=_id(entry), delay=duration(delay, "delay"), owner=self._owner)
         return self._shown(await self._writer.write(work))
 
-    async def ack(self, *entries: Entry | str) -> None:
-        """Finishes entries and removes them. If one is not there, none is removed."""
+    async def ack(self, *entries: Entry | str, undoable: bool | None = None) -> None:
+        """Finishes entries and removes them. If one is not there, none is removed.
+
+        For an hour, `restore` brings back those that are `undoable`: by default, those that nobody had claimed.
+        """
+        ids = list(map(_id, entries))
         await self._writer.write(
-            partial(inbox.acknowledge, entry_ids=list(map(_id, entries)), owner=self._owner)
+            partial(inbox.acknowledge, entry_ids=ids, owner=self._owner, undoable=undoable)
         )
+
+    async def restore(self, *entries: Entry | str) -> int:
+        """Undoes `ack` for those that can still come back, and says how many. Raises if none can."""
+        work = partial(inbox.restore, entry_ids=list(map(_id, entries)), owner=self._owner)
+        return await self._writer.write(lambda unit: _some_restored(work(unit)))
 
     async def _list(
         self,
@@ -126,6 +152,32 @@ class Inbox(_Entries):
         """Entries that nobody has acknowledged, claimed ones included."""
         return await self._list(kind, session, label("owner", owner), limit, after, newest_first)
 
+    async def clear(
+        self, kind: Kinds = EntryKind.REPORT, *, before: datetime | None = None, owner: str | None = None
+    ) -> Cleared:
+        """Acknowledges all that were posted before that time, or so far. It goes by pages, so firing goes on."""
+        kinds, whose = [each.value for each in self._kinds(kind)], label("owner", owner)
+        if before is None:
+            edge = await self._writer.read(lambda work: work.now + 1)
+        else:
+            edge = to_micros(aware(before, "before"))
+        clearing = inbox.Clearing(f"undo_{os.urandom(8).hex()}", kinds, whose, edge)
+        count = await self._each_page(partial(inbox.clear, clearing=clearing))
+        return Cleared(count, clearing.id if count else None)
+
+    async def unclear(self, undo: str) -> int:
+        """Undoes a `clear` of the last hour, and says how many came back. Raises if none can."""
+        if (clearing_id := label("undo", undo)) is None:
+            raise InvalidInput("undo", "it is missing. Give the `undo` that clearing returned.")
+        return _some_restored(await self._each_page(partial(inbox.restore_cleared, clearing_id=clearing_id)))
+
+    async def _each_page(self, chore: Callable[..., inbox.Paged]) -> int:
+        total, page = 0, inbox.Paged(0, "")
+        while page.after is not None:
+            page = await self._writer.write(partial(chore, after=page.after))
+            total += page.changed
+        return total
+
     async def test(self, receiver: str = DEFAULT_RECEIVER, *, timeout: Duration = "45s") -> None:
         """Has a running scheduler send a trial message to one of its receivers. Raises with the reason if it fails."""
         name, seconds = label("receiver", receiver) or "", duration(timeout, "timeout") / SECOND
@@ -141,7 +193,7 @@ class Inbox(_Entries):
                     return
         finally:
             with anyio.CancelScope(shield=True), suppress(NotFound):
-                await self.ack(entry_id)
+                await self.ack(entry_id, undoable=False)
         raise WakefulError(
             f"The test was not sent. {error or f'No scheduler sent it to {name} in {seconds:g} s.'}"
         )

@@ -15,12 +15,12 @@ from ...kernel.rules.routines import Identity
 from ...kernel.state import notes
 from ...kernel.state.accounts import OWNER
 from ...kernel.state.damage import parents_left_in
-from ...kernel.state.entries import SENT, body_of, entry_of, with_body
+from ...kernel.state.entries import ACKED, ACKED_KINDS, SENT, body_of, entry_of, with_body
 from ...kernel.state.notes import NoteKind, PurgedSeries
 from ...kernel.state.rows import DAMAGE, EntryRow, NoteRow, RunRow, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import DESTROYED, VISIBLE
-from . import commands, declared_ceilings, events, purge_orders, sessions, signals, webhooks
+from . import commands, declared_ceilings, events, keyed, purge_orders, sessions, signals, webhooks
 from .lookup import Reference
 from .purge_orders import ERASED, deleted_series
 from .purge_survey import spawner_of
@@ -30,7 +30,7 @@ PAGE = 500
 SERIES_PAGE = 100
 
 _ALL = 10**9
-_KINDS = (*(kind.value for kind in EntryKind), SENT)
+_KINDS = (*(kind.value for kind in EntryKind), SENT, *ACKED_KINDS)
 _BLANKED = (
     "This alert was about a series that has since been erased. The status shows whether its cause lasts."
 )
@@ -130,8 +130,15 @@ def _redact_alerts(work: UnitOfWork, mine: Belongings, after: str) -> str | None
     rows = work.tx.entries([EntryKind.ALERT.value], after=after, limit=PAGE)
     for row in rows:
         if not row.owner and (text := _without_owner(mine, entry_of(row))) != (body := body_of(row)).text:
-            body.text, body.name, body.key, body.error = text, None, None, None
+            body.text, body.name, body.title, body.key, body.error = text, None, None, None, None
             work.changes.inbox.append(with_body(row, body))
+    return _next([row.id for row in rows])
+
+
+def _erase_acked_alerts(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+    """Any that has no owner may name this one. None is restored while a purge lasts, so none slips past both steps."""
+    rows = work.tx.entries([ACKED + EntryKind.ALERT], after=after, limit=PAGE)
+    work.changes.drop_inbox += [row.id for row in rows if not row.owner]
     return _next([row.id for row in rows])
 
 
@@ -154,6 +161,12 @@ def _erase_signals(work: UnitOfWork, mine: Belongings, after: str) -> str | None
 def _erase_webhooks(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
     purge_orders.count(work, mine.owner, webhooks=(erased := webhooks.drop_owner(work, mine.owner, PAGE)))
     return after if erased else None
+
+
+def _erase_answers(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+    rows = work.tx.notes_under(notes.KEYED.prefix, after, PAGE)
+    keyed.erase_answers(work, mine.owner, rows)
+    return _next([row.key for row in rows])
 
 
 def _erase_routines(kind: NoteKind[Any]) -> "Chore":
@@ -180,6 +193,8 @@ def _drop_accounts(work: UnitOfWork, owner: str, scopes: Sequence[str]) -> None:
     stored = work.tx.accounts(scopes)
     for row in stored:
         work.accounts.drop(row.scope)
+    for scope in scopes:
+        work.notes.drop(notes.USED_UP, scope)
     purge_orders.count(work, owner, accounts=len(stored))
 
 
@@ -210,10 +225,12 @@ CHORES: tuple[Chore, ...] = (
     _erase_queues,
     _erase_lasting_alerts,
     _redact_alerts,
+    _erase_acked_alerts,
     _erase_alert_events,
     _erase_events,
     _erase_signals,
     _erase_webhooks,
+    _erase_answers,
     _erase_routines(notes.ROUTINE),
     _erase_routines(notes.IN_SOURCE),
     _erase_shared_ledgers,

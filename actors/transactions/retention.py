@@ -8,10 +8,10 @@ from ...kernel.rules import retention
 from ...kernel.rules.ledger import first_today
 from ...kernel.state import notes
 from ...kernel.state.accounts import SERIES, STORE, read_account
-from ...kernel.state.entries import SENT, Notice, body_of
+from ...kernel.state.entries import ACKED_KINDS, SENT, Notice, body_of
 from ...kernel.state.rows import EntryRow
 from ...kernel.time.units import duration_text
-from . import damage, events, signals
+from . import damage, events, inbox, signals
 from .work import UnitOfWork
 
 PAGE = 500
@@ -48,6 +48,16 @@ def prune(work: UnitOfWork, before: int) -> bool:
     return bool(expired or changes)
 
 
+def drop_lapsed(work: UnitOfWork) -> bool:
+    """Drops what is kept only until a set time. Says whether there may be more."""
+    acked = (row for kind in ACKED_KINDS for row in work.tx.ready_entries(kind, PAGE))
+    work.changes.drop_inbox += [row.id for row in acked if row.ready_at <= work.now]
+    work.changes.drop_notes += work.tx.old_notes(
+        [notes.KEYED.prefix, notes.SIGNED_OUT.prefix], work.now, PAGE
+    )
+    return bool(work.changes)
+
+
 def bound_inbox(work: UnitOfWork) -> bool:
     """Drops the oldest entries past `max_unread`. Says whether there may be more."""
     most, more = work.settings.max_unread, False
@@ -75,7 +85,7 @@ def close_ended_alerts(work: UnitOfWork, after: str) -> str | None:
     rows = work.tx.notes_under(notes.ALERT.prefix, after, PAGE)
     for note in filter(None, map(notes.ALERT.read, rows)):
         ends_at = note.value.ends_at
-        if (ends_at is not None and ends_at <= work.now) or work.tx.entry(note.value.entry) is None:
+        if (ends_at is not None and ends_at <= work.now) or not inbox.even_if_acked(work, note.value.entry):
             work.alerts.close(note.subject)
     return rows[-1].key if len(rows) == PAGE else None
 

@@ -7,10 +7,11 @@ from ...kernel.errors import NotFound, shown
 from ...kernel.model.snapshots import EntryKind
 from ...kernel.settings import Settings
 from ...kernel.state import notes
-from ...kernel.state.entries import TRIAL_CAUSE, Body, Notice, body_of, sent_row, with_body
+from ...kernel.state.entries import ACKED_KINDS, TRIAL_CAUSE, Body, Notice, body_of, sent_row, with_body
 from ...kernel.state.notes import ReceiverState
 from ...kernel.state.rows import EntryRow
 from ...kernel.time.units import MINUTE, duration_text, local_text
+from . import inbox
 from .work import UnitOfWork
 
 PAGE = 1000
@@ -92,7 +93,7 @@ def load(work: UnitOfWork, receiver: str, ids: Sequence[str]) -> dict[str, tuple
 def record(work: UnitOfWork, receiver: str, sends: Mapping[str, Sent], state: ReceiverState) -> ReceiverState:
     """Returns the receiver's state as it was stored."""
     for send in sends.values():
-        if (row := work.tx.entry(send.id)) is not None:
+        if (row := inbox.even_if_acked(work, send.id)) is not None:
             _record_send(work, receiver, row, send)
     topic = f"receiver:{receiver}"
     if state.failing_since is None and state.alerted:
@@ -124,7 +125,7 @@ def _record_send(work: UnitOfWork, receiver: str, row: EntryRow, send: Sent) -> 
             body.given_up = [*(body.given_up or ()), receiver]
             _tell_given_up(work, receiver, row, body)
         work.changes.inbox.append(with_body(row, body))
-    elif rest or body.given_up:
+    elif rest or body.given_up or row.kind in ACKED_KINDS:
         body.to = rest
         work.changes.inbox.append(with_body(row, body))
     else:
@@ -134,7 +135,7 @@ def _record_send(work: UnitOfWork, receiver: str, row: EntryRow, send: Sent) -> 
 
 
 def _tell_given_up(work: UnitOfWork, receiver: str, row: EntryRow, body: Body) -> None:
-    if body.cause not in (TRIAL_CAUSE, "undeliverable"):
+    if body.cause not in (TRIAL_CAUSE, "undeliverable") and row.kind not in ACKED_KINDS:
         text = (
             f"The {row.kind} {row.id} cannot be sent, and stays in the inbox. Release it to have it sent again. "
             f"{body.error}"

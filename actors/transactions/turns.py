@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from ...kernel.model.snapshots import Entry, EntryKind
 from ...kernel.state import notes, waits
-from ...kernel.state.entries import SENT, body_of, entry_of, with_body
+from ...kernel.state.entries import ACKED_KINDS, SENT, body_of, entry_of, with_body
 from ...kernel.state.rows import EntryRow
 from ...kernel.time.units import SECOND
-from . import purge_orders, sessions
+from . import inbox, purge_orders, sessions
 from .work import UnitOfWork
 
 LASTS = 30 * SECOND  # unless it is renewed
@@ -64,8 +64,9 @@ def give_back(work: UnitOfWork, session: str, holder: str, placed: Sequence[str]
     work.changes.drop_inbox += [
         row.id for row in (_sent(work, session) if used else ()) if body_of(row).id in used
     ]
-    for row in filter(None, map(work.tx.entry, placed)):
-        if (body := body_of(row)).to:  # its receivers are still to have it
+    for row in filter(None, (inbox.even_if_acked(work, entry_id) for entry_id in placed)):
+        # It stays while its receivers are still to have it, or it can be restored.
+        if (body := body_of(row)).to or row.kind in ACKED_KINDS:
             body.joined = session
             work.changes.inbox.append(with_body(row._replace(session=""), body))
         else:

@@ -7,8 +7,9 @@ from typing import Any
 
 import click
 
-from ...actors.api.inbox import KindName
+from ...actors.api.inbox import Cleared, KindName
 from ...kernel.model.snapshots import Entry, EntryKind, ReceiverHealth
+from ...kernel.time.units import duration, to_timedelta
 from ..display.views import relative
 from .caller import Caller
 from .commands import Group, json_option, options, pass_invocation
@@ -35,6 +36,7 @@ _filters = options(
     wakeful inbox --kind alert
     wakeful inbox claim --by alice --lease 1h
     wakeful inbox finish ID
+    wakeful inbox clear --older-than 7d
     wakeful inbox test
     """,
 )
@@ -70,7 +72,7 @@ def ls(
             row=lambda e: [
                 e.id,
                 e.kind,
-                e.name or e.series_id or "-",
+                e.title or e.series_id or "-",
                 relative(e.created_at, now),
                 _holder(e, now) or "-",
                 e.text,
@@ -149,15 +151,74 @@ def release(invocation: Invocation, entry: str, delay: str, as_json: bool) -> No
 @json_option
 @pass_invocation
 def ack(invocation: Invocation, entries: tuple[str, ...], as_json: bool) -> None:
-    """Finish entries and remove them."""
+    """Finish entries and remove them. For an hour, `restore` brings them back."""
 
     async def work(caller: Caller) -> list[Entry]:
         found = [await caller.api.inbox.get(each) for each in dict.fromkeys(entries)]
-        await caller.api.inbox.ack(*found)
+        await caller.api.inbox.ack(*found, undoable=True)
         return found
 
     done = invocation.run(work)
     say_json(done) if as_json else say(f"Finished {counted(len(done), 'entry', 'entries')}.")
+
+
+@inbox.command(
+    examples="""
+    wakeful inbox clear                  # every report
+    wakeful inbox clear --older-than 7d --kind report --kind alert
+    """
+)
+@click.option(
+    "--kind", "kinds", type=_KINDS, multiple=True, default=["report"], help="Default report; may be repeated."
+)
+@click.option("--older-than", metavar="DURATION", help="Only those that were posted longer ago than this.")
+@click.option("--owner", help="Only this owner's.")
+@json_option
+@pass_invocation
+def clear(
+    invocation: Invocation,
+    kinds: tuple[KindName, ...],
+    older_than: str | None,
+    owner: str | None,
+    as_json: bool,
+) -> None:
+    """Acknowledge all reports at once. For an hour, `restore` brings them back."""
+    invocation.operator_only("clear the inbox")
+    age = None if older_than is None else to_timedelta(duration(older_than, "older_than"))
+
+    async def work(caller: Caller) -> Cleared:
+        before = None if age is None else caller.scheduler.clock.now() - age
+        return await caller.scheduler.inbox.clear(kinds, before=before, owner=owner)
+
+    cleared = invocation.run(work)
+    undo = f" To undo it within an hour: wakeful inbox restore --undo {cleared.undo}" if cleared.undo else ""
+    say_json(cleared) if as_json else say(f"Cleared {counted(cleared.count, 'entry', 'entries')}.{undo}")
+
+
+@inbox.command(
+    examples="""
+    wakeful inbox restore ID [ID]...
+    wakeful inbox restore --undo CODE    # as `clear` printed it
+    """
+)
+@click.argument("entries", nargs=-1)
+@click.option("--undo", metavar="CODE", help="Bring back all that one `clear` took.")
+@json_option
+@pass_invocation
+def restore(invocation: Invocation, entries: tuple[str, ...], undo: str | None, as_json: bool) -> None:
+    """Bring back entries that were acknowledged in the last hour."""
+    if bool(entries) == (undo is not None):
+        raise click.UsageError("Give either the entries' ids or --undo.")
+    if undo is not None:
+        invocation.operator_only("undo the clearing of the inbox")
+
+    async def work(caller: Caller) -> int:
+        return await (
+            caller.api.inbox.restore(*entries) if undo is None else caller.scheduler.inbox.unclear(undo)
+        )
+
+    count = invocation.run(work)
+    say_json({"count": count}) if as_json else say(f"Restored {counted(count, 'entry', 'entries')}.")
 
 
 inbox.add_command(ack, "finish")

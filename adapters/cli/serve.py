@@ -164,7 +164,8 @@ class _Server:
     console: Console
 
     async def run(self) -> None:
-        servers = await web_servers(self.ports, self.invocation, self.tz, self.console)
+        given_tz = self.tz if os.environ.get("WAKEFUL_TZ") else None
+        servers = await web_servers(self.ports, self.invocation, given_tz, self.console)
         location = self.invocation.location
         if location != MEMORY and (self.routines or self.ceilings):  # first, so none fires on the old terms
             if self.invocation.missing:  # a rehearsal, so that a refusal leaves no new store behind

@@ -15,20 +15,23 @@ from .gate import Gate
 from .inbound import WebhookApp
 from .pages import page_routes
 from .replies import on_error
-from .routing import routes_of
+from .routes import routes_of
 from .site import Site
 
 
 class Dashboard(Starlette):
     """Made by `create_app`. It has no lifespan and no task of its own, so it can be mounted anywhere."""
 
-    def __init__(self, auth: Auth, hosts: Collection[str], tz: str, agents: Collection[str] | None) -> None:
+    def __init__(
+        self, auth: Auth, hosts: Collection[str], tz: str | None, agents: Collection[str] | None
+    ) -> None:
         self._site = Site(tz, agents)
         self._webhooks = WebhookApp()
-        guard = guard_of(auth, self._site.seconds)
-        routes = [*routes_of(OPERATIONS, self._site), *page_routes()]
+        guard = guard_of(auth, self._site)
+        routes = [*routes_of(OPERATIONS, self._site), *page_routes(self._site)]
         if isinstance(guard, Token):
-            routes.append(Route("/session", guard.session, methods=["POST", "DELETE"]))
+            routes.append(Route("/session", guard.sign_in, methods=["POST"]))
+            routes.append(Route("/session", guard.sign_out, methods=["DELETE"]))
         super().__init__(
             routes=routes,
             middleware=[Middleware(Gate, guard, hosts, self._webhooks)],
@@ -51,15 +54,15 @@ def create_app(
     *,
     auth: Auth,
     hosts: Collection[str] | None = None,
-    tz: str = "UTC",
+    tz: str | None = None,
     agents: Collection[str] | None = None,
 ) -> Dashboard:
     """The dashboard and API as an ASGI app. Without `scheduler`, `attach` one later.
 
     `auth` is a token, a function of the request that returns True to let it in, or `NO_AUTH`.
     `hosts` are the names to answer to besides `localhost` and addresses: by default any, and with
-    `NO_AUTH` none. `tz` is the zone of schedules that name none. `agents` are the named agents that
-    a client may choose: by default the scheduler's own.
+    `NO_AUTH` none. `tz` is the zone of schedules that name none: by default UTC, and in the form the
+    browser's. `agents` are the named agents that a client may choose: by default the scheduler's own.
     """
     if hosts is None:
         hosts = () if auth is NO_AUTH else ["*"]

@@ -12,11 +12,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from ...kernel.errors import shown
+from ...kernel.errors import WakefulError, shown
 from ...kernel.model import webhook
-from .auth import Check, NoAuth, Token, admits
-from .pages import POLICY, sign_in_page
-from .replies import Refusal, error_reply
+from .auth import Check, NoAuth, Token, check
+from .pages import POLICY, refusal_for, sign_in_page
+from .replies import Refusal, Unauthorized, error_reply
 
 HEADERS = {
     "content-security-policy": POLICY,
@@ -51,10 +51,13 @@ class Gate:
                     headers.setdefault(name, value)
             await send(message)
 
+        request = Request(scope)
         try:
-            instead = await self._check(Request(scope))
+            instead = await self._check(request)
         except HTTPException as refusal:
-            instead = error_reply(refusal)
+            instead = refusal_for(request, refusal)
+        except WakefulError as error:
+            instead = error_reply(error)
         await (instead or self._app)(scope, receive, send_with_headers)
 
     async def _check(self, request: Request) -> ASGIApp | None:
@@ -66,25 +69,24 @@ class Gate:
         host = request.headers.get("host", "")
         if not self._serves(_host_name(host)):
             raise Refusal(
-                400, f"Host: {shown(host)} is not served here. Add it to the allowed hosts.", "Host"
+                400,
+                f"Host: {shown(host)} is not served here. Add it with --allow-host, or to `hosts`.",
+                "Host",
             )
         if path == "/healthz":
             return None
         page = request.method in ("GET", "HEAD") and (path == "/" or path.startswith("/static/"))
         if not page and _is_foreign(request.headers):
             raise Refusal(403, "Origin: pages of another origin may not use this API.", "Origin")
-        signing_out = (request.method, path) == ("DELETE", "/session")  # the cookie is enough to give it back
-        if await admits(self._guard, request, page=page or signing_out):
-            return None
-        if not isinstance(self._guard, Token):
-            raise Refusal(
-                403, "You are not allowed in. Sign in to the application that hosts this dashboard."
-            )
-        if page and path == "/":
-            return sign_in_page()
-        refusal = Refusal(401, "Authorization: send the token as 'Bearer TOKEN'.", "Authorization")
-        refusal.headers = {"www-authenticate": "Bearer"}
-        raise refusal
+        if isinstance(self._guard, Token) and (request.method, path) == ("DELETE", "/session"):
+            return None  # it ends only the sign-in that it is given
+        try:
+            await check(self._guard, request, page=page)
+        except Unauthorized:
+            if page and path == "/":
+                return sign_in_page()
+            raise
+        return None
 
     def _serves(self, name: str) -> bool:
         """An address is always served: only a name can be pointed here by someone else's DNS."""

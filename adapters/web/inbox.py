@@ -3,8 +3,13 @@
 from functools import partial
 from operator import attrgetter
 
+from ...actors.api.inbox import Cleared
+from ...kernel.errors import InvalidInput
 from ...kernel.model.snapshots import Entry
+from ...kernel.time.units import instant
+from .markdown import Element, rendered
 from .routing import Call, Page, page
+from .schedules import Changed
 
 
 async def list_inbox(call: Call) -> Page[Entry]:
@@ -23,6 +28,11 @@ async def list_inbox(call: Call) -> Page[Entry]:
 async def get_entry(call: Call) -> Entry:
     """One entry."""
     return await call.scheduler.inbox.get(call["entry"])
+
+
+async def get_entry_text(call: Call) -> Element:
+    """An entry's text, read as Markdown."""
+    return await rendered(call.site, (await get_entry(call)).text)
 
 
 async def claim_entries(call: Call) -> list[Entry]:
@@ -44,9 +54,27 @@ async def release_entry(call: Call) -> Entry:
 
 async def acknowledge_entry(call: Call) -> None:
     """Finishes an entry and removes it."""
-    await call.scheduler.inbox.ack(call["entry"])
+    await call.scheduler.inbox.ack(call["entry"], undoable=call["undoable"])
 
 
 async def acknowledge_entries(call: Call) -> None:
     """Finishes several entries. If one is not there, none is removed."""
-    await call.scheduler.inbox.ack(*call["ids"])
+    await call.scheduler.inbox.ack(*call["ids"], undoable=call["undoable"])
+
+
+async def clear_inbox(call: Call) -> Cleared:
+    """Acknowledges all entries that were posted before a time, however many."""
+    before = call["before"]
+    if before is not None:
+        before = instant(before, "before", call.site.tz, call.scheduler.clock.now())
+    return await call.scheduler.inbox.clear(call["kind"], before=before, owner=call["owner"])
+
+
+async def restore_entries(call: Call) -> Changed:
+    """Brings back entries that were acknowledged or cleared in the last hour. 404 if none can come back."""
+    if (call["ids"] is None) == (call["undo"] is None):
+        raise InvalidInput("ids", "give either the entries' ids, or the `undo` that clearing answered.")
+    inbox = call.scheduler.inbox
+    return Changed(
+        await (inbox.unclear(call["undo"]) if call["ids"] is None else inbox.restore(*call["ids"]))
+    )

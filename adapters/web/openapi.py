@@ -16,6 +16,7 @@ from ...kernel.model.options import HOST_ONLY, TRIGGER_OPTIONS
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
 from ...kernel.time.triggers import MAX_TRIGGERS
+from . import idempotency
 from .form import SCHEDULE_FIELDS
 from .routing import Operation, Page, Param
 
@@ -75,7 +76,8 @@ def document(operations: Iterable[Operation]) -> Schema:
     of_one = [f for f in SCHEDULE_FIELDS if f.name in (*TRIGGER_OPTIONS, "tz") and f.kind != "triggers"]
     schemas: dict[str, Schema] = {
         "Trigger": _body(of_one) | {"description": "The fields of exactly one trigger."},
-        "Error": _record({"error": _TEXT, "field": {"type": ["string", "null"]}}),
+        "Error": _record({"error": _TEXT, "field": {"type": ["string", "null"]}, "reason": _TEXT})
+        | {"required": ["error", "field"]},
         "ScheduleFields": _body(accepted) | {"examples": [_EXAMPLE]},
     }
     paths: dict[str, Schema] = {}
@@ -100,6 +102,7 @@ def _operation(operation: Operation, schemas: dict[str, Schema]) -> Schema:
     if returns is not NoneType:
         content = {operation.media_type: {"schema": _shown(returns, schemas)}}
         responses = {str(operation.status): {"description": "Done.", "content": content}}
+    headers = [*operation.headers, idempotency.KEY] if operation.writes else operation.headers
     described: Schema = {
         "operationId": operation.handler.__name__,
         "summary": inspect.getdoc(operation.handler) or "",
@@ -108,7 +111,7 @@ def _operation(operation: Operation, schemas: dict[str, Schema]) -> Schema:
             *map(_path_parameter, re.findall(r"\{(\w+)\}", operation.path)),
             *(
                 {"name": p.name, "in": place, "description": p.help, "schema": _given(p)}
-                for place, params in (("query", operation.query), ("header", operation.headers))
+                for place, params in (("query", operation.query), ("header", headers))
                 for p in params
             ),
         ],
@@ -175,9 +178,10 @@ def _shown(hint: Any, schemas: dict[str, Schema]) -> Schema:
     elif not attrs.has(hint):
         return {}
     elif hint.__name__ not in schemas:
-        types = {field.name: field.type for field in attrs.fields(hint)}
+        schemas[hint.__name__] = {}  # so that a type can hold itself
+        types = {field.name: field.type for field in attrs.fields(attrs.resolve_types(hint))}
         if issubclass(hint, Series):
-            types |= {"name": str | None, "description": str, "awaits": str | None}
+            types |= {"name": str | None, "description": str, "awaits": str | None, "metadata_text": str}
         schemas[hint.__name__] = _record({name: _shown(each, schemas) for name, each in types.items()})
     return _ref(hint.__name__)
 

@@ -2,11 +2,17 @@
 
 import base64
 import hashlib
+import html
 from pathlib import Path
 
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
+
+from .replies import Refusal, error_reply
+from .site import UNATTACHED, Site
 
 STATIC = Path(__file__).parent / "static"
 
@@ -31,6 +37,7 @@ POLICY = _policy("'self'", "'self'")
 _INDEX, _SCRIPT, _STYLE = _read("index.html"), _read("session.js"), _read("base.css")
 _SIGN_IN = _read("sign-in.html").format(script=_SCRIPT, style=_STYLE)
 _SIGN_IN_POLICY = _policy(_digest(_SCRIPT), _digest(_STYLE))
+_REFUSED, _REFUSED_POLICY = _read("refused.html"), _policy("'none'", _digest(_STYLE))
 
 
 def sign_in_page() -> Response:
@@ -39,8 +46,18 @@ def sign_in_page() -> Response:
     return HTMLResponse(_SIGN_IN, 401, headers)
 
 
-def page_routes() -> list[BaseRoute]:
-    async def index(request: object) -> Response:
-        return HTMLResponse(_INDEX)
+def refusal_for(request: Request, refusal: HTTPException) -> Response:
+    """A page for a browser that came for one, and JSON for any other client."""
+    if request.method not in ("GET", "HEAD") or "text/html" not in request.headers.get("accept", ""):
+        return error_reply(refusal)
+    title = "Not ready" if refusal.status_code == 503 else "No entry"
+    page = _REFUSED.format(style=_STYLE, title=title, message=html.escape(refusal.detail))
+    headers = {**(refusal.headers or {}), "content-security-policy": _REFUSED_POLICY}
+    return HTMLResponse(page, refusal.status_code, headers)
+
+
+def page_routes(site: Site) -> list[BaseRoute]:
+    async def index(request: Request) -> Response:
+        return HTMLResponse(_INDEX) if site.attached else refusal_for(request, Refusal(503, UNATTACHED))
 
     return [Route("/", index), Mount("/static", StaticFiles(directory=STATIC))]

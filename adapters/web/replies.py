@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from ...kernel import codec
 from ...kernel.errors import Conflict, InvalidInput, NotFound
+from ..display.views import view
 
 
 class Refusal(HTTPException):
@@ -19,8 +20,24 @@ class Refusal(HTTPException):
         self.field = field
 
 
+class Unauthorized(Refusal):
+    """`reason` is for the person at a browser."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(401, f"Authorization: send the token as 'Bearer TOKEN'. {reason}", "Authorization")
+        self.reason = reason
+        self.headers = {"www-authenticate": "Bearer"}
+
+
 def json_reply(value: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
     return Response(codec.dumps(value), status, headers, media_type="application/json")
+
+
+def reply_of(result: Any, status: int) -> Response:
+    """For what a handler returns."""
+    if isinstance(result, Response):
+        return result
+    return Response(status_code=204) if result is None else json_reply(view(result), status)
 
 
 def error_reply(error: Exception) -> Response:
@@ -34,7 +51,10 @@ def error_reply(error: Exception) -> Response:
         status = 404
     elif isinstance(error, Conflict):
         status = 409
-    return json_reply({"error": message, "field": getattr(error, "field", None)}, status, headers)
+    body = {"error": message, "field": getattr(error, "field", None)}
+    return json_reply(
+        body | ({"reason": error.reason} if isinstance(error, Unauthorized) else {}), status, headers
+    )
 
 
 async def on_error(request: Request, error: Exception) -> Response:

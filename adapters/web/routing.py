@@ -1,23 +1,20 @@
 """What an operation is, and how a request becomes a call to one."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 import anyio
 from attrs import frozen
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.routing import Route
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.context import started_in
-from ...kernel import codec
+from ...kernel import exact
 from ...kernel.checks import text, whole
 from ...kernel.errors import InvalidInput, shown, suggestion
 from ...kernel.model.parsing import parse_number
-from ..display.views import view
-from .replies import Refusal, json_reply
+from .replies import Refusal
 from .site import Site
 
 T = TypeVar("T")
@@ -97,7 +94,11 @@ async def page(call: Call, read: Callable[..., Awaitable[list[T]]], cursor: Call
 
 @frozen
 class Operation:
-    """The handler's name, docstring and return type describe it in the OpenAPI document."""
+    """The handler's name, docstring and return type describe it in the OpenAPI document.
+
+    `answer_of` makes the handler's answer from what its write's transaction returns, so that an idempotency key can
+    keep that answer in the same commit. It is None for a handler that has more to do after its first write.
+    """
 
     method: str
     path: str
@@ -108,8 +109,14 @@ class Operation:
     takes_schedule: bool = False
     status: int = 200
     media_type: str = "application/json"
+    answer_of: Callable[[Any], Any] | None = lambda result: result
+    only_reads: bool = False  # though it is no GET
 
-    async def answer(self, site: Site, request: Request) -> Response:
+    @property
+    def writes(self) -> bool:
+        return self.method != "GET" and not self.only_reads
+
+    async def call_of(self, site: Site, request: Request) -> Call:
         query: dict[str, str] = {}
         for name, value in request.query_params.multi_items():
             if value:
@@ -119,14 +126,14 @@ class Operation:
         given |= {each.name: each.read(request.headers.get(each.name) or None) for each in self.headers}
         if not self.takes_schedule:
             given |= _read(self.body, body)
+        return Call(site, given, body, request.scope.get("root_path", ""))
+
+    async def run(self, call: Call) -> Any:
         token = started_in.set(None)  # a request is the operator's, even if a run started the server
         try:
-            result = await self.handler(Call(site, given, body, request.scope.get("root_path", "")))
+            return await self.handler(call)
         finally:
             started_in.reset(token)
-        if isinstance(result, Response):
-            return result
-        return Response(status_code=204) if result is None else json_reply(view(result), self.status)
 
 
 def _read(params: Sequence[Param], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -166,29 +173,11 @@ def _check_size(size: int) -> None:
 async def _read_body(request: Request) -> dict[str, Any]:
     data = await read_bytes(request)
     try:
-        body = codec.loads(data.decode("utf-8-sig") or "{}")
+        body = exact.loads(data.decode("utf-8-sig") or "{}")
+    except exact.NumberTooLarge as error:
+        raise InvalidInput("body", str(error)) from None
     except ValueError as error:
         raise Refusal(400, f"body: it is not JSON in UTF-8 ({error}).", "body") from None
     if not isinstance(body, dict):
         raise InvalidInput("body", 'it is not a JSON object. Send one such as {"name": "nightly"}.')
     return body
-
-
-def routes_of(operations: Iterable[Operation], site: Site) -> list[Route]:
-    """One route for each path. Names may hold slashes, so longer paths are tried first."""
-    by_path: dict[str, dict[str, Operation]] = {}
-    for operation in operations:
-        by_path.setdefault(operation.path, {})[operation.method] = operation
-
-    def route(path: str, methods: dict[str, Operation]) -> Route:
-        async def endpoint(request: Request) -> Response:
-            return await methods["GET" if request.method == "HEAD" else request.method].answer(site, request)
-
-        return Route(
-            re.sub(r"\{(series|scope|mission|run|owner|signal)\}", r"{\1:path}", path),
-            endpoint,
-            methods=list(methods),
-        )
-
-    ordered = sorted(by_path, key=lambda path: (-path.count("/"), "{" in path))
-    return [route(path, by_path[path]) for path in ordered]

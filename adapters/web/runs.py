@@ -4,6 +4,7 @@ from attrs import frozen
 
 from ...kernel.errors import Conflict, shown
 from ...kernel.model.snapshots import LogLine, Run
+from .markdown import Element, rendered
 from .routing import Call
 
 
@@ -17,6 +18,11 @@ class RunLog:
 async def get_run(call: Call) -> Run:
     """One run."""
     return await call.scheduler.run(call["run"], owner=call["owner"])
+
+
+async def get_run_reply(call: Call) -> Element:
+    """A run's reply, read as Markdown."""
+    return await rendered(call.site, (await get_run(call)).reply or "")
 
 
 async def get_run_log(call: Call) -> RunLog:

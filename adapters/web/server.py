@@ -39,7 +39,7 @@ async def serve(
     token: str | None = None,
     on_ready: Callable[[str], object],
     hosts: Collection[str] = (),
-    tz: str = "UTC",
+    tz: str | None = None,
     agents: Collection[str] | None = None,
     wait_for_port: bool = False,
 ) -> None:

@@ -11,25 +11,31 @@ from ...kernel.time.units import zone
 from .metrics import Metrics
 from .replies import Refusal
 
+UNATTACHED = "No scheduler is attached yet. Call the app's attach(scheduler) once it is open."
+
 
 class Site:
-    def __init__(self, tz: str, agents: Iterable[str] | None) -> None:
+    def __init__(self, tz: str | None, agents: Iterable[str] | None) -> None:
         self._agents = None if agents is None else offered("agents", agents)
-        self.tz = zone(tz).key
+        self.tz = zone("UTC" if tz is None else tz).key
+        self.tz_given = tz is not None
         self.metrics = Metrics()
         self.streams: set[anyio.CancelScope] = set()
         # The store has few readers. Searches, which may scan it, and open probes get one each.
         self.searching = anyio.Lock()
         self.probing = anyio.Lock()
+        self.rendering = anyio.CapacityLimiter(1)  # of Markdown, which keeps a thread busy
         self._scheduler: Scheduler | None = None
         self._stop_observing: Callable[[], None] = lambda: None
 
     @property
+    def attached(self) -> bool:
+        return self._scheduler is not None
+
+    @property
     def scheduler(self) -> Scheduler:
         if self._scheduler is None:
-            raise Refusal(
-                503, "No scheduler is attached yet. Call the app's attach(scheduler) once it is open."
-            )
+            raise Refusal(503, UNATTACHED)
         return self._scheduler
 
     @property

@@ -1,21 +1,28 @@
 """Inbox entries and their rows.
 
 A report that its receivers have had, and its session has not, stays as a row of the kind SENT, which only a turn reads.
+An acknowledged entry that can still be restored stays too, with ACKED before its id and its kind, where nothing else
+looks. Its `ready_at` is when it goes for good.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from attrs import Factory, asdict, define, fields_dict
+from attrs import Factory, asdict, define, evolve, fields_dict
 
 from .. import codec
 from ..model.snapshots import Entry, EntryKind
-from ..time.units import to_datetime
+from ..time.units import HOUR, to_datetime
 from .rows import DAMAGE, EntryRow
 from .series import SeriesState
+from .showing_runs import title_of
 
 SENT = "sent"
 SENT_KEPT = 20  # for each series: the latest
+
+ACKED = "acked-"
+ACKED_KINDS = tuple(ACKED + kind for kind in EntryKind)
+UNDO_LASTS = HOUR
 
 # The causes that a report can have.
 FAILED_CAUSE = "failed"
@@ -48,6 +55,7 @@ class Body:
     key: str | None = None
     series_id: str | None = None
     name: str | None = None
+    title: str | None = None  # of a series that has no name
     metadata: dict[str, Any] | None = None
     attempts: int = 0
     claimed_by: str | None = None
@@ -57,6 +65,7 @@ class Body:
     error: str | None = None  # of its last send
     joined: str | None = None  # the session whose turn has had it, which its column then no longer names
     id: str | None = None  # its own, in a row of the kind SENT
+    cleared_by: str | None = None  # the id of the `clear` that acknowledged it
     others: dict[str, Any] = Factory(dict)  # stored keys that are not known here
 
 
@@ -82,6 +91,7 @@ def entry_row(
     if series is not None:
         body["series_id"], body["name"] = series.id, series.name or None
         if not notice.shared:
+            body["title"] = None if series.name else title_of("", series.prompt)
             n, owner, body["metadata"] = (
                 series.n,
                 series.owner,
@@ -137,6 +147,18 @@ def sent_row(row: EntryRow, body: Body) -> EntryRow:
     return with_body(row._replace(id=f"{SENT}_{body.series_id}_{row.ordinal % SENT_KEPT}", kind=SENT), body)
 
 
+def acked_row(row: EntryRow, now: int, cleared_by: str | None = None) -> EntryRow:
+    if cleared_by is not None:
+        row = with_body(row, evolve(body_of(row), cleared_by=cleared_by))
+    return row._replace(id=ACKED + row.id, kind=ACKED + row.kind, ready_at=now + UNDO_LASTS)
+
+
+def restored_row(row: EntryRow, now: int) -> EntryRow:
+    """It comes back free of any claim."""
+    row = row._replace(id=row.id.removeprefix(ACKED), kind=row.kind.removeprefix(ACKED), ready_at=now)
+    return with_body(row, evolve(body_of(row), claimed_by=None, cleared_by=None))
+
+
 def entry_of(row: EntryRow) -> Entry:
     body = body_of(row)
     return Entry(
@@ -157,4 +179,5 @@ def entry_of(row: EntryRow) -> Entry:
         body.in_session,
         tuple(body.to or ()),
         body.error,
+        body.name or body.title,
     )

@@ -147,6 +147,23 @@ class StoredWebhook(NamedTuple):
     alerted_on: int = -1  # the last UTC day on which it was over its rate, counted from 1970
 
 
+class UsedUp(NamedTuple):
+    """A ceiling was found to have no room. See `transactions.used_up`."""
+
+    n: int  # the series that found it, or 0
+    by_agent: bool  # whether the defaults for agents' series count
+
+
+class KeyedRequest(NamedTuple):
+    """A request that came with an idempotency key, and was carried out. See `transactions.keyed`."""
+
+    fingerprint: str  # of what it asked
+    attempt: str  # the id of the one that carried it out
+    answer: str | None  # None until it is known, and empty once it is gone
+    owner: str | None  # whose text the answer may hold: empty for nobody's, and None for anybody's
+    overtaken: bool = False  # a purge came by before the answer was known
+
+
 def _spreading(value: list[Any]) -> Spreading:
     position, name, owner, at, after, ended, more = value
     return Spreading(int(position), str(name), str(owner), int(at), str(after), str(ended), bool(more))
@@ -185,6 +202,9 @@ STOP = NoteKind(
 LANE = NoteKind("lane:", read_lane, exported=False)  # by its queue
 RECEIVER = NoteKind("receiver:", lambda value: ReceiverState(*value), exported=False)  # by name
 ALERT = NoteKind("alert:", lambda value: OpenAlert(*value))  # by topic
+USED_UP = NoteKind(  # by scope; `at` is when the ceiling lifts
+    "used-up:", lambda value: UsedUp(int(value[0]), bool(value[1])), expires=True
+)
 HOST_TURN = NoteKind(
     "turn:", str, exported=False, expires=True
 )  # by session: who holds it; `at` is when that lapses
@@ -209,6 +229,10 @@ SPREADING = NoteKind(
 WEBHOOK = NoteKind("webhook:", lambda value: StoredWebhook(*value))  # by id; `at` is when it was made
 WEBHOOK_OF = NoteKind("webhook-of:", _nothing)  # by owner, a tab and id
 
+# About the HTTP API. `at` is when each lapses.
+KEYED = NoteKind("keyed:", lambda value: KeyedRequest(*value))  # by a hash of the key
+SIGNED_OUT = NoteKind("signed-out:", _nothing)  # by the id of a sign-in
+
 # About purges.
 PURGE = NoteKind("purge:", lambda value: PurgeOrder(*value))  # by owner, until it is finished
 PURGED_SERIES = NoteKind("purged:", lambda value: PurgedSeries(*value))  # by owner, a tab and series id
@@ -223,9 +247,10 @@ REQUESTS = (
 
 KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
-    *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT),
+    *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT, USED_UP),
     *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
     *(IN_SESSION, SESSION_OF),
     *(LAST_SIGNAL, LISTENER, SPREADING, WEBHOOK, WEBHOOK_OF),
+    *(KEYED, SIGNED_OUT),
     *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),
 )
