@@ -24,6 +24,7 @@ Step = tuple[str, dict]  # a workload and its arguments
 FRESH_FOR = 6 * 3600  # an older store has missed more occurrences than its workload means it to
 FORMAT_FILES = (
     "kernel/state/series.py",
+    "kernel/state/signals.py",
     "kernel/state/spec.py",
     "adapters/stores/schema.py",
     "adapters/stores/json_queue/journal.py",

@@ -19,26 +19,15 @@ from .entrants import (
 )
 from .targets import Row, Target, faster, flat_cost
 from .trials import KillTrial, SteadySearch, Trial
+from .trigger_rows import TriggerRows
 
 
-class Rows:
-    """Each public method gives a row. `scale` shrinks counts and times, to try the harness out."""
-
-    def __init__(self, scale: float) -> None:
-        self._scale = scale
+class Rows(TriggerRows):
+    """Each public method gives a row."""
 
     def all(self) -> dict[str, Row]:
-        return {name.replace("_", "-"): make(self) for name, make in vars(Rows).items() if _is_row(name)}
-
-    def _n(self, count: int) -> int:
-        return max(round(count * self._scale), min(count, 60))
-
-    def _seconds(self, seconds: float) -> float:
-        return max(seconds * self._scale, min(seconds, 0.5))
-
-    def _burst(self, entrant: Entrant, count: int, *, crons: bool = False, **more) -> Trial:
-        work = ("firing.burst", {"count": self._n(count), **more})
-        return Trial(entrant, work, ("seeding.due", {"count": self._n(count), "crons": crons}))
+        methods = vars(Rows) | vars(TriggerRows)
+        return {name.replace("_", "-"): make(self) for name, make in methods.items() if _is_row(name)}
 
     def _mixed(self, count: int):
         return "stocking.mixed", {"count": self._n(count)}

@@ -25,7 +25,7 @@ class Witness:
 
     async def __call__(self, wake: Wake) -> str | None:
         call, ending = (wake.name, wake.key, wake.attempt), "raised"
-        self._say("began", *call, to_micros(wake.due_at))
+        self._say("began", *call, to_micros(wake.due_at), [each.id for each in wake.signals], wake.backfill)
         try:
             reply = await self._behave(wake, **wake.metadata)
             ending = "answered"

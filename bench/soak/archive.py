@@ -51,15 +51,25 @@ class Archive:
     def _merge(self, name: str, newest_first: list[Run]) -> None:
         """What the store still has replaces our copy of it, since a record can change until it is old."""
         if fresh := [_entry(run) for run in reversed(newest_first)]:
-            kept, oldest = self._evidence.history[name], (fresh[0].first_due, fresh[0].manual)
-            places = (i for i in reversed(range(len(kept))) if (kept[i].first_due, kept[i].manual) == oldest)
+            kept, oldest = self._evidence.history[name], _identity(fresh[0])
+            places = (i for i in reversed(range(len(kept))) if _identity(kept[i]) == oldest)
             kept[next(places, len(kept)) :] = fresh
 
     def _stand(self, series: Series) -> None:
         next_run = series.next_run_at and to_micros(series.next_run_at)
         self._evidence.standings[series.schedule.name] = Standing(
-            series.status.value, to_micros(series.created_at), next_run, _cost(series.usd_total)
+            series.status.value,
+            to_micros(series.created_at),
+            next_run,
+            _cost(series.usd_total),
+            series.signals_waiting,
+            series.backfill_left,
         )
+
+
+def _identity(entry: Entry) -> object:
+    """A record of due times takes a new key when a later one joins it."""
+    return entry.key if entry.manual or entry.source else entry.first_due
 
 
 def _cost(usd: float | None) -> int:
@@ -80,4 +90,6 @@ def _entry(run: Run) -> Entry:
         run.manual,
         _cost(run.usd),
         run.estimated,
+        run.source,
+        to_micros(run.ended_at or run.started_at),
     )

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+from . import causes
 from .evidence import DAY, MINUTE, SECOND, STEP_COST, Call, Evidence, Sample, Spec
 from .occurrences import unaccounted, when
 
@@ -27,6 +28,10 @@ def check(evidence: Evidence) -> dict[str, list[str]]:
         "No series is lost, and no scheduler dies": [*lost, *evidence.mishaps],
         "No occurrence starts twice": of_each_series(_repeats),
         "Every occurrence is on record": of_each_series(unaccounted),
+        "Each signal, and each end of a followed run, is in one run or on record": of_each_series(
+            causes.unheard
+        ),
+        "A backfill runs what it promised, and repeats no success": of_each_series(causes.misfilled),
         "History agrees with the agent": of_each_series(_disagreements),
         "No series or session overlaps itself": list(_overlaps(evidence)),
         "The ledger adds up": [*of_each_series(_miscosts), *_imbalances(evidence)],
@@ -38,10 +43,10 @@ def check(evidence: Evidence) -> dict[str, list[str]]:
 def _repeats(evidence: Evidence, spec: Spec) -> Iterator[str]:
     by_due = defaultdict(list)
     for call in evidence.calls.get(spec.name, ()):
-        by_due[call.due].append(call)
+        by_due[call.due, call.key if call.signals or call.backfill else None].append(call)
     asked_for = {edit.key for edit in evidence.edits.get(spec.name, ())}
     allowed = 1 + spec.retries + (spec.behaviour == "postpones")
-    for due, calls in by_due.items():
+    for (due, _), calls in by_due.items():
         if len(calls) > 1:
             attempts = {(call.key, call.attempt) for call in calls}
             keys = Counter(call.key for call in calls)
@@ -66,6 +71,10 @@ def _disagreements(evidence: Evidence, spec: Spec) -> Iterator[str]:
             yield f"{entry.key} is on record as failed ({entry.reason}), but the agent did not fail"
         elif entry.outcome not in ("ok", "silent") and not entry.reason:
             yield f"{entry.key} is {entry.outcome}, with no reason"
+        elif "replaced it" in (entry.reason or "") and spec.overlap != "replace":
+            yield f"{entry.key} was replaced, and should have been left to finish"
+        elif "was still going" in (entry.reason or "") and spec.overlap != "skip":
+            yield f"{entry.key} was skipped, and should have waited for the run before it"
     edits = evidence.edits.get(spec.name, ())
     stopped = min((edit.began for edit in edits if edit.verb == "cancel"), default=evidence.ended)
     for edit in edits:

@@ -1,6 +1,7 @@
 """Cron times worked out the slow, obvious way, a local day at a time, to hold the scheduler's against."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from itertools import count, product
@@ -9,12 +10,16 @@ from zoneinfo import ZoneInfo
 from .evidence import SECOND
 
 
-def after(expr: str, tz: str, moment: int) -> int:
-    """The first time later than `moment`."""
-    yesterday = datetime.fromtimestamp(moment // SECOND, ZoneInfo(tz)).date() - timedelta(days=1)
+def local_date(moment: int, tz: str) -> date:
+    return datetime.fromtimestamp(moment // SECOND, ZoneInfo(tz)).date()
+
+
+def after(expr: str, tz: str, moment: int, on: Callable[[date], bool] = lambda day: True) -> int:
+    """The first time later than `moment`, of those for the days that it is `on`."""
+    yesterday = local_date(moment, tz) - timedelta(days=1)
     for days in count():
-        times = _times_on(expr, tz, yesterday + timedelta(days=days))
-        if times and times[-1] > moment:
+        times = _times_on(expr, tz, day := yesterday + timedelta(days=days))
+        if times and times[-1] > moment and on(day):
             return times[bisect_right(times, moment)]
     raise AssertionError
 

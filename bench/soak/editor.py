@@ -1,6 +1,6 @@
 """Creates a soak's series, then keeps changing them, and notes each change that was acknowledged."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from random import Random
 
@@ -8,9 +8,19 @@ from wakeful import Budget, Conflict, Scheduler, StoreError
 
 from .archive import Archive
 from .evidence import DAY, Edit, Evidence, Spec
-from .mix import schedule_of
+from .mix import OWNERS, schedule_of, to_datetime, to_micros
 
-VERBS = {"pause": 20, "resume": 22, "update": 20, "run_now": 20, "add": 10, "cancel": 4, "destroy": 4}
+VERBS = {
+    "pause": 20,
+    "resume": 22,
+    "update": 20,
+    "run_now": 20,
+    "add": 10,
+    "cancel": 4,
+    "destroy": 4,
+    "signal": 30,
+    "backfill": 15,
+}
 
 
 class Editor:
@@ -29,6 +39,8 @@ class Editor:
         self._now = now
         self._paused: deque[str] = deque()
         self._cancelled: deque[str] = deque()
+        self._listeners: dict[str, list[Spec]] = defaultdict(list)  # by signal
+        self._signals = 0
 
     async def populate(self, scheduler: Scheduler, count: int) -> None:
         """Last to first, so that the busiest series have not been waiting when the soak begins."""
@@ -54,6 +66,8 @@ class Editor:
         name = spec.name
         if verb == "add":
             await self._note(f"s{len(specs)}", verb, self._add(scheduler, range(len(specs), len(specs) + 1)))
+        elif verb == "signal" and self._listeners:
+            await self._signal(scheduler, self._random.choice(list(self._listeners)[: 3 if busy else None]))
         elif verb == "resume" and self._paused:
             await self._note(self._paused[0], verb, scheduler.resume(ids[self._paused[0]]))
             self._paused.popleft()
@@ -67,6 +81,8 @@ class Editor:
         elif verb == "cancel":
             await self._note(name, verb, scheduler.cancel(ids[name]))
             self._cancelled.append(name)
+        elif verb == "backfill" and (spec.cron or spec.period):
+            await self._backfill(scheduler, spec)
         elif verb == "update":
             await self._note(name, verb, scheduler.update(ids[name], prompt=f"Reworded at {self._now()}."))
         elif (
@@ -76,8 +92,38 @@ class Editor:
 
     async def _add(self, scheduler: Scheduler, indexes: range) -> None:
         specs = [self._draw(self._random, index, self._now()) for index in indexes]
+        if specs[0].leader:  # which is not stored yet, or may have ended
+            specs[0] = specs[0]._replace(leader="", signal="event-0")
         for spec, series in zip(specs, await scheduler.add_many(map(schedule_of, specs)), strict=True):
             self._evidence.specs[spec.name], self._archive.ids[spec.name] = spec, series.id
+            if spec.signal:
+                self._listeners[spec.signal].append(spec)
+
+    async def _signal(self, scheduler: Scheduler, name: str) -> None:
+        """A few at once, and now and then one that is sent again."""
+        evidence, owner = self._evidence, self._random.choice(OWNERS)
+        for _ in range(self._random.choice([1, 1, 3])):
+            self._signals += 1
+            signal_id = f"signal-{self._signals}"
+            await self._note(
+                name, "signal", scheduler.signal(name, "It happened.", owner=owner or None, id=signal_id)
+            )
+            for spec in self._listeners[name]:
+                if (
+                    owner in ("", spec.owner)
+                    and spec.name in self._archive.ids
+                    and spec.name not in self._cancelled
+                ):
+                    evidence.owed[spec.name].append(signal_id)
+            if self._random.random() < 0.2:
+                await scheduler.signal(name, "It happened.", owner=owner or None, id=signal_id)
+
+    async def _backfill(self, scheduler: Scheduler, spec: Spec) -> None:
+        began = self._now()
+        span = to_datetime(began - 8 * spec.gap), to_datetime(began)
+        plan = await scheduler.backfill(self._archive.ids[spec.name], *span)
+        dues = tuple(map(to_micros, plan.due_times))
+        self._evidence.edits[spec.name].append(Edit("backfill", began, self._now(), dues=dues))
 
     async def _destroy(self, scheduler: Scheduler, name: str) -> None:
         if all(run.outcome != "running" for run in await scheduler.runs(self._archive.ids[name])):

@@ -13,7 +13,7 @@ STEP_COST = 1000  # of every spend
 
 
 class Spec(NamedTuple):
-    """A series as it was asked for. It has a cron, a period, or neither if it fires once at `start`."""
+    """A series as it was asked for. With no cron, period, signal or leader, it fires once at `start`."""
 
     name: str
     gap: int  # no more than the usual time between its occurrences
@@ -31,6 +31,22 @@ class Spec(NamedTuple):
     session: str = ""
     run_ceiling: int = 0
     daily_ceiling: int = 0
+    calendar: str = (
+        ""  # the rule that it is given, which has the times of `cron` in every `interval`th `unit`
+    )
+    interval: int = 1
+    unit: int = 1  # in days, counted from `start`
+    second_cron: str = ""
+    skip_dates: tuple[str, ...] = ()
+    overlap: str = "skip"
+    signal: str = ""  # it may have a cron too
+    debounce: int = 0
+    owner: str = ""
+    leader: str = ""  # it follows every end of that series' runs
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.signal or self.leader)
 
 
 class Entry(NamedTuple):
@@ -48,6 +64,8 @@ class Entry(NamedTuple):
     manual: bool
     cost: int
     estimated: bool
+    source: str | None
+    ended: int
 
 
 class Standing(NamedTuple):
@@ -57,6 +75,8 @@ class Standing(NamedTuple):
     created: int
     next_run: int | None
     cost: int
+    signals_waiting: int
+    backfill_left: int
 
 
 class Edit(NamedTuple):
@@ -65,7 +85,8 @@ class Edit(NamedTuple):
     verb: str
     began: int
     ended: int
-    key: str = ""
+    key: str = ""  # of a run that was asked for
+    dues: tuple[int, ...] = ()  # of a backfill
 
 
 class Fault(NamedTuple):
@@ -93,6 +114,8 @@ class Call:
     due: int
     node: int
     began: int
+    signals: tuple[str, ...] = ()  # their ids, or the keys of the runs that it follows
+    backfill: bool = False
     ended: int | None = None
     answered: bool = False
     asked: int = 0  # spends begun
@@ -108,6 +131,9 @@ class Evidence:
     edits: dict[str, list[Edit]] = field(default_factory=partial(defaultdict, list))
     calls: dict[str, list[Call]] = field(default_factory=partial(defaultdict, list))
     history: dict[str, list[Entry]] = field(default_factory=partial(defaultdict, list))  # oldest first
+    owed: dict[str, list[str]] = field(
+        default_factory=partial(defaultdict, list)
+    )  # acknowledged signals' ids
     standings: dict[str, Standing] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
     deaths: dict[int, int] = field(default_factory=dict)  # by node
@@ -135,8 +161,8 @@ class Evidence:
         elif kind == "store_failed":
             self.store_failures += 1
         elif kind == "began":
-            name, key, attempt, due = detail
-            self.calls[name].append(Call(key, attempt, due, node, at))
+            name, key, attempt, due, signals, backfill = detail
+            self.calls[name].append(Call(key, attempt, due, node, at, tuple(signals), backfill))
         else:
             name, key, attempt = detail
             mine = key, attempt, node

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from random import Random
 
-from wakeful import Budget, Cron, Every, Once, Schedule
+from wakeful import After, AnyOf, Budget, Calendar, Cron, Every, Once, OnSignal, Schedule
 
 from ..zones import ZONES
 from .evidence import DAY, HOUR, MINUTE, SECOND, STEP_COST, Spec
@@ -12,6 +12,7 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 BEAT = (
     15 * MINUTE
 )  # virtual times are multiples of this, because a distinct instant costs as much as ten fires
+OWNERS = ["", "", "user-1", "user-2"]
 BEHAVIOURS = {
     "answers": 50, "reports": 5, "works": 10, "spends": 10, "overspends": 3, "fails": 6,
     "postpones": 3, "watches": 4, "hangs": 2, "resists": 1,
@@ -29,6 +30,8 @@ def to_micros(moment: datetime) -> int:
 def real_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
     """The first 150 fire every few seconds and fill their history. 100,000 make about 60 fires a second."""
     name, roll = f"s{index}", random.random()
+    if random.random() < (0.2 if index < 150 else 0.01):
+        return _listening(random, index, Spec(name, 2 * SECOND), "* * * * *", SECOND)
     if index < 150 and roll < 0.9:
         period = random.choice([2, 3, 5, 10, 20]) * SECOND
     elif index < 150 or roll < 0.05:
@@ -37,6 +40,20 @@ def real_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
         minutes = random.choice([1, 2, 5])
         spec = Spec(name, minutes * MINUTE, f"*/{minutes} * * * *", random.choice(ZONES))
         return _dressed(random, spec, SECOND)
+    elif roll < 0.15:
+        minutes = random.randrange(60), random.randrange(60)
+        spec = Spec(
+            name,
+            HOUR,
+            f"{minutes[0]} * * * *",
+            random.choice(ZONES[:12]),
+            start=now - random.randrange(900) * DAY,
+        )
+        if roll < 0.12:
+            return _dressed(
+                random, spec._replace(calendar=f"FREQ=HOURLY;BYMINUTE={minutes[0]};BYSECOND=0"), SECOND
+            )
+        return _dressed(random, spec._replace(gap=MINUTE, second_cron=f"{minutes[1]} * * * *"), SECOND)
     elif roll < 0.5:
         cron = f"{random.randrange(60)} {random.choice(['*', '*', '*/2', '9-17'])} * * *"
         return _dressed(random, Spec(name, HOUR, cron, random.choice(ZONES[:12])), SECOND)
@@ -48,6 +65,8 @@ def real_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
 def virtual_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
     """Mostly crons, and most of those in the small hours, when clocks change."""
     name, roll = f"s{index}", random.random()
+    if random.random() < 0.15:
+        return _listening(random, index, Spec(name, 2 * HOUR), "30 2 * * *", BEAT)
     if roll < 0.1:
         spec = Spec(name, duration, start=now + random.randrange(duration // BEAT) * BEAT)
     elif roll < 0.35:
@@ -68,7 +87,44 @@ def virtual_time_spec(random: Random, index: int, now: int, duration: int) -> Sp
         }
         cron, gap = random.choices(list(crons), list(crons.values()))[0]
         spec = Spec(name, gap, cron, random.choice(ZONES))
+        if roll < 0.5:
+            spec = _on_a_calendar(random, spec, minute, hour, now)
+        elif roll < 0.55:
+            spec = spec._replace(gap=BEAT, second_cron=f"{random.choice([minute, 0])} 2 * * 0,3")
+        if random.random() < 0.2:
+            days = (now + random.randrange(duration) for _ in range(1 + duration // (10 * DAY)))
+            spec = spec._replace(skip_dates=tuple(sorted({f"{to_datetime(day):%Y-%m-%d}" for day in days})))
     return _dressed(random, spec, BEAT)
+
+
+def _on_a_calendar(random: Random, spec: Spec, minute: int, hour: int, now: int) -> Spec:
+    frequency, unit, weekdays = random.choice([("DAILY", 1, "*"), ("WEEKLY;BYDAY=WE,SU", 7, "0,3")])
+    interval = random.choice([1, 2, 3])
+    return spec._replace(
+        gap=DAY,
+        cron=f"{minute} {hour} * * {weekdays}",
+        calendar=f"FREQ={frequency};INTERVAL={interval};BYHOUR={hour};BYMINUTE={minute};BYSECOND=0",
+        interval=interval,
+        unit=unit,
+        start=now - random.randrange(1, 4000) * DAY,
+    )
+
+
+def _listening(random: Random, index: int, spec: Spec, cron: str, unit: int) -> Spec:
+    """It follows the series before it, or waits on a signal, and then may have `cron` too."""
+    roll = random.random()
+    if roll < 0.4:
+        spec = spec._replace(leader=f"s{index - 1}")
+    else:
+        spec = spec._replace(
+            signal=f"event-{random.randrange(3 + index // 500)}",
+            debounce=random.choice([0, 0, 2 * unit]),
+            owner=random.choice(OWNERS),
+            cron=cron if roll < 0.55 else "",
+        )
+    spec = _dressed(random, spec, unit)
+    behaviour = "hangs" if spec.behaviour == "resists" else spec.behaviour  # its `gap` is no period
+    return spec._replace(behaviour=behaviour, max_iterations=0)
 
 
 def _dressed(random: Random, spec: Spec, unit: int) -> Spec:
@@ -79,6 +135,7 @@ def _dressed(random: Random, spec: Spec, unit: int) -> Spec:
         behaviour = "answers"
     if behaviour == "works":
         options["work"] = unit * random.choice([1, 1, 3])
+        options["overlap"] = random.choice(["skip", "queue", "replace"])
     elif behaviour in ("hangs", "resists"):
         options.update(timeout=2 * unit, work=9 * unit, retries=int(behaviour == "hangs" and roll < 0.2))
     elif behaviour in ("fails", "postpones"):
@@ -99,18 +156,27 @@ def _dressed(random: Random, spec: Spec, unit: int) -> Spec:
     return spec._replace(behaviour=behaviour, **options)
 
 
+def _triggers(spec: Spec) -> list:
+    if spec.calendar:
+        return [Calendar(spec.calendar, spec.tz, to_datetime(spec.start))]
+    if spec.period:
+        return [Every(spec.period / SECOND, to_datetime(spec.start))]
+    if spec.leader:
+        return [After(spec.leader, on="any")]
+    crons = [Cron(expr, spec.tz) for expr in (spec.cron, spec.second_cron) if expr]
+    return [*crons, OnSignal(spec.signal, spec.debounce / SECOND)] if spec.signal else crons
+
+
 def schedule_of(spec: Spec) -> Schedule:
-    if spec.cron:
-        trigger = Cron(spec.cron, spec.tz)
-    elif spec.period:
-        trigger = Every(spec.period / SECOND, to_datetime(spec.start))
-    else:
-        trigger = Once(to_datetime(spec.start))
+    triggers = _triggers(spec) or [Once(to_datetime(spec.start))]
     return Schedule(
-        trigger,
+        AnyOf(*triggers) if len(triggers) > 1 else triggers[0],
         "Look over the queue, and say what has changed since the last time.",
         name=spec.name,
         session=spec.session or None,
+        owner=spec.owner or None,
+        overlap=spec.overlap,
+        skip_dates=spec.skip_dates or None,
         timeout=spec.timeout / SECOND or "1h",
         retries=spec.retries,
         stagger=spec.stagger / SECOND,

@@ -1,10 +1,10 @@
 """Walks a series' history beside the times that its trigger calls for. Each must be there, once."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from . import cron_times
-from .evidence import SECOND, Edit, Entry, Evidence, Spec
+from .evidence import SECOND, Edit, Entry, Evidence, Spec, Standing
 
 ON_TIME = 5 * SECOND
 
@@ -15,9 +15,8 @@ def when(moment: int) -> str:
 
 def unaccounted(evidence: Evidence, spec: Spec) -> Iterator[str]:
     standing, edits = evidence.standings[spec.name], evidence.edits.get(spec.name, [])
-    entries = sorted(
-        (e for e in evidence.history.get(spec.name, ()) if not e.manual), key=lambda e: e.first_due
-    )
+    history = evidence.history.get(spec.name, [])
+    entries = sorted((e for e in history if not (e.manual or e.source)), key=lambda e: e.first_due)
     pauses = _pauses(edits, evidence.ended)
     expected, fired = _first(spec, standing.created), 0
     for entry in entries:
@@ -41,7 +40,7 @@ def unaccounted(evidence: Evidence, spec: Spec) -> Iterator[str]:
         yield f"{when(expected[0])} fell due and has no record"
     elif standing.status == "completed" and expected:
         yield f"it is completed, though {when(expected[0])} has no record"
-    elif standing.status == "active" and expected and not _may_retry(spec, entries):
+    elif standing.status == "active" and expected and not _has_other_work(spec, standing, entries, history):
         asked = any(
             edit.verb == "run_now" and edit.began <= (standing.next_run or 0) <= edit.ended for edit in edits
         )
@@ -49,7 +48,14 @@ def unaccounted(evidence: Evidence, spec: Spec) -> Iterator[str]:
             yield f"{when(expected[0])} is next, but the store says {when(standing.next_run or 0)}"
 
 
-def _may_retry(spec: Spec, entries: list[Entry]) -> bool:
+def _has_other_work(spec: Spec, standing: Standing, timed: list[Entry], history: list[Entry]) -> bool:
+    """Its next run is then not the next of its times."""
+    sourced = [entry for entry in history if entry.source]
+    waiting = standing.signals_waiting or standing.backfill_left
+    return bool(waiting) or may_retry(spec, timed) or may_retry(spec, sourced)
+
+
+def may_retry(spec: Spec, entries: list[Entry]) -> bool:
     last = next((entry for entry in reversed(entries) if entry.attempt), None)
     return last is not None and (last.outcome == "skipped" or (last.outcome != "ok" and spec.retries > 0))
 
@@ -69,8 +75,19 @@ def _pauses(edits: list[Edit], end: int) -> list[tuple[Edit, Edit]]:
 def _next_on_grid(spec: Spec, moment: int) -> int:
     """Every interval in a soak has a start, so it keeps its grid."""
     if spec.cron:
-        return cron_times.after(spec.cron, spec.tz, moment)
-    return max(spec.start, moment + spec.period - (moment - spec.start) % spec.period)
+        times = [cron_times.after(spec.cron, spec.tz, moment, lambda day: _in_interval(spec, day))]
+        found = min(times + [cron_times.after(each, spec.tz, moment) for each in [spec.second_cron] if each])
+    else:
+        found = max(spec.start, moment + spec.period - (moment - spec.start) % spec.period)
+    skipped = spec.skip_dates and str(cron_times.local_date(found, spec.tz)) in spec.skip_dates
+    return _next_on_grid(spec, found) if skipped else found
+
+
+def _in_interval(spec: Spec, day: date) -> bool:
+    """Weeks begin on Mondays, as does the count of days."""
+    first = cron_times.local_date(spec.start, spec.tz)
+    units = (day.toordinal() - 1) // spec.unit - (first.toordinal() - 1) // spec.unit
+    return units % spec.interval == 0
 
 
 def _grid_between(spec: Spec, early: int, late: int) -> list[int]:
@@ -83,7 +100,7 @@ def _grid_between(spec: Spec, early: int, late: int) -> list[int]:
 
 def _first(spec: Spec, created: int) -> list[int]:
     if not spec.cron and not spec.period:
-        return [spec.start]
+        return [] if spec.listens else [spec.start]
     return _grid_between(spec, created - min(ON_TIME, spec.period // 2), created)
 
 

@@ -9,13 +9,13 @@ from .evidence import DAY, MINUTE, SECOND, Evidence
 
 
 def lateness(evidence: Evidence) -> list[tuple[int, float]]:
-    """When each first attempt began and how late, in seconds, leaving out series that are staggered."""
+    """When each first attempt began and how late, in seconds, leaving out series that are staggered, and backfills."""
     return [
         (call.began, (call.began - call.due) / SECOND)
         for name, calls in evidence.calls.items()
         if not evidence.specs[name].stagger
         for call in calls
-        if call.attempt == 1
+        if call.attempt == 1 and not call.backfill
     ]
 
 
@@ -35,6 +35,9 @@ def summary(title: str, evidence: Evidence, findings: dict[str, list[str]]) -> s
         "Series": f"{len(evidence.specs):,}",
         "Agent calls": f"{sum(map(len, evidence.calls.values())):,}",
         "Occurrences on record": f"{occurrences:,}, as {_tally(outcomes)}",
+        "Records by cause": _tally(
+            Counter(entry.source or "time" for entries in evidence.history.values() for entry in entries)
+        ),
         "Faults": _tally(Counter(fault.kind for fault in evidence.faults)),
         "Store failures that schedulers met": f"{evidence.store_failures:,}",
         "Edits": f"{_tally(edits)}; {evidence.refused_edits:,} refused by a failing store",

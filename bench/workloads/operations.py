@@ -1,10 +1,11 @@
 """Each operation, as the library, the CLI, the HTTP API and the tool spell it.
 
 They are in an order in which each can follow the last. `$name` is a series that `create` made, `$old` one
-that was there before, `$busy` one with history, and `$entry` a task in the inbox.
+that was there before, `$busy` one with history, `$since` when that began, and `$entry` a task in the inbox.
 """
 
 from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -93,6 +94,18 @@ OPERATIONS = [
     ),
     Operation(
         "run now", lambda s, a: s.run_now(a.name), "schedule run $name", "POST /api/schedules/$name/run"
+    ),
+    Operation(
+        "signal",
+        lambda s, a: s.signal("event", "It happened.", id=a.name),
+        "signal event Happened. --id $name",
+        'POST /api/signals/event {"payload": "It happened.", "id": "$name"}',
+    ),
+    Operation(
+        "plan a backfill",
+        lambda s, a: s.plan_backfill(a.busy, datetime.fromisoformat(a.since), datetime.now(UTC)),
+        "schedule backfill $busy --from $since --dry-run",
+        'POST /api/schedules/$busy/backfill/plan {"start": "$since"}',
     ),
     Operation(
         "runs of one",

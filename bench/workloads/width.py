@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import anyio
 import anyio.to_thread
 
-from wakeful import Every, Once, Schedule, Scheduler, Series, Wake, open_scheduler
+from wakeful import Every, Once, OnSignal, Schedule, Scheduler, Series, Wake, open_scheduler
 from wakeful.adapters.tool import ScheduleTool
 
 from ..contenders import PROMPT, Contender
@@ -82,8 +82,14 @@ async def every_operation(contender: Contender, count: int, through: list[str]) 
         async with open_scheduler(contender.where, _agent) as scheduler, serving(scheduler) as port:
             interfaces, busy = Interfaces(scheduler, contender.where, port), await _start_busy(scheduler)
             entries = await _tasks(scheduler, sum(CALLS.values()))
+            await scheduler.add(Schedule(OnSignal("event"), PROMPT))
             old = await scheduler.get(f"s{count * 9 // 10}")
-            common = {"folder": folder, "busy": busy[0].id, "old": old.cursor}
+            common = {
+                "folder": folder,
+                "busy": busy[0].id,
+                "old": old.cursor,
+                "since": busy[0].created_at.isoformat(),
+            }
             for interface in through:
                 names = [f"{interface}-{i}" for i in range(CALLS[interface])]
                 abouts = [{"name": name, "entry": entries.pop(), **common} for name in names]

@@ -12,7 +12,7 @@ import pytest
 from bench.soak import cron_times
 from bench.soak.__main__ import gather, parse
 from bench.soak.checker import check
-from bench.soak.evidence import MINUTE, SECOND, Sample
+from bench.soak.evidence import MINUTE, SECOND, Edit, Sample
 from bench.soak.mix import to_micros
 
 
@@ -38,7 +38,7 @@ def plain_series(evidence, trigger="cron"):
         for name, spec in evidence.specs.items()
         if getattr(spec, trigger)
         and spec.behaviour == "answers"
-        and not spec.max_iterations
+        and not (spec.max_iterations or spec.listens)
         and len(evidence.calls[name]) == len(evidence.history[name]) >= 5
         and {edit.verb for edit in evidence.edits[name]} <= {"add", "update"}
     )
@@ -59,6 +59,48 @@ def test_an_occurrence_that_neither_agent_nor_history_has_is_found(evidence, tri
     del evidence.calls[name][place], evidence.history[name][place]
 
     assert broken(evidence) == {"Every occurrence is on record"}
+
+
+HEARD = "Each signal, and each end of a followed run, is in one run or on record"
+BACKFILLED = "A backfill runs what it promised, and repeats no success"
+
+
+def listener(evidence, kind):
+    return next(
+        name
+        for name, spec in evidence.specs.items()
+        if getattr(spec, kind)
+        and not spec.cron
+        and len(evidence.calls[name]) == len(evidence.history[name]) >= 3
+        and all(call.signals for call in evidence.calls[name])
+    )
+
+
+@pytest.mark.parametrize("kind", ["signal", "leader"])
+def test_a_signal_or_a_link_that_is_lost_is_found(evidence, kind):
+    name = listener(evidence, kind)
+    del evidence.calls[name][1], evidence.history[name][1]
+
+    assert HEARD in broken(evidence)
+
+
+@pytest.mark.parametrize("kind", ["signal", "leader"])
+@pytest.mark.parametrize("stranger", [False, True])
+def test_a_signal_or_a_link_that_is_repeated_or_is_anothers_is_found(evidence, kind, stranger):
+    first, second, *_ = evidence.calls[listener(evidence, kind)]
+    second.signals = ("signal-0" if stranger else first.signals[0], *second.signals[1:])
+
+    assert broken(evidence) == {HEARD}
+
+
+def test_a_backfill_that_repeats_a_success_or_drops_a_run_is_found(evidence):
+    name = plain_series(evidence)
+    history, done = evidence.history[name], evidence.history[name][0]
+    evidence.edits[name].append(Edit("backfill", done.ended + 1, done.ended + 1, dues=(done.due,)))
+    assert broken(evidence) == {BACKFILLED}
+
+    history.append(done._replace(key="recur_0:99", source="backfill", manual=True, started=done.ended + 2))
+    assert "repeats" in check(evidence)[BACKFILLED][0]
 
 
 def test_a_record_of_a_run_that_the_agent_never_saw_is_found(evidence):

@@ -27,7 +27,8 @@ def each_occurrence_is_on_one_record(life, runs):
         yield f"{life.id}: {missing} were asked for, and are not on record"
     if not life.predictable:
         return
-    last = spans[-1][1] if spans else None
+    heard = [run.first_due_at for run in runs if run.attempt and not run.manual]  # these use up its runs too
+    last = spans[-1][1] if spans else min(heard, default=None)
     for due in sorted(life.due):
         if not any(first <= due <= end for first, end, _ in spans) and not (
             life.finite and last and due > last
@@ -125,6 +126,8 @@ def nothing_waits_unseen(everything, health, alerts, up_since, seen):
         yield f"{len(overdue)} series are overdue, and the status is {health}"
     told = Counter(alert.cause for alert in alerts)
     for series in overdue:
+        if series.signals_waiting and "active hours" in (series.waiting or ""):  # which is what it asked for
+            continue
         since = seen.setdefault((series.id, series.next_run_at, series.waiting), health.now)
         if max(series.next_run_at, up_since, since - LONG_WAIT) < health.now - 2 * LONG_WAIT:
             causes = ["ceiling"] if "ceiling" in (series.waiting or "") else ["waiting", "backlog", "ceiling"]
