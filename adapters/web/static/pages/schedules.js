@@ -1,27 +1,34 @@
-// The list of series. The server searches, filters and pages.
+// The list of series. The server searches, filters, sorts and pages.
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { absolute, count, dollars, plural, relative, words } from "../format.js";
-import { ago, badge, empty, heading, meter, newButton, pager, seriesLink, statusBadge, strip, tabs, title } from "../widgets.js";
+import { absolute, count, exactDollars, plural, relative, spentDollars, words } from "../format.js";
+import { choiceFilter, listed, textFilter } from "../lists.js";
+import { ago, empty, heading, healthBadge, meter, newButton, pager, seriesLink, strip, tabs, title } from "../widgets.js";
+import { noNextRun } from "./series.js";
 
-const COLUMNS = ["Schedule", "Session", "Status", "Next run", "Last run", "Recent", "Spent today"];
+const COLUMNS = ["Schedule", "Health", "Next run", "Recent", "Session", "Spent today"];
+const ORDERS = [["", "Oldest first"], ["newest", "Newest first"], ["name", "Name"], ["next", "Next run"]];
 
 export function schedulesPage(page) {
-  const filters = { search: page.params.get("search"), status: page.params.get("status") };
+  const filters = Object.fromEntries(["search", "health", "status"].map((name) => [name, page.params.get(name)]));
   return {
     async load() {
-      const [list, status, budget] = await Promise.all([
-        get("schedules", { limit: 50, ...filters, after: page.after }),
-        get("status"),
+      const [list, budget] = await Promise.all([
+        listed(page, "schedules", { limit: 50, ...filters, order: page.params.get("order") }),
         get("budgets/store"),
       ]);
-      return { list, status, budget };
+      return { list, budget };
     },
-    render: ({ list, status, budget }) => [
+    render: ({ list, budget }, status) => [
       heading("Schedules", newButton()),
-      h(".toolbar", tabs(page, "status", statuses(status.series)), searchBox(page, filters.search)),
-      h(".card", list.items.length ? table(list.items, budget) : nothing(filters.search || filters.status || page.after)),
+      h(".toolbar.filtering",
+        tabs(page, "health", [["", "All"], ["failing", "Failing", status.failing && count(status.failing, 10_000)], ["waiting", "Waiting"]]),
+        h(".filters",
+          textFilter(page, "search", "Search", { type: "search", placeholder: "Words of a name, session or prompt" }),
+          choiceFilter(page, "status", "Status", statuses(status.series)),
+          choiceFilter(page, "order", "Sort", ORDERS))),
+      h(".card", list.items.length ? table(list.items, budget) : nothing(list.refusal, Object.values(filters).some(Boolean))),
       pager(page, list.next),
     ],
   };
@@ -31,25 +38,11 @@ function statuses({ broken, ...totals }) {
   totals.paused += broken;
   const all = Object.values(totals).reduce((sum, each) => sum + each, 0);
   const each = Object.entries(broken ? { ...totals, broken } : totals);
-  return [["", "All", count(all)], ...each.map(([name, total]) => [name, words(name), count(total)])];
+  return [["", `Any (${count(all)})`], ...each.map(([name, total]) => [name, `${words(name)} (${count(total)})`])];
 }
 
-let typing;
-
-function searchBox(page, value) {
-  const oninput = ({ target }) => {
-    clearTimeout(typing);
-    typing = setTimeout(() => {
-      if (!target.isConnected) return;
-      history.replaceState(null, "", page.href({ search: target.value.trim(), after: "" }));
-      page.navigate();
-    }, 250);
-  };
-  return h("input", { type: "search", value, maxlength: 200, placeholder: "Search name, session or prompt", "aria-label": "Search", oninput });
-}
-
-function nothing(filtered) {
-  if (filtered) return empty("No schedule matches", h("a", { href: "#/schedules" }, "Clear the search and filter"));
+function nothing(refusal, filtered) {
+  if (refusal || filtered) return empty(refusal ?? "No schedule matches", h("a", { href: "#/schedules" }, "Clear the search and filters"));
   return empty("No schedules yet", h("a", { href: "#/new" }, "Create the first one"), ", or run ", h("code", "wakeful schedule create"), ".");
 }
 
@@ -60,23 +53,25 @@ function table(items, budget) {
 }
 
 function row(series, budget) {
-  const { schedule, next_run_at: next } = series;
-  const pending = [[series.signals_waiting, "signal"], [series.backfill_left, "backfill run"]].filter(([number]) => number);
+  const { schedule, health } = series;
   const cells = [
-    [seriesLink(series.id, title(series)), h("small", series.broken ?? series.description)],
+    [seriesLink(series.id, title(series)), h("small", series.description), series.file && h("small", { title: series.file }, "Owned by a file")],
+    [healthBadge(series), health.reason && h("small.brief", health.reason)],
+    nextRun(series),
+    [strip(series.recent), h("small", series.last_run_at ? ["last ran ", ago(series.last_run_at)] : "has not run")],
     schedule.session ?? h("span.muted", destination(schedule)),
-    statusBadge(series),
-    [
-      next ? relative(next) : h("span.muted", series.awaits ? "no set time" : "none"),
-      series.waiting && h("span.warn", { title: series.waiting }, " · held"),
-      next && h("small", absolute(next, schedule.tz)),
-      pending.map(([number, noun]) => h("small", `${plural(number, noun)} waiting`)),
-    ],
-    series.last_outcome ? [badge(series.last_outcome), series.last_run_at && h("small", ago(series.last_run_at))] : h("span.muted", "not yet"),
-    strip(series.recent),
-    spend(series.usd_today, schedule.daily_budget?.usd, budget.daily.usd),
+    spend(series, budget.daily.usd),
   ];
   return h("tr", { "data-key": series.id }, cells.map((cell, index) => h("td", { "data-label": COLUMNS[index] }, cell)));
+}
+
+function nextRun(series) {
+  const next = series.health.next_run_at;
+  const pending = [[series.signals_waiting, "signal"], [series.backfill_left, "backfill run"]].filter(([number]) => number);
+  return [
+    next ? [relative(next), h("small", absolute(next, series.schedule.tz))] : h("span.muted", noNextRun(series).when),
+    pending.map(([number, noun]) => h("small", `${plural(number, noun)} waiting`)),
+  ];
 }
 
 function destination({ mode, target, mission }) {
@@ -84,7 +79,9 @@ function destination({ mode, target, mission }) {
   return { task: "task board", monitor: "no agent", mission: `mission ${mission}` }[mode] ?? "new each run";
 }
 
-function spend(usd, own, shared) {
-  if (own !== undefined) return [dollars(usd), h("span.muted", ` of ${dollars(own)}`), meter(usd, own)];
-  return [dollars(usd), h("small", shared === undefined ? "no ceiling" : `of ${dollars(shared)} shared`)];
+function spend({ usd_today: usd, unmetered_today: unmetered, schedule }, shared) {
+  const spent = spentDollars(usd, unmetered);
+  const own = schedule.daily_budget?.usd;
+  if (own !== undefined) return [spent, h("span.muted", ` of ${exactDollars(own)}`), meter(usd, own)];
+  return [spent, h("small", shared === undefined ? "no ceiling" : `of ${exactDollars(shared)} shared`)];
 }

@@ -1,44 +1,55 @@
-// One series: its definition, next times and history, and what can be done to it.
+// One series: its health, definition, next times and history, and what can be done to it.
 
-import { get, send, seriesPath } from "../api.js";
+import { get, runPath, send, seriesPath } from "../api.js";
 import { h } from "../dom.js";
-import { absolute, count, dollars, fieldText, label, plural, relative } from "../format.js";
-import { ago, ask, badge, card, cost, empty, facts, gist, isForSignals, meter, outlook, pager, repeats, source, stat, statusBadge, strip, title, toast, took } from "../widgets.js";
+import { absolute, budgetText, count, exactDollars, fieldText, label, plural, relative, spentDollars } from "../format.js";
+import { listed } from "../lists.js";
+import { ask, budgetHref, button, card, empty, facts, healthBadge, meter, outlook, pager, stat, strip, title, tone } from "../widgets.js";
+import { planBackfill, stopBackfill } from "./backfill.js";
+import { stopRun } from "./run.js";
+import { runRows } from "./runs.js";
+import { sendSignal } from "./signals.js";
 
-const SOURCES = { signal: "a signal", after: "the end of another series' run", backfill: "a backfill" };
+const LEADS = { broken: "Broken", failing: "Failing", stopped: "Stopped by a ceiling", waiting: "Waiting" };
+const REPEATING = ["cron", "every", "calendar"];
 
 export function seriesPage(page) {
   const path = seriesPath(page.id);
   return {
     async load() {
-      const [series, runs, forecast, status] = await Promise.all([
+      const [series, runs, forecast, running] = await Promise.all([
         get(path),
-        get(`${path}/runs`, { limit: 20, after: page.after }),
+        listed(page, `${path}/runs`, { limit: 20 }),
         get(`${path}/forecast`),
-        get("status"),
+        page.after && get(`${path}/runs`, { limit: 20 }),
       ]);
-      return { series, runs, forecast, status };
+      return { series, runs, forecast, running: (running ?? runs).items.find((run) => run.outcome === "running") };
     },
-    render: ({ series, runs, forecast }) => [
+    render: ({ series, runs, forecast, running }) => [
       h(".heading",
-        h("div", h(".titled", h("h1", title(series)), statusBadge(series)), h("p.muted", series.description)),
-        h(".actions", actions(page, series))),
-      h("p.callout.bad", { hidden: !series.broken }, `This series is broken: ${series.broken}. Edit it to start afresh, or destroy it.`),
-      h("p.callout.warn", { hidden: !series.waiting }, `The next run is held: ${series.waiting}.`),
-      h("p.callout.plain", { hidden: !series.signals_waiting }, `Waiting for a run: ${plural(series.signals_waiting, "signal")}.`),
-      h("p.callout.plain", { hidden: !series.backfill_left }, `A backfill has ${plural(series.backfill_left, "run")} to go.`),
+        h("div", h(".titled", h("h1", title(series)), healthBadge(series)), h("p.muted", series.description)),
+        h(".actions", actions(page, series, forecast.tz))),
+      h(".notices", diagnosis(series), underWay(page, series, running), ownedByFile(series)),
       h(".stats", stats(series)),
       h(".columns",
-        h(".stack", card("History", "", history(series, runs.items)), pager(page, runs.next, ["Newer", "Older"])),
+        h(".stack", card("History", "", history(series, runs)), pager(page, runs.next, ["Newer", "Older"])),
         h(".stack", card("Definition", "", definition(series)), card("Next times", forecast.tz, outlook(forecast)))),
     ],
   };
 }
 
-function actions(page, series) {
+/** For a series that has no next run to count down to. */
+export function noNextRun({ health, awaits, status }) {
+  if (health.skipped_for_good) return { when: "None", why: "Until its ceiling is raised" };
+  if (awaits) return { when: "No set time", why: `Waits for ${awaits}` };
+  if (status === "active" && health.state !== "finished") return { when: "Not known", why: `It is ${health.state}` };
+  return { when: "None", why: `It is ${health.state}` };
+}
+
+function actions(page, series, tz) {
+  const { schedule, status } = series;
   const path = seriesPath(series.id);
-  const post = (verb, done, body) => page.act(send("POST", `${path}/${verb}`, body), done);
-  const button = (name, onclick, kind = "") => h(`button${kind}`, { onclick }, name);
+  const post = (verb, done) => page.act(() => send("POST", `${path}/${verb}`), done);
   const cancel = async () => {
     const detail = "It stops for good, and a run in progress is interrupted. Its history stays.";
     if (await ask({ question: `Cancel ${title(series)}?`, detail, action: "Cancel the series", danger: true })) post("cancel", "Cancelled.");
@@ -46,74 +57,96 @@ function actions(page, series) {
   const destroy = async () => {
     const detail = "It is deleted with all of its history, and a run in progress is interrupted. This cannot be undone.";
     if (!(await ask({ question: `Destroy ${title(series)}?`, detail, action: "Destroy the series", danger: true }))) return;
-    send("DELETE", path).then(() => {
-      toast("Destroyed.");
-      location.replace("#/schedules");
-    }, (error) => toast(error.message, true));
+    if (await page.act(() => send("DELETE", path), "Destroyed.")) location.replace("#/schedules");
   };
-  const usable = !series.broken && series.status !== "archived";
+  const triggers = schedule.any_of ?? [schedule];
+  const signals = triggers.map((trigger) => trigger.on_signal).filter(Boolean);
+  const repeats = triggers.some((trigger) => REPEATING.some((kind) => kind in trigger));
+  const usable = !series.broken && status !== "archived";
   return [
-    usable && button("Run now", () => post("run", "A run was asked for."), ".primary"),
-    usable && series.status === "active" && button("Pause", () => post("pause", "Paused.")),
-    usable && series.status === "paused" && button("Resume", () => post("resume", "Resumed.")),
-    series.status !== "archived" && h("a.button", { href: `#/${path}/edit` }, "Edit"),
+    usable && [
+      button("Run now", () => post("run", "A run was asked for."), ".primary"),
+      status === "active" && button("Pause", () => post("pause", "Paused.")),
+      status === "paused" && button("Resume", () => post("resume", "Resumed.")),
+      signals.map((name) => button(`Send “${name}”`, () => sendSignal(page, { name, owner: schedule.owner }), ".wraps")),
+      repeats && button("Backfill", () => planBackfill(page, series, tz)),
+    ],
+    status !== "archived" && h("a.button", { href: `#/${path}/edit` }, "Edit"),
     usable && button("Cancel", cancel, ".danger"),
     button("Destroy", destroy, ".danger"),
   ];
 }
 
-function stats(series) {
-  const { schedule, awaits, next_run_at: next } = series;
-  const spent = (label, usd, ceiling) =>
-    stat(label, [dollars(usd), ceiling !== undefined && h("small", ` of ${dollars(ceiling)}`)],
-      ceiling === undefined ? h("small", "No ceiling of its own") : meter(usd, ceiling));
+/** `key` keeps each notice's buttons its own as other notices come and go. */
+const notice = (key, color, text, ...controls) => h(`.callout.notice.${color}`, { "data-key": key }, h("div", text), h(".actions", controls));
+
+function diagnosis({ health, schedule }) {
+  const { state, reason, since, ceiling, scope } = health;
+  const raise = scope && h("a.button", { href: budgetHref(scope) }, "See the ceiling");
+  const explained = (lead, text, ...notes) => [h("strong", lead), h("p.lines", text), notes];
+  const advice = state === "broken" && h("small", "Edit it to start afresh, or destroy it.");
+  const lead = [LEADS[state] ?? label(state), since && ` since ${absolute(since, schedule.tz)}`];
+  const apart = ceiling && state !== "stopped";
   return [
-    next
-      ? stat("Next run", relative(next), h("small", absolute(next, schedule.tz), awaits && `, or on ${awaits}`))
-      : stat("Next run", awaits ? "No set time" : "None", h("small", awaits ? `Waits for ${awaits}` : `It is ${series.status}`)),
+    reason && notice("health", tone(state), explained(lead, reason, advice), !apart && raise),
+    apart && notice("ceiling", "warn", explained(LEADS.stopped, ceiling), raise),
+  ];
+}
+
+function underWay(page, series, running) {
+  const { signals_waiting: signals, backfill_left: backfill } = series;
+  const ofRun = (key, text) => notice(key, "accent", text,
+    h("a.button", { href: `#/${runPath(key)}` }, "Open the run"),
+    button("Stop the run", () => stopRun(page, key), ".danger"));
+  return [
+    running && ofRun(running.key, `A run is in progress. It started ${relative(running.started_at)}.`),
+    series.retrying && ofRun(series.retrying, "A run waits to be tried again."),
+    series.asked_for.map((key) => ofRun(key, "A run was asked for, and has not started.")),
+    signals > 0 && notice("signals", "plain", `Waiting for a run: ${plural(signals, "signal")}.`),
+    backfill > 0 && notice("backfill", "plain", `A backfill has ${plural(backfill, "run")} to go.`,
+      button("Stop the backfill", () => stopBackfill(page, series), ".danger")),
+  ];
+}
+
+function ownedByFile({ file }) {
+  return file && notice("file", "plain", [
+    "The file ", h("code", file), " owns this series. An edit made here lasts until its routine changes in that file and the file is applied.",
+  ]);
+}
+
+function stats(series) {
+  const { schedule, awaits, unmetered_today: unmetered } = series;
+  const next = series.health.next_run_at;
+  const spent = (name, usd, ceiling) => {
+    const link = h("a", { href: budgetHref(`series:${series.id}`) }, ceiling === undefined ? "No dollar ceiling of its own" : "Ceilings");
+    return stat(name, [spentDollars(usd, unmetered), ceiling !== undefined && h("small", ` of ${exactDollars(ceiling)}`)],
+      ceiling !== undefined && meter(usd, ceiling), h("small", link));
+  };
+  const { when, why } = noNextRun(series);
+  return [
+    next ? stat("Next run", relative(next), h("small", absolute(next, schedule.tz), awaits && `, or on ${awaits}`)) : stat("Next run", when, h("small", why)),
     stat("Recent runs", strip(series.recent), h("small", plural(series.iterations, "scheduled run"), series.remaining !== null && `, ${count(series.remaining)} to go`)),
     spent("Spent today", series.usd_today, schedule.daily_budget?.usd),
     spent("Spent in all", series.usd_total, schedule.total_budget?.usd),
   ];
 }
 
-function shown(name, value) {
-  if (name === "any_of") return value.map((member) => h("p", Object.entries(member).map(([key, each]) => `${label(key)}: ${each}`).join(", ")));
-  if (!name.endsWith("_budget")) return fieldText(name, value);
-  const amounts = Object.entries(value).map(([unit, amount]) => (unit === "usd" ? dollars(amount) : plural(amount, unit.slice(0, -1))));
-  return amounts.join(", ") || "no limit";
-}
-
 function definition(series) {
   const { prompt, name, ...fields } = series.schedule;
+  const shown = (key, value) => {
+    if (key === "any_of") return value.map((member) => h("p", Object.entries(member).map(([each, part]) => `${label(each)}: ${shown(each, part)}`).join(", ")));
+    if (key === "metadata") return h("code.lines", series.metadata_text);
+    if (["at", "start", "until"].includes(key)) return absolute(value, fields.tz);
+    return key.endsWith("_budget") ? budgetText(value) : fieldText(key, value);
+  };
   const pairs = Object.entries(fields).map(([key, value]) => [label(key), shown(key, value)]);
   return [
-    prompt && h("p.text.prompt", prompt),
+    prompt && h("p.lines.prompt", prompt),
     facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
   ];
 }
 
-function history(series, runs) {
-  if (!runs.length) return empty("No runs yet", `Wait for ${series.awaits ?? "the next time"}, or choose Run now.`);
-  const when = (time) => time && absolute(time, series.schedule.tz);
-  return h("ul.history", runs.map((run) => h("li", { "data-key": `${run.key} ${run.cursor}` }, h("details",
-    h("summary",
-      h("span", badge(run.outcome)),
-      h("span.muted", ago(run.started_at)),
-      h("span.clip", source(run), " ", repeats(run), " ", gist(run)),
-      h("span.muted.figure", run.outcome !== "skipped" && took(run)),
-      h("span.figure", run.outcome !== "skipped" && cost(run))),
-    run.reply && h("p.text.prompt", run.reply),
-    facts([
-      [["ok", "silent"].includes(run.outcome) ? "Remarks" : "Reason", run.reason && h("span.text", run.reason)],
-      ["Source", SOURCES[run.source]],
-      ["Due", run.manual ? "asked for by hand" : when(run.due_at)],
-      ["Stands for", run.count > 1 && `${plural(run.count, isForSignals(run) ? "signal" : "occurrence")}, ${when(run.first_due_at)} to ${when(run.last_due_at)}`],
-      ["Started", when(run.started_at)],
-      ["Ended", when(run.ended_at)],
-      ["Attempt", run.attempt > 1 && count(run.attempt)],
-      ["Usage", run.steps > 0 && [plural(run.steps, "step"), run.tokens !== null && `, ${plural(run.tokens, "token")}`]],
-      ["Session", run.session],
-      ["Key", h("code", run.key)],
-    ])))));
+function history(series, { items, refusal }) {
+  if (items.length) return runRows(items);
+  return refusal ? empty(refusal) : empty("No runs yet", `Wait for ${series.awaits ?? "the next time"}, or choose Run now.`);
 }
