@@ -60,7 +60,12 @@ def choose(
     reach = _reach(series, dues)
 
     def matched(moments: Sequence[int]) -> Container[int]:
-        return {due for moment in moments if (due := _nearest(dues, moment, reach)) is not None}
+        near = ((_nearest(dues, moment, reach), moment) for moment in moments)
+        return {
+            due
+            for due, moment in near
+            if due is not None and (due == moment or not _is_occurrence(series, moment))
+        }
 
     waiting = series.backfill.dues if series.backfill else []
     underway = matched([*waiting, *(run.due for run in live if run.source in ("", BACKFILL))])
@@ -88,6 +93,10 @@ def _reach(series: SeriesState, dues: Sequence[int]) -> int:
     following = series.spec.timetable.after(dues[-1], series.grid()) if dues else None
     gaps = (later - earlier for earlier, later in pairwise([*dues, *filter(None, [following])]))
     return min(DAY, min(gaps, default=DAY)) // 2
+
+
+def _is_occurrence(series: SeriesState, moment: int) -> bool:
+    return series.spec.timetable.resume(moment - 1, series.due or series.created_at, series.grid()) == moment
 
 
 def _nearest(dues: Sequence[int], moment: int, reach: int) -> int | None:

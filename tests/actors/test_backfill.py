@@ -133,6 +133,17 @@ async def test_a_run_counts_for_its_day_after_the_times_have_moved(tmp_path, clo
             assert (plan.runs, plan.succeeded) == (1, 3)
 
 
+async def test_a_run_does_not_count_for_the_occurrence_beside_its_own(tmp_path, clock):
+    async def behaviour(wake):
+        return Result.failed("no") if wake.due_at.hour == 10 else None
+
+    async with open_scheduler(tmp_path / "s.db", behaviour, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(Cron("0 9,10 * * *"), "x"))
+        await clock.advance("12h")
+        plan = await scheduler.plan_backfill(series, at(hours=9.5), at(hours=11))
+        assert (plan.due_times, plan.succeeded) == ((at(hours=10),), 0)
+
+
 async def test_it_leaves_half_of_a_days_ceiling_to_live_runs(store, clock):
     async def spends(wake):
         await wake.spend(usd=1)
