@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: run test test-agents lint bench
+.PHONY: run test test-agents lint bench screenshots
 
 run: .venv/installed-web
 	$(BIN)/wakeful --store .demo/schedules.db serve --load examples/routines.toml
@@ -20,6 +20,15 @@ lint: .venv/installed-test .venv/installed-lint
 
 bench: .venv/installed-bench
 	$(BIN)/python -m bench
+
+screenshots: .venv/installed-test
+	$(BIN)/python -m tests.adapters.web.showcase
+
+.venv/pages/installed: tests/adapters/web/package.json $(BIN)/uv
+	mkdir -p $(@D)
+	cp $< $(@D)
+	npm install --prefix $(@D) --ignore-scripts --no-package-lock --no-audit --no-fund --loglevel error
+	touch $@
 
 .agents/installed: tests/coding/package.json
 	mkdir -p .agents
