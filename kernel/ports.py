@@ -14,6 +14,7 @@ from attrs import Factory, define, fields
 
 from .model.snapshots import Entry, Outcome
 from .model.wake import Wake
+from .state.positions import RunOrder, SeriesOrder, SeriesPosition
 from .state.rows import (
     AccountRow,
     EntryRow,
@@ -49,12 +50,14 @@ class Changes:
     inbox: list[Row] = Factory(list)
     events: list[Row] = Factory(list)
     notes: list[Row] = Factory(list)
+    same_words: list[int] = Factory(
+        list
+    )  # of `schedules`, those known to keep their id, name, session and prompt
     progress: list[Row] = Factory(list)  # `ProgressRow`s: new values for those columns of states that exist
     moves: list[Row] = Factory(list)  # `MoveRow`s, likewise
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
-    trim_reports: list[Row] = Factory(
-        list
-    )  # the same, for inbox entries of kind `report`, by their own ordinal
+    # The same, for inbox entries of the kinds `report` and `acked-report`, by their own ordinal.
+    trim_reports: list[Row] = Factory(list)
     trim_logs: list[Row] = Factory(list)  # and for logs
     trim_events: list[int] = Factory(list)  # those up to this position
     drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs
@@ -87,9 +90,32 @@ class Filter:
     owner: str | None = None  # empty for those with none, which needs a `name`
     by_host: bool = False  # it has an owner and no lineage; needs a `name`
     mission: str | None = None
-    search: str | None = None  # part of the id, name, session or prompt, in any ASCII case
     boot: bool = False
     finished_before: int | None = None
+
+
+@define(kw_only=True)
+class Listing:
+    """Which series a person wants to see, and in what order."""
+
+    where: Filter = Factory(Filter)
+    search: str | None = None  # only those that `words.Search` finds
+    failing: bool = False
+    # Only those that are not failing, have no node, and are in the queue of a cause or in their lane's since this time.
+    waiting_at: int | None = None
+    order: SeriesOrder = SeriesOrder.OLDEST
+
+
+@define(kw_only=True)
+class RunFilter:
+    """Which runs to read. Every condition that is set must hold."""
+
+    start: int = 0  # the least `at`
+    end: int = 2**62  # and the greatest
+    outcomes: Sequence[str] = ()
+    owner: str | None = None
+    lane: str | None = None  # its queue
+    n: int | None = None
 
 
 class Outlook(NamedTuple):
@@ -134,6 +160,11 @@ class Transaction(Protocol):
         """Those with `n > after`, by `n`; or with `finished_before`, earliest finished first."""
 
     def count(self, where: Filter, limit: int) -> int: ...
+
+    def listing(self, asked: Listing, after: SeriesPosition | None, limit: int) -> Sequence[SeriesRow]:
+        """By `positions.position_of`, from past `after`."""
+
+    def count_failing(self, limit: int) -> int: ...
 
     def leases(self) -> dict[str, int]:
         """How many series name each node."""
@@ -196,9 +227,9 @@ class Transaction(Protocol):
         """One series' runs by falling ordinal, from below `before`."""
 
     def all_runs(
-        self, before: RunPosition | None, limit: int, *, owner: str | None = None
+        self, where: RunFilter, before: RunPosition | None, limit: int, *, order: RunOrder = RunOrder.NEWEST
     ) -> Sequence[NamedRunRow]:
-        """Runs by falling position, from below `before`. For an owner it may read all of theirs, and no one else's."""
+        """Runs by falling position, from below `before`. Those of destroyed series are left out."""
 
     def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
         """Runs with `at < before`."""

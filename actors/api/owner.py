@@ -17,7 +17,7 @@ from ...kernel.model.snapshots import Backfill, Balance, Event, LogLine, Run, Se
 from ...kernel.rules.requests import Requester
 from ...kernel.rules.trust import one_owner
 from ...kernel.state.accounts import OWNER, SERIES
-from ...kernel.state.showing import run_position, series_position
+from ...kernel.state.positions import run_position, series_number
 from ..events import EventStream
 from ..root import Root
 from ..transactions import backfills, commands, owned, queries
@@ -31,7 +31,7 @@ from .budgets import Budgets
 from .changes import Changes, Edit, edit_of
 from .discretion import discreet, hiding_the_store
 from .inbox import OwnerInbox, without_receivers
-from .listing import Statuses
+from .listing import HealthName, Outcomes, RunOrderName, SeriesOrderName, Statuses
 from .references import Ref, RunRef, author, reference
 from .turns import Turn, open_turn
 
@@ -154,18 +154,30 @@ class OwnerHandle:
         status: Statuses = None,
         mission: str | None = None,
         search: str | None = None,
+        health: HealthName | None = None,
+        order: SeriesOrderName = "oldest",
         limit: int | None = None,
         after: Ref | None = None,
     ) -> builtins.list[Series]:
-        where = listing.series_filter(status, self.owner, mission, search)
-        await self._check_cursor(after, series_position)
-        return await listing.list_series(self._writer, where, limit, after)
+        asked = listing.series_listing(status, self.owner, mission, search, health, order)
+        await self._check_cursor(after, series_number)
+        return await listing.list_series(self._writer, asked, limit, after)
 
     async def runs(
-        self, series: Ref | None = None, *, limit: int | None = None, after: Run | str | None = None
+        self,
+        series: Ref | None = None,
+        *,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        outcome: Outcomes = None,
+        lane: str | None = None,
+        order: RunOrderName = "newest",
+        limit: int | None = None,
+        after: Run | str | None = None,
     ) -> builtins.list[Run]:
+        where = listing.run_filter(start, end, outcome, self.owner, lane)
         await self._check_cursor(after, lambda cursor: run_position(cursor).n)
-        return await listing.list_runs(self._writer, series, self.owner, limit, after)
+        return await listing.list_runs(self._writer, series, where, order, limit, after)
 
     async def run(self, run: RunRef, *, wait: bool = False) -> Run:
         return await single_runs.find(self._root, self._find(run), wait=wait)

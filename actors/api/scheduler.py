@@ -19,14 +19,14 @@ from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration, aware, to_micros
 from ..events import EventStream
 from ..root import Root
-from ..transactions import backfills, commands, declare, lanes, queries, signals
+from ..transactions import backfills, commands, declare, lanes, queries, run_queries, signals
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
 from . import arguments, listing, purging, single_runs
 from .budgets import Budgets
 from .changes import Changes, Edit, edit_of
 from .inbox import Inbox
-from .listing import Statuses
+from .listing import HealthName, Outcomes, RunOrderName, SeriesOrderName, Statuses
 from .owner import OwnerHandle
 from .references import Ref, RunRef, author, reference
 from .routines import Routines
@@ -123,15 +123,29 @@ class Scheduler:
 
         A priority that is set `by_agent`, or inside a run, counts only among its owner's series.
         """
-        edit = edit_of(schedule, changes)
+        checked = self._checked(edit_of(schedule, changes))
+        change = self.check(schedule) if isinstance(schedule, Schedule) and not changes else checked
+        where = reference(self._writer, series, owner, by_agent)
+        return await self._writer.write(partial(declare.update, reference=where, change=change))
 
+    async def preview_add(self, schedule: Schedule) -> Series:
+        """What `add` would return, with no id if the series would be new. It changes nothing."""
+        step = partial(declare.preview_add, schedule=self.check(schedule), author=author(self._writer))
+        return await self._writer.read(step)
+
+    async def preview_update(self, series: Ref, edit: Edit, *, owner: str | None = None) -> Series:
+        """What `update` would return. It changes nothing."""
+        where = reference(self._writer, series, owner)
+        return await self._writer.read(
+            partial(declare.preview_update, reference=where, change=self._checked(edit))
+        )
+
+    def _checked(self, edit: Edit) -> Edit:
         def checked(old: Schedule) -> Schedule:
             new = edit(old)
             return new if (new.monitor, new.report) == (old.monitor, old.report) else self.check(new)
 
-        change = self.check(schedule) if isinstance(schedule, Schedule) and not changes else checked
-        where = reference(self._writer, series, owner, by_agent)
-        return await self._writer.write(partial(declare.update, reference=where, change=change))
+        return checked
 
     async def pause(self, series: Ref, *, owner: str | None = None) -> Series:
         """Stops firing. A run in progress goes on."""
@@ -265,26 +279,37 @@ class Scheduler:
         owner: str | None = None,
         mission: str | None = None,
         search: str | None = None,
+        health: HealthName | None = None,
+        order: SeriesOrderName = "oldest",
         limit: int | None = None,
         after: Ref | None = None,
     ) -> builtins.list[Series]:
-        """Oldest first. `after` is the last series of the page before, or its cursor, id or name."""
-        where = listing.series_filter(status, owner, mission, search)
-        return await listing.list_series(self._writer, where, limit, after)
+        """`search` is words, in any order and case, each of which begins one in the name, session or prompt; or an id.
+
+        `after` is the last series of the page before, or its cursor, id or name.
+        """
+        asked = listing.series_listing(status, owner, mission, search, health, order)
+        return await listing.list_series(self._writer, asked, limit, after)
 
     async def runs(
         self,
         series: Ref | None = None,
         *,
         owner: str | None = None,
+        start: datetime | None = None,
+        end: datetime | None = None,
+        outcome: Outcomes = None,
+        lane: str | None = None,
+        order: RunOrderName = "newest",
         limit: int | None = None,
         after: Run | str | None = None,
     ) -> builtins.list[Run]:
-        """Of a series, an owner or the store: newest first, runs in progress included.
+        """Of a series, an owner or the store, runs in progress included. They started from `start` to `end`.
 
         `after` is the page before's last run, or its cursor.
         """
-        return await listing.list_runs(self._writer, series, owner, limit, after)
+        where = listing.run_filter(start, end, outcome, owner, lane)
+        return await listing.list_runs(self._writer, series, where, order, limit, after)
 
     async def logs(
         self, run: RunRef, *, owner: str | None = None, after: LogLine | str | None = None
@@ -302,7 +327,7 @@ class Scheduler:
 
     async def running(self) -> builtins.list[Run]:
         """The runs in progress, on every node."""
-        return await self._writer.read(queries.running)
+        return await self._writer.read(run_queries.running)
 
     async def upcoming(self, limit: int = 20) -> builtins.list[Series]:
         """The series that the timer will look at first."""

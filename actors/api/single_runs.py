@@ -12,7 +12,7 @@ from ...kernel.errors import Conflict, InvalidInput, shown
 from ...kernel.model.snapshots import LogLine, Outcome, Run
 from ...kernel.state.logs import Position
 from ..root import Root
-from ..transactions import commands, logs, queries
+from ..transactions import commands, logs, queries, run_queries
 from ..transactions.lookup import Reference
 from ..transactions.work import UnitOfWork
 
@@ -38,7 +38,7 @@ async def _look_again(root: Root, reference: Reference) -> Run:
     """A run that was in progress, after a pause. Raises if nothing is left that could end it."""
 
     def look(work: UnitOfWork) -> Run:
-        run = queries.find_run(work, reference)
+        run = run_queries.find_run(work, reference)
         if run.outcome is Outcome.RUNNING and not _is_firing(work, root):
             raise Conflict(
                 f"No scheduler is running, so the process of run {run.key} has died. "
@@ -61,7 +61,7 @@ async def find(root: Root, reference: Reference, *, wait: bool) -> Run:
     while wait and (key := await root.writer.read(about_to_start)):
         reference = reference._replace(text=key)
         await anyio.sleep(BETWEEN_LOOKS)
-    return await root.writer.read(partial(queries.find_run, reference=reference))
+    return await root.writer.read(partial(run_queries.find_run, reference=reference))
 
 
 async def read_log(

@@ -13,10 +13,11 @@ from ...kernel.state import notes
 from ...kernel.state.entries import sent_ids
 from ...kernel.state.runs import RunState
 from ...kernel.state.series import UNFINISHED, SeriesState
-from ...kernel.state.showing import run_of
+from ...kernel.state.showing_runs import origin_of, run_of
 from . import damage
 from .lookup import Reference, look_up, look_up_run, readable
-from .queries import find_run, show, show_row
+from .queries import show, show_row
+from .run_queries import find_run
 from .work import UnitOfWork
 
 Command = Callable[[UnitOfWork, SeriesState, Author], None]
@@ -110,7 +111,7 @@ def stop(work: UnitOfWork, reference: Reference) -> Run | None:
     else:
         work.save(series, lifecycle.stop_waiting(series, run, work.now))
     work.needs_tick = True
-    return run_of(series.n, series.id, series.name, run)
+    return run_of(origin_of(series), run)
 
 
 def run_now(work: UnitOfWork, reference: Reference, context: str | None) -> str:

@@ -9,7 +9,7 @@ from ...kernel.state.notes import EventLog
 from ...kernel.state.rows import EntryRow, EventRow
 from ...kernel.state.runs import RunState
 from ...kernel.state.series import SeriesState
-from ...kernel.state.showing import run_of
+from ...kernel.state.showing_runs import origin_of, run_of
 from ...kernel.time.units import to_datetime
 from .caches import Notes
 
@@ -41,7 +41,7 @@ class Events:
 
     def tell(self, kind: str, series: SeriesState, run: RunState | None = None) -> None:
         if self.observed is not None:
-            shown = run_of(series.n, series.id, series.name, run) if run else None
+            shown = run_of(origin_of(series), run) if run else None
             at = to_datetime(self._tx.now)
             self.observed.append(Event(kind, at, series.id, shown, owner=series.owner or None))
         if log := self._log if self._known else self.log():

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from ...kernel.model.snapshots import LogLine, Run
 from ...kernel.state.logs import Line, Position, kept_pages, lines_of, page_row
-from ...kernel.state.showing import run_position
+from ...kernel.state.positions import run_position
 from .lookup import Reference
 from .messages import Claim
-from .queries import find_run
+from .run_queries import find_run
 from .settle import holder
 from .work import UnitOfWork
 
@@ -25,5 +25,5 @@ def save(work: UnitOfWork, claim: Claim, pages: Mapping[int, Sequence[Line]]) ->
 
 def read(work: UnitOfWork, reference: Reference, after: Position) -> tuple[Run, list[LogLine]]:
     run = find_run(work, reference)
-    _, n, ordinal = run_position(run.cursor)
-    return run, list(lines_of(work.tx.logs(n, ordinal, after.page), after))
+    place = run_position(run.cursor)
+    return run, list(lines_of(work.tx.logs(place.n, place.ordinal, after.page), after))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...kernel.errors import shown
-from ...kernel.ports import Filter
+from ...kernel.ports import Filter, RunFilter
 from ...kernel.rules.belongings import Belongings
 from ...kernel.state import notes
 from ...kernel.state.accounts import SERIES
@@ -88,7 +88,7 @@ def _unanswered(work: UnitOfWork, order: PurgeOrder, nodes: Sequence[Note[NodeIn
             "Start one that has, or, if that is gone for good, ask again with `abandon`"
         )
         return Obstacle(text, unattended=True, places=missing)
-    if TOLD not in places and (order.counts.get("runs") or work.tx.all_runs(None, 1)):
+    if TOLD not in places and (order.counts.get("runs") or work.tx.all_runs(RunFilter(), None, 1)):
         text = (
             "no scheduler has told this store where it keeps sessions, as after an upgrade or an import. "
             "Start one, or, if none are kept, ask again with `abandon`"

@@ -15,7 +15,7 @@ from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
 from ...kernel.state.damage import check_series
 from ...kernel.state.entries import Notice, entry_row
-from ...kernel.state.notes import OpenAlert
+from ...kernel.state.notes import OpenAlert, UsedUp
 from ...kernel.state.rows import DAMAGE, EntryRow, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
 from ...kernel.state.series import (
@@ -96,7 +96,7 @@ class UnitOfWork:
         self._seen: list[int] = []
         self._dirty: dict[int, SeriesState] = {}
         self._redefined: set[int] = set()
-        self._runs: dict[tuple[int, int], RunState] = {}
+        self._runs: dict[tuple[int, int], tuple[RunState, str]] = {}  # each with its lane
         self._logs: dict[LogKey, LogRow] = {}
         self._entries: dict[str, EntryRow] = {}
         self._lines: set[tuple[str, str, int]] = set()
@@ -147,8 +147,10 @@ class UnitOfWork:
                 self.post(notice, series)
             for topic in settlement.closes:
                 self.alerts.close(topic)
+            for scope, until in settlement.used_up:
+                self.notes.put(notes.USED_UP, scope, UsedUp(series.n, bool(series.lineage)), until)
             if settlement.amended is not None:
-                self._runs[series.n, settlement.amended.ordinal] = settlement.amended
+                self._runs[series.n, settlement.amended.ordinal] = settlement.amended, series.spec.lane
             for run in settlement.ended:
                 self.record(series, run)
             for result, run in settlement.links:
@@ -193,7 +195,7 @@ class UnitOfWork:
 
     def record(self, series: SeriesState, run: RunState) -> None:
         """Puts a run that has ended in history, which pushes the oldest out."""
-        self._runs[series.n, run.ordinal] = run
+        self._runs[series.n, run.ordinal] = run, series.spec.lane
         if (oldest := run.ordinal - self.settings.history_runs) > 0 and self.settings.fires:
             self.changes.trim_runs.append((series.n, oldest))
             if series.has_logged:
@@ -266,7 +268,7 @@ class UnitOfWork:
             except Exception as error:
                 raise SeriesFault(series.n) from error
         self._seen += self._dirty
-        changes.runs += [run_row(n, run) for (n, _), run in self._runs.items()]
+        changes.runs += [run_row(n, run, lane) for (n, _), (run, lane) in self._runs.items()]
         changes.logs += self._logs.values()
         changes.inbox += self._entries.values()
         changes.lines += self._lines
@@ -311,9 +313,13 @@ class UnitOfWork:
             self._note_status(series, before)
         if self._redefined and series.n in self._redefined:
             changes.schedules.append(schedule_row(series))
-        elif before is not None and not (series.spec.has_deadlines or series.backfill):
+        elif type(before) is Place and not (series.spec.has_deadlines or series.backfill):
             # Short rows spare the indexes.
-            if place.waits_for == before.waits_for and place.priority == before.priority:
+            if (
+                place.waits_for == before.waits_for
+                and place.priority == before.priority
+                and place.failing == before.failing
+            ):
                 if place.wake_at == before.wake_at:
                     return changes.progress.append(progress_row(series))
                 if place.wake_at is not None:
@@ -337,6 +343,8 @@ class UnitOfWork:
     def _note_status(self, series: SeriesState, before: Place | SeriesRow | None) -> None:
         if before is not None:
             self._tally[before.status] -= 1
+            if series.n not in self._redefined:
+                self.changes.same_words.append(series.n)
         self._tally[series.status] += 1
         self._redefined.add(series.n)
         if series.status == COMPLETED:

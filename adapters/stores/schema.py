@@ -2,8 +2,15 @@
 
 FORMAT = 2
 
+# The rows of some partial indexes. A query repeats the condition, which is how a planner knows that the index will do.
+FOR_A_CAUSE = "wake_at IS NOT NULL AND waits_for >= 'A'"
+UNSUCCESSFUL = "outcome <> 'ok' AND outcome <> 'silent'"
+NAMED_LANE = "lane > '@'"
+PAID = "usd > 0"
+
 # `{key}` and `{new_key}` are the dialect's types for a series' number, and `{text}` compares byte by byte. `{and_n}`
-# ends an index with that number, where the dialect does not do so itself.
+# ends an index with that number, where the dialect does not do so itself. `{folded_name}` is `name` in any ASCII case,
+# and `{by_key}` suits a table of short rows that are read by their key.
 # A series has two rows, so that a fire rewrites a short one however long the prompt is.
 TABLES = {
     "schedules": """
@@ -19,17 +26,27 @@ TABLES = {
         CREATE INDEX schedules_owner ON schedules (owner, status, n) WHERE owner <> '';
         CREATE INDEX schedules_mission ON schedules (mission, n) WHERE mission <> '';
         CREATE INDEX schedules_finished ON schedules (finished_at) WHERE finished_at IS NOT NULL;
+        CREATE INDEX schedules_by_name ON schedules ({folded_name}{and_n});
         CREATE INDEX schedules_boot ON schedules (n) WHERE boot = 1
+    """,
+    # See `word_index`.
+    "words": """
+        CREATE TABLE words (
+            block BIGINT NOT NULL, term {text} NOT NULL, members {text} NOT NULL, PRIMARY KEY (block, term)
+        ){by_key}
     """,
     # Without `waits_for` in `states_owned`, SQLite prefers `states_line`, and reads all of a lane's queue.
     "states": """
         CREATE TABLE states (
             n {key}, waits_for {text} NOT NULL, owner {text} NOT NULL, priority INTEGER NOT NULL, wake_at BIGINT,
-            expires_at BIGINT, node {text} NOT NULL, turn {text} NOT NULL, ledger {text} NOT NULL, state {text} NOT NULL
+            expires_at BIGINT, node {text} NOT NULL, turn {text} NOT NULL, ledger {text} NOT NULL,
+            state {text} NOT NULL, failing INTEGER NOT NULL DEFAULT 0
         );
         CREATE INDEX states_line ON states (waits_for, owner, priority, wake_at{and_n}) WHERE wake_at IS NOT NULL;
-        CREATE INDEX states_owned ON states (waits_for, wake_at)
+        CREATE INDEX states_owned ON states (waits_for, wake_at{and_n})
             WHERE wake_at IS NOT NULL AND waits_for < 'A' AND owner <> '';
+        CREATE INDEX states_waiting ON states (wake_at{and_n}) WHERE {FOR_A_CAUSE};
+        CREATE INDEX states_failing ON states (n) WHERE failing = 1;
         CREATE INDEX states_expiry ON states (expires_at) WHERE expires_at IS NOT NULL;
         CREATE INDEX states_node ON states (node) WHERE node <> '';
         CREATE INDEX states_turn ON states (turn) WHERE turn <> ''
@@ -55,12 +72,17 @@ TABLES = {
             body {text} NOT NULL, PRIMARY KEY (scope, node)
         )
     """,
+    # A run of the default agent that works and costs nothing enters only `runs_at`.
     "runs": """
         CREATE TABLE runs (
             n BIGINT NOT NULL, ordinal BIGINT NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
+            outcome {text} NOT NULL DEFAULT 'ok', usd BIGINT NOT NULL DEFAULT 0, lane {text} NOT NULL DEFAULT '',
             PRIMARY KEY (n, ordinal)
         );
-        CREATE INDEX runs_at ON runs (at, n, ordinal)
+        CREATE INDEX runs_at ON runs (at, n, ordinal);
+        CREATE INDEX runs_outcome ON runs (outcome, at, n, ordinal) WHERE {UNSUCCESSFUL};
+        CREATE INDEX runs_lane ON runs (lane, at, n, ordinal) WHERE {NAMED_LANE};
+        CREATE INDEX runs_cost ON runs (usd, at, n, ordinal) WHERE {PAID}
     """,
     "logs": """
         CREATE TABLE logs (
@@ -86,7 +108,7 @@ TABLES = {
         CREATE INDEX inbox_kind ON inbox (kind, id);
         CREATE INDEX inbox_ready ON inbox (kind, ready_at, id);
         CREATE INDEX inbox_session ON inbox (session, kind, id) WHERE session <> '';
-        CREATE INDEX inbox_report ON inbox (n, ordinal) WHERE kind = 'report';
+        CREATE INDEX inbox_report ON inbox (n, ordinal) WHERE kind IN ('report', 'acked-report');
         CREATE INDEX inbox_owner ON inbox (owner, kind, id) WHERE owner <> ''
     """,
     "events": """
@@ -99,4 +121,10 @@ TABLES = {
 
 def statements(types: dict[str, str], *tables: str) -> list[str]:
     """What creates these tables, or all, in a dialect that has these `types`."""
-    return [each.strip() for table in tables or TABLES for each in TABLES[table].format(**types).split(";")]
+    names = types | {
+        "FOR_A_CAUSE": FOR_A_CAUSE,
+        "UNSUCCESSFUL": UNSUCCESSFUL,
+        "NAMED_LANE": NAMED_LANE,
+        "PAID": PAID,
+    }
+    return [each.strip() for table in tables or TABLES for each in TABLES[table].format(**names).split(";")]

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import chain, repeat
 from typing import Any, TypeVar
 
+from ...kernel import codec
 from ...kernel.ports import Changes
 from ...kernel.state.accounts import OWNER
 from ...kernel.state.rows import TABLES, MoveRow, ProgressRow, Row
@@ -21,6 +22,8 @@ def first(table: str, column: str, condition: str) -> str:
     )
 
 
+LAST = "\U0010ffff"
+_WORDING = ("id", "name", "session", "prompt")
 IN_LINE = "h.waits_for = v.column1 AND h.owner = v.column2 AND h.priority = v.column3"
 
 
@@ -34,9 +37,12 @@ def values(count: int, width: int) -> str:
 
 
 @lru_cache(maxsize=256)
-def upsert(table: str, source: str) -> str:
+def upsert(table: str, source: str, kept: tuple[str, ...] = ()) -> str:
+    """A row that is there already keeps the columns in `kept`."""
     columns, key = TABLES[table].columns, TABLES[table].key
-    updates = ", ".join(f"{column} = excluded.{column}" for column in columns[len(key) :])
+    updates = ", ".join(
+        f"{column} = excluded.{column}" for column in columns[len(key) :] if column not in kept
+    )
     return f"INSERT INTO {table} ({', '.join(columns)}) {source} ON CONFLICT ({', '.join(key)}) DO UPDATE SET {updates}"
 
 
@@ -66,7 +72,8 @@ class SqlBase(ABC):
     undisturbed: bool
     most_parameters = 999  # in one statement
     row_id = "rowid"
-    like = "LIKE"  # must ignore ASCII case
+    folded_name: str  # as `schedules_by_name` has it
+    unpacked = "SELECT value AS n FROM json_each(?)"  # the numbers in a JSON array
     among = "IN ({})"  # compares with a subquery that is run for each outer row, and then by index
     join = "CROSS JOIN {table} {alias} ON {condition}"  # looks rows up for each row so far, never the reverse
 
@@ -84,7 +91,15 @@ class SqlBase(ABC):
         """`SELECT {columns} {tail}`, as rows of this class. It is for the reads of a tick, which may be made faster."""
         return typed(kind, self.query(f"SELECT {columns} {tail}", parameters))
 
-    def _join(self, table: str, alias: str, condition: str) -> str:
+    def numbers(self, sql: str, parameters: Sequence[Any]) -> list[int]:
+        """The one column, `n`, of a query that may give very many rows."""
+        return [n for (n,) in self.query(sql, parameters)]
+
+    def listed(self, numbers: Sequence[int]) -> tuple[str, str]:
+        """Any count of numbers as a table with the column `n`, and its one parameter."""
+        return f"({self.unpacked})", codec.dumps(numbers)
+
+    def joined(self, table: str, alias: str, condition: str) -> str:
         return self.join.format(table=table, alias=alias, condition=condition)
 
     def _batches(self, items: Sequence[T], width: int = 1) -> Iterator[Sequence[T]]:
@@ -95,12 +110,12 @@ class SqlBase(ABC):
             yield items[start : start + size]
             start += size
 
-    def _tuples(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+    def row_batches(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
         """Rows as `VALUES` clauses, each with its parameters."""
         for batch in self._batches(rows, len(rows[0])) if rows else ():
             yield values(len(batch), len(batch[0])), list(chain.from_iterable(batch))
 
-    def _keys(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    def key_batches(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
         """Values as `IN` clauses, each with its parameters."""
         for batch in self._batches(keys):
             yield f"IN ({marks(len(batch))})", batch
@@ -110,9 +125,12 @@ class SqlBase(ABC):
     def apply(self, changes: Changes) -> None:
         for table in TABLES:
             if rows := getattr(changes, table):
+                if table == "schedules":
+                    rows, same = self._by_wording(changes)
+                    self.put(table, same, _WORDING)
                 self.put(table, rows)
         for columns, rows in ((ProgressRow._fields, changes.progress), (MoveRow._fields, changes.moves)):
-            for source, parameters in self._tuples(rows):
+            for source, parameters in self.row_batches(rows):
                 self.execute(_update_states(columns, source), parameters)
         for table, pairs, condition in (
             ("runs", changes.trim_runs, "t.ordinal <= v.column2"),
@@ -120,7 +138,11 @@ class SqlBase(ABC):
             ("logs", changes.trim_logs, "t.ordinal <= v.column2"),
             ("logs", changes.drop_runs, "t.ordinal = v.column2"),
             ("logs", changes.drop_logs, "t.ordinal = v.column2 AND t.part = v.column3"),
-            ("inbox", changes.trim_reports, "t.ordinal <= v.column2 AND t.kind = 'report'"),
+            (
+                "inbox",
+                changes.trim_reports,
+                "t.ordinal <= v.column2 AND t.kind IN ('report', 'acked-report')",
+            ),
         ):
             if pairs:
                 self._drop_by_series(table, pairs, condition)
@@ -134,29 +156,36 @@ class SqlBase(ABC):
             (("notes",), changes.drop_notes),
         ):
             for table in tables if keys else ():
-                for among, batch in self._keys(keys):
+                for among, batch in self.key_batches(keys):
                     self.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} {among}", batch)
         if changes.trim_events:
             self.execute("DELETE FROM events WHERE position <= ?", [max(changes.trim_events)])
         if changes.lines:
             self._work_out_lines(list(set(map(tuple, changes.lines))))
 
-    def put(self, table: str, rows: Sequence[Row]) -> None:
-        for source, parameters in self._tuples(rows):
-            self.execute(upsert(table, source), parameters)
+    def _by_wording(self, changes: Changes) -> tuple[list[Row], list[Row]]:
+        """The schedules whose words may be new, and the rest."""
+        same = set(changes.same_words)
+        return [row for row in changes.schedules if row[0] not in same], [
+            row for row in changes.schedules if row[0] in same
+        ]
+
+    def put(self, table: str, rows: Sequence[Row], kept: tuple[str, ...] = ()) -> None:
+        for source, parameters in self.row_batches(rows):
+            self.execute(upsert(table, source, kept), parameters)
 
     def _drop_by_series(self, table: str, pairs: Sequence[Row], condition: str) -> None:
         matches = self.among.format(
             f"SELECT t.{self.row_id} FROM {table} t WHERE t.n = v.column1 AND {condition}"
         )
-        joined = self._join(table, "d", f"d.{self.row_id} {matches}")
-        for source, parameters in self._tuples(pairs):
+        joined = self.joined(table, "d", f"d.{self.row_id} {matches}")
+        for source, parameters in self.row_batches(pairs):
             found = f"SELECT d.{self.row_id} FROM ({source}) v {joined}"
             self.execute(f"DELETE FROM {table} WHERE {self.row_id} {self.among.format(found)}", parameters)
 
     def _work_out_lines(self, keys: Sequence[Row]) -> None:
         served = f"(SELECT served FROM accounts WHERE scope = '{OWNER}' || v.column2 AND node = '')"
-        for source, parameters in self._tuples(keys):
+        for source, parameters in self.row_batches(keys):
             self.execute(
                 "INSERT INTO lines (waits_for, owner, priority, first_at, served, ready) "
                 f"SELECT v.column1, v.column2, v.column3, {first('states h', 'wake_at', IN_LINE)}, "

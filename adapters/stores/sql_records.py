@@ -1,26 +1,12 @@
-"""The shared queries for the tables that are apart from series and queues."""
+"""The shared queries for the tables that are apart from series, queues and runs."""
 
 from collections.abc import Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from ...kernel.state.rows import (
-    TABLES,
-    AccountRow,
-    EntryRow,
-    EventRow,
-    LogRow,
-    NamedRunRow,
-    NoteRow,
-    RunKey,
-    RunPosition,
-    RunRow,
-    SignalRow,
-)
-from .sql_base import SqlBase, typed
-
-LAST = "\U0010ffff"
+from ...kernel.state.rows import TABLES, AccountRow, EntryRow, EventRow, NoteRow, SignalRow
+from .sql_base import LAST, SqlBase, typed
 
 
 def _only(**columns: str | None) -> tuple[str, list[str]]:
@@ -47,7 +33,7 @@ class SqlRecords(SqlBase):
             self.select(
                 TABLES[table].row, columns, f"FROM {table} WHERE {key} {among} AND {condition}", batch
             )
-            for among, batch in self._keys(keys)
+            for among, batch in self.key_batches(keys)
         )
         return list(chain.from_iterable(found))
 
@@ -65,35 +51,6 @@ class SqlRecords(SqlBase):
 
     def accounts_under(self, prefix: str, after: str, limit: int) -> Sequence[AccountRow]:
         return self._under("accounts", prefix, after, limit, "node = ''")
-
-    # Runs
-
-    def runs(self, n: int, before: int | None, limit: int) -> Sequence[RunRow]:
-        below = 2**62 if before is None else before
-        return self._rows("runs", "n = ? AND ordinal < ? ORDER BY ordinal DESC LIMIT ?", (n, below, limit))
-
-    def all_runs(
-        self, before: RunPosition | None, limit: int, *, owner: str | None = None
-    ) -> Sequence[NamedRunRow]:
-        source, at = f"runs r {self._join('schedules', 's', 's.n = r.n')}", "r.at"
-        if owner is not None:  # through their series, which spares each fire an index of runs by owner
-            source, at = f"schedules s {self._join('runs', 'r', 'r.n = s.n')}", "r.at + 0"
-        theirs, given = _only(owner=owner)
-        sql = (
-            f"SELECT r.n, r.ordinal, r.at, r.body, s.id, s.name FROM {source} "
-            f"WHERE s.status <> 'destroyed' AND ({at}, r.n, r.ordinal) < (?, ?, ?){theirs} "
-            f"ORDER BY {at} DESC, r.n DESC, r.ordinal DESC LIMIT ?"
-        )
-        return typed(NamedRunRow, self.query(sql, (*(before or (2**62, 0, 0)), *given, limit)))
-
-    def old_runs(self, before: int, limit: int) -> Sequence[RunKey]:
-        return typed(
-            RunKey,
-            self.query("SELECT n, ordinal FROM runs WHERE at < ? ORDER BY at LIMIT ?", (before, limit)),
-        )
-
-    def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
-        return self._rows("logs", "n = ? AND ordinal = ? AND part >= ? ORDER BY part", (n, ordinal, first))
 
     # Signals
 

@@ -23,10 +23,14 @@ TYPES = {
     "key": "INTEGER PRIMARY KEY",
     "text": "TEXT",
     "and_n": "",
+    "folded_name": "name COLLATE NOCASE",
+    "by_key": " WITHOUT ROWID",
 }
 
 
 class SqliteTransaction(SqlTransaction):
+    folded_name = TYPES["folded_name"]
+
     def __init__(self, connection: sqlite3.Connection, now: int, *, undisturbed: bool) -> None:
         self.connection = connection
         self.now = self.store_now = now
@@ -43,6 +47,12 @@ class SqliteTransaction(SqlTransaction):
         except (sqlite3.OperationalError, ValueError):  # a damaged row holds what JSON cannot
             rows = [without_blobs(row) for row in self.query(f"SELECT {columns} {tail}", parameters)]
         return typed(kind, rows)
+
+    def numbers(self, sql: str, parameters: Sequence[Any]) -> list[int]:
+        found: list[int] = codec.loads(
+            self.query(f"SELECT json_group_array(n) FROM ({sql})", parameters)[0][0]
+        )
+        return found
 
     def allocate(self, count: int) -> Sequence[int]:
         last = next(

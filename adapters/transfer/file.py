@@ -41,6 +41,7 @@ def check(source: BinaryIO, copy: BinaryIO) -> str:
     lines, checksum, in_series = _lines(source), hashlib.sha256(), False
     version = _format_of(lines)
     layout = LAYOUT if version == FORMAT else format1.LAYOUT
+    upgrade = format1.Upgrade()
     for number, raw, value in lines:
         if isinstance(value, dict) and "end" in value:
             if value.get("sha256") != checksum.hexdigest():
@@ -53,7 +54,7 @@ def check(source: BinaryIO, copy: BinaryIO) -> str:
             raise _refusal(f"line {number:,} is {fault}")
         in_series = row.kind == "series" or row.kind in OF_A_SERIES
         checksum.update(raw.strip() + b"\n")
-        copy.write(_encoded([row] if version == FORMAT else format1.upgraded(row)))
+        copy.write(_encoded([row] if version == FORMAT else upgrade.rows_for(row)))
     raise _refusal("it is cut short")
 
 

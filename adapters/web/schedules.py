@@ -1,12 +1,12 @@
 """Operations on schedules, missions and runs. Nothing that arrives here is trusted."""
 
-from contextlib import nullcontext
 from functools import partial
 from operator import attrgetter
 
 import anyio.to_thread
 from attrs import asdict, evolve, frozen
 
+from ...actors.api.listing import span_of
 from ...kernel.errors import InvalidInput, NotFound, shown
 from ...kernel.model.options import HOST_ONLY
 from ...kernel.model.parsing import fields_of, parse_schedule
@@ -76,12 +76,10 @@ async def _confirmed(call: Call, series: Series) -> Confirmed:
 
 
 async def list_schedules(call: Call) -> Page[Series]:
-    """Lists series, oldest first."""
-    filters = {name: call[name] for name in ("status", "owner", "mission", "search")}
-    read = partial(call.scheduler.list, **filters)
+    """Lists series."""
+    filters = {name: call[name] for name in ("status", "owner", "mission", "search", "health", "order")}
     try:
-        async with call.site.searching if call["search"] else nullcontext():
-            return await page(call, read, _CURSOR)
+        return await page(call, partial(call.scheduler.list, **filters), _CURSOR)
     except NotFound:
         problem = f"{shown(call['after'])} is not a cursor. Use the `next` of the page before."
         raise InvalidInput("after", problem) from None
@@ -166,13 +164,19 @@ async def cancel_mission(call: Call) -> Changed:
 
 
 async def list_runs(call: Call) -> Page[Run]:
-    """Lists the runs of every series or of one owner's, newest first, with those in progress."""
-    return await page(call, partial(call.scheduler.runs, owner=call["owner"]), _CURSOR)
+    """Lists the runs of every series or of one owner's, with those in progress."""
+    return await _page_of_runs(call, None)
 
 
 async def list_schedule_runs(call: Call) -> Page[Run]:
-    """Lists one series' runs, newest first."""
-    return await page(call, partial(call.scheduler.runs, call["series"], owner=call["owner"]), _CURSOR)
+    """Lists one series' runs."""
+    return await _page_of_runs(call, call["series"])
+
+
+async def _page_of_runs(call: Call, series: str | None) -> Page[Run]:
+    start, end = span_of(call["start"], call["end"], call.site.tz, call.scheduler.clock.now())
+    filters = {name: call[name] for name in ("outcome", "owner", "lane", "order")}
+    return await page(call, partial(call.scheduler.runs, series, start=start, end=end, **filters), _CURSOR)
 
 
 async def list_running(call: Call) -> list[Run]:

@@ -15,7 +15,7 @@ from .entries import entry_of
 from .rows import DAMAGE, EntryRow, EventRow
 from .runs import RunState, history_fields
 from .series import SeriesState
-from .showing import run_of
+from .showing_runs import Origin, run_of, title_of
 
 KEPT = 64 * 2**20  # characters
 ALERTS = "\t"  # in the place of the owner of an alert that has none, so that a purge finds it. No name holds a tab.
@@ -36,7 +36,10 @@ def read_cursor(text: object) -> Cursor:
 
 
 def series_body(kind: str, series: SeriesState, run: RunState | None) -> str:
-    told = () if run is None else (series.n, series.name, history_fields(run))
+    told: tuple[object, ...] = ()
+    if run is not None:
+        title = "" if series.name else title_of("", series.prompt)
+        told = (series.n, series.name, series.spec.lane, title, history_fields(run))
     return codec.to_bytes((kind, series.id, *told)).decode()
 
 
@@ -58,8 +61,8 @@ def event_of(row: EventRow, log: str) -> Event:
             return posted_event(EntryRow(*subject), cursor)
         run = None
         if told:
-            n, name, fields = told
-            run = run_of(n, subject, name, RunState(*fields))
+            n, name, lane, title, fields = told
+            run = run_of(Origin(n, subject, name, row.owner, lane, name or title), RunState(*fields))
         return Event(kind, to_datetime(row.at), subject, run, owner=row.owner or None, cursor=cursor)
     except DAMAGE:
         return Event("lagged", to_datetime(0), detail="an event could not be read", cursor=cursor)

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 Row = Sequence[Any]
 
+OPENING = 200  # characters of a prompt that a title is made from
+
 
 class ScheduleRow(NamedTuple):
     """What was asked for. A fire reads it and does not write it."""
@@ -31,7 +33,7 @@ class ScheduleRow(NamedTuple):
 
 
 class StateRow(NamedTuple):
-    """How far a series has got. `state` is the truth, and the columns before it are there to be indexed."""
+    """How far a series has got. `state` is the truth, and the other columns are there to be indexed."""
 
     n: int
     waits_for: str  # the queue that it is in: see `waits`
@@ -43,6 +45,7 @@ class StateRow(NamedTuple):
     turn: str  # the session that it holds
     ledger: str  # apart from `state`, so that damage to one spares the other
     state: str
+    failing: int = 0  # 1 if `SeriesState.is_failing`
 
 
 class ProgressRow(NamedTuple):
@@ -124,21 +127,31 @@ class AccountRow(NamedTuple):
 
 
 class RunRow(NamedTuple):
+    """`body` is the truth, and the columns after it are there to be indexed."""
+
     n: int
     ordinal: int  # its place in the series' history
     at: int
     body: str
+    outcome: str = "ok"
+    usd: int = 0  # 0 also if it is unknown
+    lane: str = ""  # its queue: see `waits`
 
 
 class NamedRunRow(NamedTuple):
-    """A run, with its series' id and name."""
+    """A run, with what it shows of its series."""
 
     n: int
     ordinal: int
     at: int
     body: str
+    outcome: str
+    usd: int
+    lane: str
     series_id: str
     name: str
+    owner: str
+    opening: str  # if it has no name, at least the first `OPENING` characters of its prompt
 
 
 class RunKey(NamedTuple):
@@ -152,6 +165,7 @@ class RunPosition(NamedTuple):
     at: int
     n: int
     ordinal: int
+    usd: int = 0  # which comes before the rest in the order of cost
 
 
 class LogRow(NamedTuple):
@@ -224,7 +238,7 @@ class Table(NamedTuple):
         return self.columns[: self.key_size]
 
 
-# The tables that rows are put into. `lines` is not one, since the store derives it.
+# The tables that rows are put into. `lines` and `words` are not, since the store derives them.
 TABLES = {
     "schedules": Table(ScheduleRow, 1),
     "states": Table(StateRow, 1),

@@ -97,8 +97,9 @@ def restored_run(stored: list[Any]) -> RunState:
     return RunState(*stored)
 
 
-def run_row(n: int, run: RunState) -> Row:
-    return n, run.ordinal, run.started, codec.to_bytes(history_fields(run)).decode()
+def run_row(n: int, run: RunState, lane: str) -> Row:
+    body = codec.to_bytes(history_fields(run)).decode()
+    return n, run.ordinal, run.started, body, run.outcome, run.usd or 0, lane
 
 
 def read_run(row: RunRow | NamedRunRow) -> RunState:

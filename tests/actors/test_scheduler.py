@@ -99,7 +99,7 @@ async def test_listings_are_whole_unless_asked_and_page_without_gaps(store, cloc
             assert len(paged) == 1200
         assert len(await scheduler.running()) == len(await scheduler.list(status="active")) == 500
         assert len(await scheduler.list(search="JOB 100%_11")) == 111
-        assert await scheduler.list(search="1%1") == []
+        assert await scheduler.list(search="1%job%2000") == []
 
 
 async def test_history_is_bounded_and_unread_reports_outlast_it(store, clock):

@@ -10,13 +10,14 @@ A store that has only one handle and forgets everything on closing subclasses `T
 """
 
 from .handles import HandlesContract
+from .listings import ListingsContract
 from .queues import QueuesContract
 from .records import RecordsContract
 from .series import SeriesContract
 from .transactions import BasicsContract
 
 
-class TransactionContract(BasicsContract, SeriesContract, QueuesContract, RecordsContract):
+class TransactionContract(BasicsContract, SeriesContract, QueuesContract, RecordsContract, ListingsContract):
     """What one handle must do."""
 
 

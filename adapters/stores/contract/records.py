@@ -1,6 +1,6 @@
 """The part of the contract that is about accounts, runs, the inbox and notes."""
 
-from ....kernel.ports import Changes
+from ....kernel.ports import Changes, RunFilter
 from ....kernel.state.rows import (
     AccountRow,
     EventRow,
@@ -35,10 +35,15 @@ class RecordsContract:
             )
             assert list(tx.runs(a, None, 2)) == [RunRow(a, 4, 40, "r"), RunRow(a, 3, 30, "r")]
             assert [run.ordinal for run in tx.runs(a, 3, 10)] == [2, 1]
-            assert list(tx.all_runs(None, 1)) == [NamedRunRow(a, 4, 40, "r", "A", "one")]
-            older = tx.all_runs(RunPosition(30, a, 3), 10)
+            assert list(tx.all_runs(RunFilter(), None, 1)) == [
+                NamedRunRow(a, 4, 40, "r", "ok", 0, "", "A", "one", "", "")
+            ]
+            assert tx.all_runs(RunFilter(n=b), None, 1)[0].opening == "p"
+            older = tx.all_runs(RunFilter(), RunPosition(30, a, 3), 10)
             assert [(run.n, run.ordinal) for run in older] == [(b, 1), (a, 2), (a, 1)]
-            assert [(run.n, run.ordinal) for run in tx.all_runs(RunPosition(20, b, 1), 1)] == [(a, 2)]
+            assert [(run.n, run.ordinal) for run in tx.all_runs(RunFilter(), RunPosition(20, b, 1), 1)] == [
+                (a, 2)
+            ]
             assert (list(tx.old_runs(20, 10)), len(tx.old_runs(99, 2))) == ([RunKey(a, 1)], 2)
             tx.apply(Changes(trim_runs=[RunKey(a, 2)], drop_runs=[RunKey(a, 4)]))
             assert [(run.n, run.ordinal) for run in tx.scan("runs", None, 10)] == [(a, 3), (b, 1)]
@@ -57,7 +62,7 @@ class RecordsContract:
         with writing(new_store) as tx:
             kept, hidden = add(tx, {"status": "archived"}, {"status": "destroyed"})
             tx.apply(Changes(runs=[RunRow(kept, 1, 1, "r"), RunRow(hidden, 1, 2, "r")]))
-            assert keys(tx.all_runs(None, 1)) == [kept]
+            assert keys(tx.all_runs(RunFilter(), None, 1)) == [kept]
 
     def test_one_owners_runs_page_as_the_stores_do(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:
@@ -68,10 +73,10 @@ class RecordsContract:
             tx.apply(
                 Changes(runs=[RunRow(n, i, at, "r") for n in (a, b, *others) for i, at in times.items()])
             )
-            theirs = [run for run in tx.all_runs(None, 99) if run.n in (a, b)]
-            assert list(tx.all_runs(None, 99, owner="o")) == theirs and len(theirs) == 6
-            assert list(tx.all_runs(RunPosition(20, b, 1), 2, owner="o")) == theirs[3:5]
-            assert not tx.all_runs(None, 99, owner="")
+            theirs = [run for run in tx.all_runs(RunFilter(), None, 99) if run.n in (a, b)]
+            assert list(tx.all_runs(RunFilter(owner="o"), None, 99)) == theirs and len(theirs) == 6
+            assert list(tx.all_runs(RunFilter(owner="o"), RunPosition(20, b, 1), 2)) == theirs[3:5]
+            assert not tx.all_runs(RunFilter(owner=""), None, 99)
 
     def test_one_owners_entries_are_found(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

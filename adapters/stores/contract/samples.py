@@ -32,7 +32,7 @@ SERIES: dict[str, Any] = {
     **dict.fromkeys(("waits_for", "node", "turn", "ledger"), ""),
     **dict.fromkeys(("anchor", "finished_at", "wake_at", "expires_at")),
     **{"status": "active", "created_at": NOW, "prompt": "p", "rules": "{}", "boot": 0, "priority": 2},
-    "state": "[]",
+    **{"state": "[]", "failing": 0},
 }
 
 

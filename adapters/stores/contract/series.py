@@ -38,8 +38,8 @@ class SeriesContract:
             a, b, c, d, e, f, g = add(
                 tx,
                 {"name": "Nightly", "owner": "o", "mission": "m"},
-                {"status": "paused", "owner": "o", "session": "a_b", "boot": 1},
-                {"status": "completed", "finished_at": 20, "prompt": "100% NIGHT!"},
+                {"status": "paused", "owner": "o", "boot": 1},
+                {"status": "completed", "finished_at": 20},
                 {"status": "archived", "finished_at": 10, "id": "sched_axb", "name": "Nightly"},
                 {"status": "destroyed", "owner": "o", "name": "Nightly"},
                 {"name": "Nightly", "owner": "p", "lineage": "[]"},
@@ -62,11 +62,6 @@ class SeriesContract:
                 (Filter(mission="m"), [a]),
                 (Filter(mission="m", owner="p"), []),
                 (Filter(boot=True), [b]),
-                (Filter(search="night"), [a, c, d, f, g]),
-                (Filter(search="a_b"), [b]),
-                (Filter(search="%"), [c]),
-                (Filter(search="t!"), [c]),
-                (Filter(search="AXB"), [d]),
                 (Filter(finished_before=20), [d]),
                 (Filter(finished_before=21), [d, c]),
             ]:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from ....kernel.errors import StoreError
-from ....kernel.ports import Changes, Filter, Outlook
+from ....kernel.ports import Changes, Filter, Outlook, RunFilter
 from ....kernel.state.rows import (
     TABLES,
     AccountRow,
@@ -42,7 +42,7 @@ class BasicsContract:
             with store.transaction(NOW, write=False) as tx:
                 assert (tx.first_wake(""), tx.entry("a"), tx.leases()) == (None, None, {})
                 assert tx.outlook() == Outlook({}, None, None, has_waits=False)
-                assert not [*tx.upcoming("", 1), *tx.expired(NOW, 1), *tx.all_runs(None, 1)]
+                assert not [*tx.upcoming("", 1), *tx.expired(NOW, 1), *tx.all_runs(RunFilter(), None, 1)]
 
     def test_asking_for_nothing_gives_nothing(self, new_store: NewStore) -> None:
         with writing(new_store) as tx:

@@ -10,7 +10,7 @@ from typing import Any
 from ....kernel.state.rows import Row
 from ..migrations.format1 import COLUMNS
 from ..migrations.scratch import Scratch
-from .index import Index
+from .index import Index, MemoryTransaction
 
 # What each list in a commit deletes, after its rows have been put.
 _DROP_PAIRS = {
@@ -41,7 +41,7 @@ class Format1Index(Index):
             copy.connection.commit()
             self._connection.backup(copy.connection)
             copy.connection.execute("BEGIN")
-            copy.migrate(now=0)
+            copy.migrate(0, MemoryTransaction)
             self._migrated = copy
         return self._migrated.connection
 

@@ -10,11 +10,13 @@ from typing import Any
 from attrs import asdict, define, fields
 
 from ....kernel import codec
-from ....kernel.ports import Changes
+from ....kernel.ports import Changes, Listing
 from ....kernel.state import notes
 from ....kernel.state.accounts import read_account
-from ....kernel.state.rows import TABLES, AccountRow, EventRow, LineRow, Row, ScheduleRow
+from ....kernel.state.positions import SeriesPosition
+from ....kernel.state.rows import TABLES, AccountRow, EventRow, LineRow, Row, ScheduleRow, SeriesRow
 from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
+from .. import word_index
 from ..sql import marks
 from ..sqlite_tables import SqliteTransaction, connect, create_tables
 
@@ -40,7 +42,22 @@ class FileState:
     moved: int = 0  # the last change to a series' progress
 
 
-class JournalTransaction(SqliteTransaction):
+class MemoryTransaction(SqliteTransaction):
+    """The index of words stays empty until the first search, so that nobody else pays for it on opening."""
+
+    built_index = False
+
+    def indexes_words(self) -> bool:
+        return bool(self.query("SELECT 1 FROM words LIMIT 1"))
+
+    def listing(self, asked: Listing, after: SeriesPosition | None, limit: int) -> Sequence[SeriesRow]:
+        if asked.search and not self.indexes_words():
+            word_index.build(self)
+            self.built_index = True
+        return super().listing(asked, after, limit)
+
+
+class JournalTransaction(MemoryTransaction):
     """A transaction that keeps what it applies, to be one line of the journal."""
 
     def __init__(
@@ -83,7 +100,7 @@ class JournalTransaction(SqliteTransaction):
         self.connection.execute("SAVEPOINT part")
         try:
             yield
-            kept = keep
+            kept = keep or (self.built_index and len(self.applied) == size)
         finally:
             if not kept:
                 del self.applied[size:]
@@ -118,7 +135,7 @@ class Index:
         self._connection.close()
 
     def _tables(self) -> SqliteTransaction:
-        return SqliteTransaction(self.connection, 0, undisturbed=False)
+        return MemoryTransaction(self.connection, 0, undisturbed=False)
 
     # Commits
 

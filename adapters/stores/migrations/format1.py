@@ -1,6 +1,6 @@
 """The rows of format 1, as those of the present format. Every kind of store, and the export, is upgraded with these.
 
-The tables `schedules` and `runs` are unchanged. What cannot be read is carried over as it is, and stays damaged.
+The table `schedules` is unchanged. What cannot be read is carried over as it is, and stays damaged.
 """
 
 import re
@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from ....kernel import codec
 from ....kernel.model.budget import DAILY, DIMENSIONS, MONTHLY, TOTAL, Usage
 from ....kernel.ports import Changes
-from ....kernel.state import lease, notes
+from ....kernel.state import lease, notes, waits
 from ....kernel.state.accounts import Account, Ledger, Period, account_row, checked_ledger, stored_ledger
 from ....kernel.state.notes import SetAside
-from ....kernel.state.rows import DAMAGE, AccountRow, LineKey, NoteRow, ScheduleRow, StateRow
-from ....kernel.state.runs import SKIPPED, RunState
+from ....kernel.state.rows import DAMAGE, AccountRow, LineKey, NoteRow, RunRow, ScheduleRow, StateRow
+from ....kernel.state.runs import FAILED, LETTERS, SKIPPED, RunState, read_run
 from ....kernel.state.series import ACTIVE, BROKEN, Cost, Fold, SeriesState, state_row
 from ....kernel.state.sessions import pair_notes
 from ....kernel.state.spec import Spec, read_limits, read_spec
@@ -170,6 +170,23 @@ def _ledger(book: list[int], past: list[list[int]] | None) -> Ledger:
             if MONTHLY.first_day and MONTHLY.first_day(period.first_day) == MONTHLY.first_day(day):
                 ledger.marks[MONTHLY.name].add(period.spent, -1)
     return checked_ledger(codec.loads(codec.dumps(stored_ledger(ledger))))
+
+
+def lane_of(rules: str) -> str:
+    """The lane of a series' runs. There was one agent, so it only tells whether they called it."""
+    try:
+        return read_spec(rules).lane
+    except DAMAGE:
+        return waits.DEFAULT
+
+
+def upgrade_run(row: RunRow, lane: str) -> RunRow:
+    """Fills in the columns after its body. One that cannot be read is shown as failed, so it is found as that."""
+    with suppress(*DAMAGE):
+        run = read_run(row)
+        if run.outcome in LETTERS and type(usd := run.usd or 0) is int and 0 <= usd < 2**62:
+            return RunRow(row.n, row.ordinal, row.at, row.body, run.outcome, usd, lane)
+    return row._replace(outcome=FAILED, lane=lane)
 
 
 def upgrade_note(note: NoteRow, into: Changes) -> None:

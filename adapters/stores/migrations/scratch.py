@@ -9,10 +9,13 @@ from ..sql import marks
 from ..sqlite_tables import TYPES, SqliteTransaction, connect
 from . import format1, tables
 
-# Format 1 had the tables `schedules` and `runs` as they are now, apart from these indexes.
+# Format 1 had the table `schedules` as it is now, apart from these indexes.
 _SCHEMA = """
 DROP INDEX schedules_named;
 DROP INDEX schedules_hosts;
+DROP INDEX schedules_by_name;
+CREATE TABLE runs (n BIGINT, ordinal BIGINT, at BIGINT, body TEXT, PRIMARY KEY (n, ordinal));
+CREATE INDEX runs_at ON runs (at, n, ordinal);
 CREATE INDEX schedules_name ON schedules (name) WHERE 0;
 CREATE TABLE progress (n INTEGER PRIMARY KEY, priority, wake_at, node, turn, gate, state);
 CREATE TABLE notes (key TEXT PRIMARY KEY, at, body);
@@ -33,7 +36,7 @@ class Scratch:
         self.connection.execute("BEGIN")
         inbox_indexes = [each for each in schema.statements(TYPES, "inbox")[1:] if "owner" not in each]
         for statement in (
-            *schema.statements(TYPES, "schedules", "runs"),
+            *schema.statements(TYPES, "schedules"),
             *_SCHEMA.split(";"),
             *inbox_indexes,
         ):
@@ -44,8 +47,8 @@ class Scratch:
             f"REPLACE INTO {table} VALUES ({marks(len(format1.COLUMNS[table]))})", rows
         )
 
-    def migrate(self, now: int) -> None:
-        migrate(self.connection, now)
+    def migrate(self, now: int, kind: type[SqliteTransaction] = SqliteTransaction) -> None:
+        migrate(self.connection, now, kind)
         self.connection.commit()
 
 
@@ -63,7 +66,9 @@ def migrated_copy(source: sqlite3.Connection, now: int) -> sqlite3.Connection:
     return copy
 
 
-def migrate(connection: sqlite3.Connection, now: int) -> None:
+def migrate(
+    connection: sqlite3.Connection, now: int, kind: type[SqliteTransaction] = SqliteTransaction
+) -> None:
     """Migrates any SQLite database of format 1, inside the caller's transaction."""
-    tables.migrate(SqliteTransaction(connection, now, undisturbed=False), TYPES)
+    tables.migrate(kind(connection, now, undisturbed=False), TYPES)
     connection.execute(f"PRAGMA user_version = {schema.FORMAT}")

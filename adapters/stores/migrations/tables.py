@@ -5,10 +5,11 @@ table `progress` or the column `notes.body`, and both are gone.
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from ....kernel.ports import Changes
-from ....kernel.state.rows import NoteRow, Row, ScheduleRow
-from .. import schema
+from ....kernel.state.rows import NoteRow, Row, RunRow, ScheduleRow
+from .. import schema, word_index
 from ..sql import SqlTransaction
 from ..sqlite_tables import without_blobs
 from . import format1
@@ -16,8 +17,17 @@ from .format1 import ProgressRow
 
 PAGE = 2000
 
-_NEW_TABLES = ("states", "lines", "waits", "accounts", "logs", "signals", "events", "notes")
-_NEW_INDEXES = ("schedules_named", "schedules_hosts", "inbox_owner")
+_NEW_TABLES = ("words", "states", "lines", "waits", "accounts", "logs", "signals", "events", "notes")
+_NEW_INDEXES = (
+    "schedules_named",
+    "schedules_hosts",
+    "schedules_by_name",
+    "runs_outcome",
+    "runs_lane",
+    "runs_cost",
+    "inbox_owner",
+    "inbox_report",
+)
 
 # The definition is read without its prompt and metadata, which the state does not depend on.
 _SERIES = ", ".join(
@@ -26,6 +36,15 @@ _SERIES = ", ".join(
         *(f"p.{name}" for name in ProgressRow._fields),
     ]
 )
+
+
+class _OldRun(NamedTuple):
+    n: int
+    ordinal: int
+    at: int
+    body: str
+    rules: str  # its series'
+
 
 Step = Callable[[SqlTransaction, dict[str, str]], None]
 
@@ -74,6 +93,36 @@ def _pages(tx: SqlTransaction, sql: str, after: object) -> Iterator[list[Row]]:
         after = rows[-1][0]
 
 
+def _index_words(tx: SqlTransaction, types: dict[str, str]) -> None:
+    if tx.indexes_words():
+        word_index.build(tx)
+
+
+def _describe_runs(tx: SqlTransaction, types: dict[str, str]) -> None:
+    text = f"{types['text']} NOT NULL"
+    for column in (
+        f"outcome {text} DEFAULT 'ok'",
+        "usd BIGINT NOT NULL DEFAULT 0",
+        f"lane {text} DEFAULT ''",
+    ):
+        tx.execute(f"ALTER TABLE runs ADD COLUMN {column}")
+    tail = (
+        f"FROM runs r {tx.joined('schedules', 's', 's.n = r.n')} WHERE (r.n, r.ordinal) > (?, ?) "
+        "ORDER BY r.n, r.ordinal LIMIT ?"
+    )
+    after = (0, 0)
+    while page := tx.select(_OldRun, "r.n, r.ordinal, r.at, r.body, s.rules", tail, (*after, PAGE)):
+        rows = (
+            format1.upgrade_run(RunRow(n, ordinal, at, body), format1.lane_of(rules))
+            for n, ordinal, at, body, rules in page
+        )
+        changed = [
+            row._replace(body="") for row in rows if row != RunRow(row.n, row.ordinal, row.at, row.body)
+        ]
+        tx.put("runs", changed, kept=("at", "body"))
+        after = (page[-1].n, page[-1].ordinal)
+
+
 def _give_entries_owners(tx: SqlTransaction, types: dict[str, str]) -> None:
     tx.execute(f"ALTER TABLE inbox ADD COLUMN owner {types['text']} NOT NULL DEFAULT ''")
     tx.execute(
@@ -83,6 +132,7 @@ def _give_entries_owners(tx: SqlTransaction, types: dict[str, str]) -> None:
 
 def _replace_indexes(tx: SqlTransaction, types: dict[str, str]) -> None:
     tx.execute("DROP INDEX schedules_name")
+    tx.execute("DROP INDEX inbox_report")
     for statement in schema.statements(types):
         if statement.startswith(tuple(f"CREATE INDEX {name} " for name in _NEW_INDEXES)):
             tx.execute(statement)
@@ -97,6 +147,8 @@ STEPS: tuple[Step, ...] = (
     _create_tables,
     _move_notes,
     _move_series,
+    _index_words,
+    _describe_runs,
     _give_entries_owners,
     _replace_indexes,
     _drop_old_tables,

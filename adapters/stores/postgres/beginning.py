@@ -26,7 +26,7 @@ class Limits(NamedTuple):
 
 
 WRITING = Limits(silence=4, statement=15, lock=4, waits=3)
-# A search may read every prompt, and an export may have a slow reader.
+# An export may have a slow reader.
 READING = Limits(silence=120, statement=120, lock=9)
 # These are also for whoever may have to wait for a migration.
 MIGRATING = Limits(silence=120, statement=3600, lock=120, waits=30)

@@ -13,6 +13,8 @@ TYPES = {
     "key": "BIGINT PRIMARY KEY",
     "text": 'TEXT COLLATE "C"',
     "and_n": ", n",
+    "folded_name": "lower(name)",  # which folds ASCII alone, in the C collation
+    "by_key": " WITH (fillfactor = 90)",
 }
 
 # Each fire leaves dead entries at the front of these tables' indexes, so vacuum must not wait for the usual 20%.

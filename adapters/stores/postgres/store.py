@@ -155,7 +155,7 @@ class PostgresStore:
 
         The server overwrites that space only when it needs it. `VACUUM FULL` would do better, and lock the store.
         """
-        tables = ", ".join(f'"{self._address.schema}".{table}' for table in (*TABLES, "lines"))
+        tables = ", ".join(f'"{self._address.schema}".{table}' for table in (*TABLES, "lines", "words"))
         with self._links.started(
             [f"VACUUM (ANALYZE, TRUNCATE false) {tables}"], beginning.MIGRATING.statement
         ):

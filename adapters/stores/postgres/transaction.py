@@ -12,6 +12,7 @@ from ..sql import SqlTransaction
 from .beginning import Begun
 from .link import Statement
 from .links import ANSWER_WAIT, log
+from .schema import TYPES
 from .statistics import Statistics
 
 MOST_ROWS = 256  # to a statement, so that the longest prompts and replies still fit in one jsonb
@@ -32,7 +33,8 @@ def _unpacking(texts: tuple[bool, ...]) -> str:
 
 class PostgresTransaction(SqlTransaction):
     row_id = "ctid"
-    like = "ILIKE"  # which folds ASCII alone, in the C collation
+    folded_name = TYPES["folded_name"]
+    unpacked = "SELECT jsonb_array_elements_text(?::jsonb)::bigint AS n"
     among = "= ANY(ARRAY({}))"
     # `OFFSET 0` leaves the planner no other way to join, whatever its statistics say.
     join = "CROSS JOIN LATERAL (SELECT ctid, * FROM {table} {alias} WHERE {condition} OFFSET 0) {alias}"
@@ -78,12 +80,12 @@ class PostgresTransaction(SqlTransaction):
             log.warning("%s A commit was on its way, and may have been applied.", error)
             raise CommitUnknown(f"{error} A commit was on its way.") from None
 
-    def _tuples(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
+    def row_batches(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
         for start in range(0, len(rows), MOST_ROWS):
             batch = rows[start : start + MOST_ROWS]
             yield _unpacking(tuple(isinstance(value, str) for value in batch[0])), [batch]
 
-    def _keys(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
+    def key_batches(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
         if keys:
             cast = "" if isinstance(keys[0], str) else "::bigint"
             yield self.among.format(f"SELECT jsonb_array_elements_text(?){cast}"), [keys]
@@ -102,9 +104,9 @@ class PostgresTransaction(SqlTransaction):
             changes.states or changes.progress or changes.moves or changes.waits
         ) or any(NoteRow(*row).key.startswith((notes.REQUESTS, notes.LANE.prefix)) for row in changes.notes)
 
-    def put(self, table: str, rows: Sequence[Row]) -> None:
-        super().put(table, rows)
-        if table == "schedules":
+    def put(self, table: str, rows: Sequence[Row], kept: tuple[str, ...] = ()) -> None:
+        super().put(table, rows, kept)
+        if table == "schedules" and rows and not kept:
             highest = max(row[0] for row in rows)
             if self._next_number:  # an import brings its own numbers
                 self._next_number = max(self._next_number, highest + 1)

@@ -13,7 +13,7 @@ from tests.postgres import execute
 from wakeful import StoreError, StoreUnavailable
 from wakeful.adapters.stores.postgres import beginning
 from wakeful.kernel.errors import CommitUnknown
-from wakeful.kernel.ports import Changes, Filter
+from wakeful.kernel.ports import Changes, Listing
 
 
 @pytest.fixture
@@ -142,7 +142,7 @@ def test_other_failures_leave_none_either(opened, cluster, postgres_url):
         Changes(runs=[(1, 1, 0, PRIVATE)]),
         series(1, prompt=PRIVATE),
         series(1, prompt=PRIVATE + "\0"),
-        lambda tx: tx.find(Filter(search=PRIVATE), 0, 1),
+        lambda tx: tx.listing(Listing(search=PRIVATE), None, 1),
     ):
         with pytest.raises(StoreError):
             write(store, work)

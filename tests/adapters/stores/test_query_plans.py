@@ -9,12 +9,13 @@ from tests.postgres import execute
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.stores.postgres.statistics import CHECK_EVERY
 from wakeful.adapters.stores.sqlite_tables import SqliteTransaction, connect, create_tables
-from wakeful.kernel.ports import Changes, Filter, Transaction
+from wakeful.kernel.ports import Changes, Filter, Listing, RunFilter, Transaction
 from wakeful.kernel.state import rows
-from wakeful.kernel.state.rows import LineRow, StateRow
+from wakeful.kernel.state.positions import NEVER, RunOrder, SeriesOrder, SeriesPosition
+from wakeful.kernel.state.rows import LineRow, RunPosition, ScheduleRow, StateRow
 
 SIZE = 10_000
-TABLES = [f"wakeful.{table}" for table in (*rows.TABLES, "lines")]
+TABLES = [f"wakeful.{table}" for table in (*rows.TABLES, "lines", "words")]
 
 # Half of the series have no owner, and share five long lines. The rest have a line each, and most of those are ready.
 FILL = """
@@ -23,13 +24,15 @@ INSERT INTO wakeful.schedules SELECT n, 'id' || n, CASE n % 1000 WHEN 0 THEN 'co
     CASE n % 1000 WHEN 0 THEN n END, (n % 1000 = 1)::int FROM {numbers};
 INSERT INTO wakeful.states SELECT n, CASE n % 4 WHEN 1 THEN 'queue' || (n % 3) ELSE '' END,
     CASE n % 2 WHEN 0 THEN '' ELSE 'owner' || n END, n % 5, n, CASE n % 3 WHEN 0 THEN n END,
-    CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END, CASE n % 10 WHEN 2 THEN 'turn' || n ELSE '' END, '', '[]'
-    FROM {numbers};
+    CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END, CASE n % 10 WHEN 2 THEN 'turn' || n ELSE '' END, '', '[]',
+    (n % 500 = 3)::int FROM {numbers};
+INSERT INTO wakeful.words SELECT (n - 1) % 10, CASE WHEN n <= 10 THEN 'prompt' ELSE 'word' || n END, 'f' FROM {numbers};
 INSERT INTO wakeful.lines SELECT waits_for, owner, priority, min(wake_at), min(n) % 77, (min(n) < 8000)::int
     FROM wakeful.states GROUP BY 1, 2, 3 ON CONFLICT DO NOTHING;
 INSERT INTO wakeful.waits SELECT 'queue' || n, CASE n % 2 WHEN 0 THEN n END, '[]' FROM {numbers};
 INSERT INTO wakeful.accounts SELECT 'owner:owner' || n, '', n, n, '{{}}' FROM {numbers};
-INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]' FROM {numbers};
+INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]', CASE n % 200 WHEN 0 THEN 'failed' ELSE 'ok' END,
+    CASE n % 3 WHEN 0 THEN n % 997 ELSE 0 END, CASE n % 200 WHEN 1 THEN '@coder' ELSE '' END FROM {numbers};
 INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
 INSERT INTO wakeful.signals SELECT n, 'signal' || (n % 2), CASE n % 3 WHEN 0 THEN '' ELSE 'owner' || (n % 500) END,
     'id' || n, n, '' FROM {numbers};
@@ -44,7 +47,22 @@ def applying(**changes):
     return lambda tx: tx.apply(Changes(**changes)) or True
 
 
+def listing(after=None, **asked):
+    return lambda tx: tx.listing(Listing(**asked), after, 2)
+
+
+def all_runs(order=RunOrder.NEWEST, **where):
+    return lambda tx: tx.all_runs(RunFilter(**where), RunPosition(9000, 0, 0, 500), 5, order=order)
+
+
 LINES = [LineRow("", "", 2, 0, 0), LineRow("", "owner7", 2, 0, 0), LineRow("queue0", "owner9", 4, 0, 0)]
+# These read and sort all of the twenty or so series or runs that one condition leaves.
+SORTING = (
+    "listing an owner's by name",
+    "listing the failing by next",
+    "all_runs of an owner",
+    "all_runs of a span by cost",
+)
 FEW = [7, 507, 5007]
 CALLS = {
     "series": lambda tx: tx.series(FEW),
@@ -61,6 +79,18 @@ CALLS = {
     "find by mission": lambda tx: tx.find(Filter(mission="mission7"), 0, 5),
     "find at boot": lambda tx: tx.find(Filter(boot=True), 0, 5),
     "find finished": lambda tx: tx.find(Filter(finished_before=SIZE), 0, 5),
+    "listing oldest": listing(),
+    "listing newest": listing(SeriesPosition(-5000, 5000), order=SeriesOrder.NEWEST),
+    "listing by name": listing(SeriesPosition("name5", 5), order=SeriesOrder.NAME),
+    "listing by next": listing(SeriesPosition(5000, 5000), order=SeriesOrder.NEXT),
+    "listing those with no next": listing(
+        SeriesPosition(NEVER, 0), where=Filter(statuses=["completed"]), order=SeriesOrder.NEXT
+    ),
+    "listing an owner's by name": listing(where=Filter(owner="owner7"), order=SeriesOrder.NAME),
+    "listing the failing": listing(failing=True, order=SeriesOrder.NEWEST),
+    "listing the failing by next": listing(failing=True, order=SeriesOrder.NEXT),
+    "listing a search": listing(search="prom"),
+    "count_failing": lambda tx: tx.count_failing(5),
     "count": lambda tx: tx.count(Filter(owner="owner7", statuses=["active", "paused"]), 50),
     "allocate": lambda tx: tx.allocate(5),
     "outlook": lambda tx: tx.outlook(),
@@ -84,8 +114,14 @@ CALLS = {
     "runs": lambda tx: tx.runs(7, None, 5),
     "logs": lambda tx: tx.logs(7, 1, 0),
     "apply drops of logs": applying(trim_logs=[(8, 2), (9, 2)], drop_logs=[(11, 1, 0), (12, 1, 0)]),
-    "all_runs": lambda tx: tx.all_runs((5000, 0, 0), 5),
-    "all_runs of an owner": lambda tx: tx.all_runs((9000, 0, 0), 5, owner="owner7"),
+    "all_runs": all_runs(),
+    "all_runs of a span": all_runs(start=3000, end=4000),
+    "all_runs of an owner": all_runs(owner="owner7"),
+    "all_runs of a series": all_runs(RunOrder.COST, n=7),
+    "all_runs that failed": all_runs(outcomes=["failed", "crashed"]),
+    "all_runs of a lane": all_runs(lane="@coder"),
+    "all_runs by cost": all_runs(RunOrder.COST),
+    "all_runs of a span by cost": all_runs(RunOrder.COST, start=3000, end=3020),
     "old_runs": lambda tx: tx.old_runs(SIZE, 5),
     "entries": lambda tx: tx.entries(["task", "report"], limit=5),
     "entries of a session": lambda tx: tx.entries(["task"], session="s7", newest_first=True, limit=5),
@@ -113,6 +149,11 @@ CALLS = {
         progress=[(44, "", "", "", "[]")],
         moves=[(46, "", "", "", "[]", 9)],
         lines=[("", "", 2), ("", "owner7", 2), ("", "nobody", 2)],
+    ),
+    "apply a new prompt": applying(
+        schedules=[
+            ScheduleRow(42, "id42", "active", 0, "", "", "", "", "", "new words", "", "{}", None, None, 0)
+        ]
     ),
     "apply trims": applying(
         trim_runs=[(8, 2), (9, 2)], trim_reports=[(8, 2), (10, 2)], drop_runs=[(11, 1), (12, 1)]
@@ -192,7 +233,9 @@ def test_each_query_reads_only_a_few_rows_of_a_large_store(postgres_url, analyze
 
     work = {name: work_of(store, call) for name, call in CALLS.items()}
     store.close()
-    costly = {
-        name: (read, pages) for name, (read, pages) in work.items() if not (0 < read < 100 and pages < 60)
-    }
+    costly = {}
+    for name, (read, pages) in work.items():
+        scale = 3 if name in SORTING else 1
+        if not (0 < read < 100 * scale and pages < 60 * scale):
+            costly[name] = read, pages
     assert not costly, str(costly)

@@ -157,7 +157,7 @@ async def test_a_sqlite_that_allows_999_variables_runs_a_scheduler(store, clock,
         assert [run.outcome for run in await scheduler.runs(limit=200)] == ["ok"] * len(names)
 
 
-def test_no_query_but_search_reads_through_a_table(monkeypatch):
+def test_no_query_reads_through_a_table(monkeypatch):
     """The contract makes every query. One may walk an index in the order that it wants, up to its limit."""
     plans, query = {}, SqliteTransaction.query
 
@@ -173,7 +173,8 @@ def test_no_query_but_search_reads_through_a_table(monkeypatch):
         if name.startswith("test_"):
             getattr(contract, name)(lambda: SqliteStore(":memory:"))
 
-    sparse = "states_node|lines_empty|schedules_boot"  # these hold only the rows that are wanted
+    # These hold only the rows that are wanted.
+    sparse = "states_node|states_failing|states_waiting|lines_empty|schedules_boot"
     scan = re.compile(rf"SCAN ({'|'.join(TABLES)}|[sprtdhl])\b(?!.* INDEX ({sparse}))")
     first_page = re.compile(r"FROM \w+ WHERE true (AND \w+ IS NOT NULL )?ORDER BY [\w, ]+ LIMIT")
     unfiltered_count = "FROM schedules s WHERE s.status <> 'destroyed' LIMIT"
@@ -181,7 +182,7 @@ def test_no_query_but_search_reads_through_a_table(monkeypatch):
         sql: steps
         for sql, steps in plans.items()
         if any(scan.match(step) and not is_subquery(step, steps) for step in steps)
-        and not (" LIKE " in sql or first_page.search(sql) or unfiltered_count in sql)
+        and not (first_page.search(sql) or unfiltered_count in sql)
     }
     assert len(plans) > 60
     assert scanning == {}
