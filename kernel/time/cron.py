@@ -7,7 +7,7 @@ finding the next or counting the missed ones is a bisection and not a walk.
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -22,6 +22,8 @@ _NUMBERED = {
     name: str(n) for first, names in zip((1, 0), _NAMES, strict=True) for n, name in enumerate(names, first)
 }
 _EPOCH_DAY = EPOCH.toordinal()
+
+Tables = Iterator[tuple[int, Sequence[int]]]  # in order: each a base, and the fire times counted from it
 
 
 class Pattern(NamedTuple):
@@ -131,8 +133,8 @@ def _changing_day(expr: str, tz: str, day: int) -> tuple[int, ...]:
     return tuple(sorted({i for t in times for i in instants(tz, day * DAY + t, follows_clock=follows_clock)}))
 
 
-def _tables(expr: str, tz: str, after: int) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Each matching day from just before `after`, as a base and the fire times counted from it."""
+def _tables(expr: str, tz: str, after: int) -> Tables:
+    """Each matching day from just before `after`."""
     times, days, _ = parse(expr)
     day = _next_day(days, after // DAY - 1)
     while day is not None and day < date.max.toordinal() - _EPOCH_DAY - 2:
@@ -143,25 +145,32 @@ def _tables(expr: str, tz: str, after: int) -> Iterator[tuple[int, tuple[int, ..
 
 @lru_cache(maxsize=4096)
 def span(expr: str, tz: str, first: int, end: int, most: int) -> tuple[int, int, int | None]:
-    """Of the fire times from `first` to `end`: the last, their number, and the one after.
-
-    It stops early, at the end of a day, once it has counted `most`.
-    """
-    last, count = first, 1
-    for base, times in _tables(expr, tz, first):
-        start, stop = bisect_right(times, last - base), bisect_right(times, end - base)
-        if count >= most:
-            stop = start
-        if stop > start:
-            last, count = base + times[stop - 1], count + stop - start
-        if max(start, stop) < len(times):
-            return last, count, base + times[max(start, stop)]
-    return last, count, None
+    return span_in(_tables(expr, tz, first), first, end, most)
 
 
 def next_after(expr: str, tz: str, after: int) -> int | None:
+    return next_in(_tables(expr, tz, after), after)
+
+
+def span_in(tables: Tables, first: int, end: int, most: int) -> tuple[int, int, int | None]:
+    """Of the fire times from `first` to `end`: the last, their number, and the one after.
+
+    It stops early, at the end of a table, once it has counted `most`.
+    """
+    last, count = first, 1
+    for base, times in tables:
+        start = bisect_right(times, last - base)
+        stop = start if count >= most else bisect_right(times, end - base, start)
+        if stop > start:
+            last, count = base + times[stop - 1], count + stop - start
+        if stop < len(times):
+            return last, count, base + times[stop]
+    return last, count, None
+
+
+def next_in(tables: Tables, after: int) -> int | None:
     """The first fire time strictly after `after`."""
-    for base, times in _tables(expr, tz, after):
+    for base, times in tables:
         index = bisect_right(times, after - base)
         if index < len(times):
             return base + times[index]

@@ -191,22 +191,10 @@ class Recurrence:
 
     def next_after(self, moment: int) -> int | None:
         moment = max(moment, self.start - 1)
-        for base, times in self._tables(moment):
-            if (index := bisect_right(times, moment - base)) < len(times):
-                return base + times[index]
-        return None
+        return cron.next_in(self._tables(moment), moment)
 
     def span(self, first: int, end: int, most: int) -> tuple[int, int, int | None]:
-        """As `cron.span`."""
-        last, count = first, 1
-        for base, times in self._tables(first):
-            start = bisect_right(times, last - base)
-            stop = start if count >= most else bisect_right(times, end - base, start)
-            if stop > start:
-                last, count = base + times[stop - 1], count + stop - start
-            if stop < len(times):
-                return last, count, base + times[stop]
-        return last, count, None
+        return cron.span_in(self._tables(first), first, end, most)
 
     def days(self, first: int) -> Iterator[tuple[int, Times]]:
         """Each day of the grid from `first` on, with its times. It ignores the start and the end."""
@@ -215,8 +203,8 @@ class Recurrence:
             for index in range(bisect_left(days, first), len(days)):
                 yield days[index], times[index]
 
-    def _tables(self, after: int) -> Iterator[tuple[int, Times]]:
-        """The instants from the day before `after` to the end, in runs: each a base and the times from it."""
+    def _tables(self, after: int) -> cron.Tables:
+        """The instants from the day before `after` to the end. An EXDATE splits its day's table in two."""
         for day, listed in self.days(after // DAY - 1):
             base, times = self._table(day, listed)
             for gap in self.excluded:
