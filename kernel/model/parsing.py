@@ -13,7 +13,7 @@ from ..errors import InvalidInput, shown, suggestion
 from ..time import units
 from ..time.cron_text import without_zone
 from ..time.listeners import OnSignal
-from ..time.triggers import MAX_TRIGGERS, Trigger, parts_of
+from ..time.triggers import MAX_TRIGGERS, Calendar, Trigger, parts_of
 from .budget import DIMENSIONS, Budget
 from .options import ALIASES, HOST_ONLY, OPTIONS, SCHEDULE_OPTIONS, TRIGGER_OPTIONS, TRIGGERS
 from .schedule import Schedule
@@ -81,6 +81,9 @@ def _members(given: object, tz: str, now: datetime, read_time: TimeReader) -> li
 
 def _edited(base: Schedule | None, edits: dict[str, Any]) -> dict[str, Any]:
     values = fields_of(base) if base else {}
+    if base and isinstance(base.trigger, Calendar) and edits.get("calendar") is not None:
+        if not base.trigger.start_goes_with(edits["calendar"], edits.get("tz") or base.trigger.tz):
+            values.pop("start", None)
     if any(edits.get(name) is not None for name in TRIGGERS):  # a new trigger takes the old one's place
         same_kind = any(edits.get(name) is not None and name in values for name in TRIGGERS)
         for name in TRIGGERS if same_kind else TRIGGER_OPTIONS:

@@ -7,9 +7,9 @@ changes, and `Cron` itself accepts the expression.
 from functools import lru_cache
 
 from ..state.spec import Spec
-from ..state.triggers import trigger_of
 from ..time.cron_text import check_steps
-from ..time.triggers import Cron, parts_of
+from ..time.timetables import CronTimetable
+from ..time.union import members_of
 
 
 @lru_cache(maxsize=1024)
@@ -19,7 +19,5 @@ def check(new: Spec, old: Spec | None = None) -> None:
 
 
 def _crons(spec: Spec | None) -> set[str]:
-    if spec is None or spec.once:
-        return set()
-    timed, _ = parts_of(trigger_of(spec.trigger, None, spec.listeners, spec.tz))
-    return {each.expr for each in timed if isinstance(each, Cron)}
+    members = members_of(spec.trigger, None) if spec else ()
+    return {each.timetable.expr for each in members if isinstance(each.timetable, CronTimetable)}
