@@ -8,7 +8,7 @@ from ..kernel.errors import StoreError
 from ..kernel.rules.retention import pause_between_passes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
-from .transactions import boot, clock_jumps, faults, retention
+from .transactions import boot, clock_jumps, faults, retention, used_up
 from .writer import Writer
 
 P = TypeVar("P")
@@ -85,8 +85,10 @@ class Upkeep:
 
     async def _prune(self) -> None:
         await self._each_page(retention.close_ended_alerts, "")
-        while await self._writer.write(retention.bound_inbox):
-            pass
+        await self._each_page(used_up.sweep, "")
+        for chore in (retention.drop_lapsed, retention.bound_inbox):
+            while await self._writer.write(chore):
+                pass
         if horizon := await self.count_uptime():
             while not self._rewinding and await self._writer.write(partial(retention.prune, before=horizon)):
                 pass

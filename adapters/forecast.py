@@ -81,8 +81,8 @@ class Forecast:
         expected = "Expected cost unknown until a run is metered"
         if self.usd_per_run is not None and (self.left_out or self.backfill_runs):
             expected = f"Expected {dollars_text(self.usd_per_run)} a run"
-        elif self.expected_usd_per_day is not None:
-            expected = f"Expected {dollars_text(self.expected_usd_per_day)}{period}"
+        elif (usd := self.expected_usd_per_day) is not None:  # an average, whose last digits mean nothing
+            expected = f"Expected {dollars_text(round(usd, 2) if usd >= 1 else float(f'{usd:.3g}'))}{period}"
         if self.worst_usd_per_day is None:
             return f"{runs}. {expected}; no dollar ceiling bounds it."
         ceilings = f"ceilings come to {dollars_text(self.worst_usd_per_day)}{period} ({self.bound})"

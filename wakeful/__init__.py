@@ -8,6 +8,7 @@ This module holds the public names and nothing else. Behind it:
     testing    a virtual clock and contract suites
 """
 
+from .actors.api.inbox import Cleared
 from .actors.api.owner import OwnerHandle
 from .actors.api.scheduler import Scheduler
 from .actors.api.turns import Turn
@@ -34,18 +35,23 @@ from .kernel.model.schedule import Mode, Overlap, Priority, Schedule, Shape, Tar
 from .kernel.model.snapshots import (
     Backfill,
     Balance,
+    Condition,
     Entry,
     EntryKind,
     Event,
     Health,
     LaneHealth,
+    Level,
     LogLine,
     Outcome,
     ReceiverHealth,
     Run,
+    RunLimit,
     SentSignal,
     Series,
+    SeriesHealth,
     Status,
+    Trouble,
 )
 from .kernel.model.wake import Agent, Result, RetryLater, Signal, Wake
 from .kernel.model.webhook import Webhook
@@ -65,6 +71,8 @@ __all__ = [
     "Budget",
     "Calendar",
     "Clock",
+    "Condition",
+    "Cleared",
     "Conflict",
     "Cron",
     "Entry",
@@ -78,6 +86,7 @@ __all__ = [
     "InvalidInput",
     "Lane",
     "LaneHealth",
+    "Level",
     "LogLine",
     "Mode",
     "NotFound",
@@ -94,11 +103,13 @@ __all__ = [
     "RetryLater",
     "Run",
     "RunEnded",
+    "RunLimit",
     "Schedule",
     "ScheduleTool",
     "Scheduler",
     "SentSignal",
     "Series",
+    "SeriesHealth",
     "SessionBusy",
     "SessionState",
     "SessionStore",
@@ -110,6 +121,7 @@ __all__ = [
     "StoreUnavailable",
     "Target",
     "ToolResult",
+    "Trouble",
     "Turn",
     "Undeliverable",
     "Wake",

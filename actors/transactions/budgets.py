@@ -15,8 +15,9 @@ from ...kernel.ports import Filter
 from ...kernel.rules import admission, ledger, promises, spending, waiting
 from ...kernel.state import waits
 from ...kernel.state.accounts import EVERY_OWNER, MISSION, OWNER, SERIES, STORE, Account
+from ...kernel.state.series import SeriesState
 from ...kernel.state.showing import balance_of
-from . import damage, declare, lanes, purge_orders
+from . import damage, declare, lanes, purge_orders, used_up
 from .lookup import Reference, look_up, readable
 from .work import UnitOfWork
 
@@ -30,6 +31,10 @@ def _checked(scope: str) -> str:
             "scope", f"{shown(scope)} is not one. Use store, owner:NAME, owner:*, mission:NAME or series:ID."
         )
     return f"{kind}:{label('scope', name)}"
+
+
+def _series_of(work: UnitOfWork, scope: Reference) -> SeriesState:
+    return readable(work, look_up(work, scope._replace(text=_checked(scope.text).removeprefix(SERIES))))
 
 
 def _shown(work: UnitOfWork, account: Account) -> Balance:
@@ -60,8 +65,7 @@ def balance(work: UnitOfWork, scope: Reference) -> Balance:
         return _every_owner(work)
     if not name.startswith(SERIES):
         return _shown(work, work.accounts.get(name))
-    row = look_up(work, scope._replace(text=name.removeprefix(SERIES)))
-    return _shown(work, work.accounts.own(readable(work, row)))
+    return _shown(work, work.accounts.own(_series_of(work, scope)))
 
 
 def balances(work: UnitOfWork, after: str, limit: int) -> list[Balance]:
@@ -87,8 +91,7 @@ def _drawn_on(work: UnitOfWork, scope: Reference) -> list[Account]:
     if (name := _checked(scope.text)) == EVERY_OWNER:
         raise InvalidInput("scope", f"{EVERY_OWNER} has ceilings, and no spend of its own. Name one owner.")
     if name.startswith(SERIES):
-        series = readable(work, look_up(work, scope._replace(text=name.removeprefix(SERIES))))
-        work.save(series)
+        work.save(series := _series_of(work, scope))
         return list(map(_usable, work.accounts.drawn_on(series, series.scopes())))
     store, own = _usable(work.accounts.get(STORE)), _usable(work.accounts.get(name))
     own = own.with_defaults(store, by_agent=False) if name.startswith(OWNER) else own
@@ -96,8 +99,11 @@ def _drawn_on(work: UnitOfWork, scope: Reference) -> list[Account]:
 
 
 def charge(work: UnitOfWork, scope: Reference, step: Step) -> Balance:
-    if spending.charge_step(None, step, _drawn_on(work, scope)) is None:
+    if spending.charge_step(None, step, accounts := _drawn_on(work, scope)) is None:
         raise Conflict("The store's ledger cannot hold that much more.")
+    if scope.text.startswith(SERIES):
+        used_up.note_series(work, _series_of(work, scope))
+    used_up.note_accounts(work, accounts)
     return balance(work, scope)
 
 
@@ -113,17 +119,15 @@ def check(work: UnitOfWork, scope: Reference) -> None:
 
 def shortage(work: UnitOfWork, reference: Reference) -> str | None:
     series = readable(work, look_up(work, reference))
-    if lanes.terms_of(work, series.spec.lane).free:
-        return None
-    return promises.shortage(series, work.accounts.drawn_on(series, series.scopes()), work.now)
+    accounts, terms = work.accounts.drawn_on(series, series.scopes()), lanes.terms_of(work, series.spec.lane)
+    return promises.shortage(series, accounts, terms, work.settings, work.now)
 
 
 def set_limits(work: UnitOfWork, scope: Reference, budgets: Mapping[str, Budget]) -> Balance:
     """`budgets` are by window. An account that cannot be read starts afresh."""
     if (name := _checked(scope.text)).startswith(SERIES):
         options: dict[str, Any] = {WINDOW_BUDGETS[window]: budget for window, budget in budgets.items()}
-        reference = scope._replace(text=name.removeprefix(SERIES))
-        series = readable(work, look_up(work, reference))
+        series = _series_of(work, scope)
         if series.ledger is None:
             declare.set_limits(work, _readable_account(work, SERIES + series.id), series)
         declare.update(work, Reference(series.id, None, scope.author), lambda old: evolve(old, **options))
@@ -136,6 +140,7 @@ def set_limits(work: UnitOfWork, scope: Reference, budgets: Mapping[str, Budget]
     if limits != (account.limits or {}):
         account.set_limits(limits)
         declare.open_ceiling_queues(work, account)
+        used_up.note_accounts(work, [account])
     return _shown(work, account)
 
 

@@ -22,12 +22,23 @@ from ...kernel.state.series import ACTIVE, COMPLETED, PAUSED, UNFINISHED, Series
 from ...kernel.state.spec import Definition, definition_of, schedule_of
 from ...kernel.time.listeners import On
 from ...kernel.time.units import DAY
-from . import damage, feeds, lanes, purge_orders, sessions
+from . import damage, feeds, lanes, purge_orders, sessions, used_up
 from .lookup import Reference, look_up, parent_of, readable
-from .queries import show
+from .queries import read_ahead, show
 from .work import UnitOfWork
 
 Holder = SeriesState | SeriesRow  # of a name; a row if it cannot be read
+
+
+class Rehearsal(UnitOfWork):
+    """Lets a change be made in a read transaction, on working copies that are never written."""
+
+    @classmethod
+    def of(cls, work: UnitOfWork) -> "Rehearsal":
+        return cls(work.tx, work.settings, is_alive=work.is_alive)
+
+    def flush(self) -> None:
+        pass
 
 
 def declare(
@@ -37,6 +48,31 @@ def declare(
 
     A rehearsal raises the same errors inside a read transaction.
     """
+    if rehearse:  # what a series follows may not be in the store yet
+        work, schedules = Rehearsal.of(work), [each for each in schedules if not chains.leaders(each)]
+    declared = _declare(work, schedules, author)
+    read_ahead(work, [series for series, _ in declared])
+    return [show(work, series, schedule) for series, schedule in declared]
+
+
+def preview_add(work: UnitOfWork, schedule: Schedule, author: Author) -> Series:
+    """A new series has no id until it is saved, and so no place in its stagger."""
+    [(series, as_stored)] = _declare(work := Rehearsal.of(work), [schedule], author)
+    if series.stored is None:
+        series.id, series.account, series.fire_at = "", None, series.due
+    return show(work, series, as_stored)
+
+
+def preview_update(
+    work: UnitOfWork, reference: Reference, change: Schedule | Callable[[Schedule], Schedule]
+) -> Series:
+    return update(Rehearsal.of(work), reference, change)
+
+
+def _declare(
+    work: UnitOfWork, schedules: Sequence[Schedule], author: Author
+) -> list[tuple[SeriesState, Schedule | None]]:
+    """Each series, with its schedule if that is at hand."""
     parent = (row := parent_of(work, author)) and readable(work, row)
     lineage = trust.lineage_of(author, parent, work.settings)
     if parent is not None:
@@ -44,11 +80,10 @@ def declare(
         _share_ledger(work, parent)
     purge_orders.refuse(work, (schedule.owner for schedule in schedules))
     holders, terms = _read_ahead(work, schedules), parent and work.notes.get(notes.TERMS, parent.id)
-    numbers = iter(range(-len(schedules), 0) if rehearse else work.tx.allocate(len(schedules)))
+    count = len(schedules)
+    numbers = iter(range(-count, 0) if isinstance(work, Rehearsal) else work.tx.allocate(count))
     salt, shown_as = os.urandom(6).hex(), []
     for index, schedule in enumerate(schedules):
-        if rehearse and chains.leaders(schedule):  # what it follows may not be in the store yet
-            continue
         definition = definition_of(schedule)
         try:
             series = _replace(work, holders.get((definition.name, definition.owner)), definition, author)
@@ -67,7 +102,7 @@ def declare(
         if definition.name:
             holders[definition.name, definition.owner] = series
         shown_as.append((series, _as_stored(series, definition, schedule)))
-    return [show(work, series, schedule) for series, schedule in shown_as]
+    return shown_as
 
 
 def _as_stored(series: SeriesState, asked: Definition, schedule: Schedule) -> Schedule | None:
@@ -183,6 +218,8 @@ def redefine(
         trust.check_quota(series.owner, unfinished, work.settings)
     if series.ledger is None:
         set_limits(work, work.accounts.own(series), series)
+    if series.spec.ceilings:
+        used_up.note_series(work, series)
     sessions.record(work, series.owner, series.session)
     work.save_definition(series, result)
     work.tell("updated", series)

@@ -1,47 +1,62 @@
 """Reading series, history and health. Nothing here writes."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
-from operator import attrgetter
-from typing import Any
 
-from ...kernel.errors import NotFound
 from ...kernel.model.schedule import DEFAULT_LANE, Schedule
-from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Run, Series
-from ...kernel.rules import admission, trust
+from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Series
+from ...kernel.rules import admission, troubles, trust
+from ...kernel.rules.health import of_series
 from ...kernel.rules.lanes import HELD, UNHOSTED
+from ...kernel.rules.routines import Identity
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes, waits
 from ...kernel.state.accounts import STORE
 from ...kernel.state.lanes import WHOLE_STORE
 from ...kernel.state.notes import NodeInfo, Note, ReceiverState
-from ...kernel.state.rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
-from ...kernel.state.series import DESTROYED, VISIBLE, SeriesState
+from ...kernel.state.rows import DAMAGE, SeriesRow
+from ...kernel.state.series import VISIBLE, SeriesState
 from ...kernel.state.showing import (
     broken_series,
-    recorded_run,
-    run_of,
-    run_position,
     series_of,
-    series_position,
+    waiting_for,
 )
 from ...kernel.time.units import maybe_datetime, to_datetime, to_timedelta
-from . import damage, lanes
+from . import damage, evidence, lanes
 from .lookup import Reference, look_up, look_up_run, parent_of
+from .run_queries import RECENT_RUNS, runs
 from .work import UnitOfWork
 
 COUNT_LIMIT = 10_000
 
-_RECENT_RUNS = 20  # a run in progress is among them, even with skips on record after it
-
 
 def show(work: UnitOfWork, series: SeriesState, schedule: Schedule | None = None) -> Series:
-    ledger, wake_at = series.ledger or work.accounts.own(series).ledger, series.wake_at()
+    accounts, terms = work.accounts.drawn_on(series, series.scopes()), lanes.terms_of(work, series.spec.lane)
+    obstacle, wake_at = lanes.obstacle(work, series.spec.lane), series.wake_at()
     due = wake_at is not None and wake_at <= work.now and not series.waits_for and series.lease is None
-    obstacle = lanes.obstacle(work, series.spec.lane) if due else None
-    return series_of(series, ledger, work.now, schedule, obstacle and obstacle.reason)
+    waiting = obstacle.reason if obstacle and due else waiting_for(series, work.now)
+    found = of_series(series, accounts, terms, waiting, obstacle, work.settings, work.now)
+    file = _file_of(work, series) if series.name else None
+    return series_of(series, accounts[0].ledger, schedule, waiting, found, file)
+
+
+def _as_routine(series: SeriesState) -> str:
+    return Identity(series.name, series.owner, bool(series.lineage)).subject()
+
+
+def _file_of(work: UnitOfWork, series: SeriesState) -> str | None:
+    note = work.notes.get(notes.ROUTINE, _as_routine(series))
+    owned = note is not None and note.value.series == series.id and not note.value.removed
+    return note.value.source or None if note and owned else None
+
+
+def read_ahead(work: UnitOfWork, series: Sequence[SeriesState]) -> None:
+    """Fetches all that `show` will ask about these, in one query for each kind of thing."""
+    with suppress(*DAMAGE):
+        work.accounts.fetch([scope for each in series for scope in each.scopes() or ()])
+    work.notes.fetch(notes.ROUTINE, (_as_routine(each) for each in series if each.name))
 
 
 def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
@@ -49,6 +64,11 @@ def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
         with suppress(*DAMAGE):
             return show(work, series)
     return broken_series(row, damage.problem_with(work, row))
+
+
+def show_rows(work: UnitOfWork, rows: Sequence[SeriesRow]) -> list[Series]:
+    read_ahead(work, list(filter(None, map(work.adopt, rows))))
+    return [show_row(work, row) for row in rows]
 
 
 def get(work: UnitOfWork, reference: Reference) -> Series:
@@ -65,7 +85,7 @@ def _upcoming(work: UnitOfWork, limit: int) -> list[SeriesRow]:
 
 
 def upcoming(work: UnitOfWork, limit: int) -> list[Series]:
-    return [show_row(work, row) for row in _upcoming(work, limit)]
+    return show_rows(work, _upcoming(work, limit))
 
 
 def count_due(work: UnitOfWork, start: int, end: int, limit: int) -> int:
@@ -73,71 +93,8 @@ def count_due(work: UnitOfWork, start: int, end: int, limit: int) -> int:
 
 
 def waiting(work: UnitOfWork, limit: int) -> list[Series]:
-    found = (show_row(work, row) for row in (*work.tx.waiting(limit), *_upcoming(work, limit)))
+    found = show_rows(work, [*work.tx.waiting(limit), *_upcoming(work, limit)])
     return list(islice((series for series in found if series.waiting), limit))
-
-
-def position(work: UnitOfWork, after: Reference) -> int:
-    """Where a page starts, given a cursor, an id or a name."""
-    found = series_position(after.text)
-    return look_up(work, after).n if found is None else found
-
-
-def _in_progress(series: list[SeriesState]) -> list[Run]:
-    return [
-        run_of(each.n, each.id, each.name, run)
-        for each in series
-        if (run := each.running()) and each.status != DESTROYED
-    ]
-
-
-def _position(run: Run) -> RunPosition:
-    return run_position(run.cursor)
-
-
-def running(work: UnitOfWork) -> list[Run]:
-    return sorted(_in_progress(damage.running(work)), key=_position, reverse=True)
-
-
-def runs(
-    work: UnitOfWork,
-    reference: Reference | None,
-    before: RunPosition | None,
-    limit: int,
-    *,
-    owner: str | None = None,
-) -> list[Run]:
-    """A page of the history of a series, an owner or the store, newest first.
-
-    A run in progress is its series' lease, and joins it here.
-    """
-    order: Callable[[RunPosition], Any]
-    if reference is None:
-        live = _in_progress([each for each in damage.running(work) if owner in (None, each.owner)])
-        rows, order = work.tx.all_runs(before, limit + len(live), owner=owner), tuple
-    else:
-        row = look_up(work, reference)
-        live = _in_progress([series] if (series := work.adopt(row)) else [])
-        page = work.tx.runs(row.n, before and before.ordinal, limit + 1)
-        rows, order = [NamedRunRow(*run, row.id, row.name) for run in page], attrgetter("ordinal")
-    open_runs = {(place.n, place.ordinal) for place in map(_position, live)}
-    found = [run for run in live if before is None or order(_position(run)) < order(before)]
-    found += [recorded_run(each) for each in rows if (each.n, each.ordinal) not in open_runs]
-    return sorted(found, key=lambda run: order(_position(run)), reverse=True)[:limit]
-
-
-def find_run(work: UnitOfWork, reference: Reference) -> Run:
-    """The run that has a key. A series means its run in progress, or else the last that it made an attempt at."""
-    row, seq = look_up_run(work, reference)
-    before = None
-    while page := runs(work, Reference(row.id), before, _RECENT_RUNS):
-        for run in page:
-            if run.key == f"{row.id}:{seq}" or (seq is None and run.attempt):
-                return run
-        before = _position(page[-1])
-    if seq is None:
-        raise NotFound(f"{row.name or row.id} has not run yet, or its runs have expired.")
-    raise NotFound(f"Run {row.id}:{seq} is not on record. It has not started, or it has expired.")
 
 
 def asked_for(work: UnitOfWork, reference: Reference) -> str | None:
@@ -153,7 +110,7 @@ def enclosing_run(work: UnitOfWork, author: Author) -> EnclosingRun | None:
         return None
     series, key = show_row(work, row), author.run_key or ""
     session = next(
-        (run.session for run in runs(work, Reference(row.id), None, _RECENT_RUNS) if run.key == key), None
+        (run.session for run in runs(work, Reference(row.id), None, RECENT_RUNS) if run.key == key), None
     )
     return EnclosingRun(
         key, series, trust.owner_below(row), trust.conversation_of(series.schedule, work.settings), session
@@ -191,7 +148,8 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         _node(each, leases.get(each.subject, 0)) for each in live_nodes(work, shared=shared, led=led)
     )
     due, behind = _count_due(work)
-    return Health(
+    queued = _count_queued(work) if outlook.has_waits else {}
+    figures = Health(
         now=to_datetime(now),
         running=any(not node.draining for node in nodes) or (led and not shared),
         role=role,
@@ -203,13 +161,15 @@ def health(work: UnitOfWork, *, shared: bool, led: bool, role: str, problem: str
         inbox={kind.value: tx.count_entries(kind.value, COUNT_LIMIT) for kind in EntryKind},
         nodes=nodes,
         problem=problem or _problem(work, silent_leader=led and not (shared or nodes)),
-        waiting=dict(due + Counter(_count_waiting(work) if outlook.has_waits else {})),
+        waiting=dict(due + Counter({kind.removesuffix(":"): count for kind, count in queued.items()})),
         receivers=tuple(
             _receiver(work, name) for name in sorted({name for node in nodes for name in node.receivers})
         ),
         on_hold=work.lanes.get(WHOLE_STORE).held,
         lanes=lanes.health(work, COUNT_LIMIT),
+        failing=tx.count_failing(COUNT_LIMIT),
     )
+    return troubles.judged(figures, evidence.gather(work, figures, queued))
 
 
 def _count_due(work: UnitOfWork) -> tuple[Counter[str], int]:
@@ -233,8 +193,8 @@ def _receiver(work: UnitOfWork, name: str) -> ReceiverHealth:
     return ReceiverHealth(name, state.waiting, state.error, since, next_try)
 
 
-def _count_waiting(work: UnitOfWork) -> dict[str, int]:
-    counts = {kind.removesuffix(":"): work.tx.count_waiting(kind, COUNT_LIMIT) for kind in waits.KINDS}
+def _count_queued(work: UnitOfWork) -> dict[str, int]:
+    counts = {kind: work.tx.count_waiting(kind, COUNT_LIMIT) for kind in waits.KINDS}
     return {kind: count for kind, count in counts.items() if count}
 
 

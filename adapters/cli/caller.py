@@ -58,12 +58,14 @@ class Caller:
         return await self.api.stop(run, **self._narrowed(owner))
 
     async def status(self) -> Health:
-        """A run is not told why a lane or a receiver is failing, since that may quote another owner."""
+        """A run is not told the troubles, or why a lane or a receiver is failing: those may be other owners'."""
         health = await self.scheduler.status()
         if self.own is None:
             return health
         return evolve(
             health,
+            headline="",
+            troubles=(),
             lanes=tuple(evolve(each, reason=each.reason and _UNTOLD) for each in health.lanes),
             receivers=tuple(evolve(each, error=each.error and _UNTOLD) for each in health.receivers),
         )

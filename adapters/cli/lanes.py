@@ -1,40 +1,19 @@
 """Lanes and holds as people read them."""
 
-import shlex
-from collections.abc import Iterator
-from datetime import timedelta
-
 import click
 from click.shell_completion import CompletionItem
 
-from ...kernel.model.snapshots import Health, LaneHealth
-from ...kernel.rules.lanes import HELD, OPEN, PAUSED, RAMPING
-from ..display.views import spelled
+from ...kernel.model.snapshots import Health
+from ...kernel.rules import troubles
 from .caller import Caller
 from .flags import completions
 from .screens import NOT_RUNNING
 from .terminal import Table, remark
 
-BEHIND = timedelta(seconds=5)
 
-
-def overdue(of: Health | LaneHealth) -> str:
-    return f"{of.due:,} due, the oldest for {spelled(timedelta(seconds=of.behind // timedelta(seconds=1)))}"
-
-
-def stoppages(health: Health, only: str | None = None) -> Iterator[str]:
+def stoppages(health: Health, only: str | None = None) -> list[str]:
     """A sentence for the store's hold, and one for each lane that keeps runs from starting on time."""
-    if health.on_hold:
-        yield "The store is held, so nothing starts until `wakeful release`."
-    for lane in (each for each in health.lanes if only in (None, each.name)):
-        why = f": {lane.reason.rstrip('.')}" if lane.reason else ""
-        if lane.state == HELD:
-            if not health.on_hold:
-                yield f"The lane {lane.name} is held until `wakeful release {shlex.quote(lane.name)}`."
-        elif lane.state in (PAUSED, RAMPING):
-            yield f"The lane {lane.name} is {lane.state} because of an outage{why}."
-        elif lane.state != OPEN and lane.behind >= BEHIND:
-            yield f"A lane is behind, with {overdue(lane)}{why}."
+    return [each.text for each in troubles.of_lanes(health) if only is None or each.lane in (None, only)]
 
 
 def remark_on_stoppages(health: Health, only: str | None = None) -> None:

@@ -7,8 +7,8 @@ from ...kernel.model.budget import DIMENSIONS, Budget, dollars_text
 from ...kernel.model.options import HOST_ONLY, TRIGGERS
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Mode, Schedule, Target
-from ...kernel.model.snapshots import Amounts, Balance, Outcome, Run, Series
-from ..display.views import awaits, describe, local, next_times, relative, started_by
+from ...kernel.model.snapshots import Amounts, Balance, Condition, Outcome, Run, Series
+from ..display.views import awaits, describe, local, next_times, outlook, relative, started_by
 from . import workplaces
 from .terminal import Table, counted, one_line, say, say_pairs
 
@@ -21,6 +21,8 @@ _TOLD = (
     *("agent", "model", *HOST_ONLY),
 )
 
+_TROUBLED = (Condition.BROKEN, Condition.FAILING, Condition.STOPPED, Condition.WAITING)
+
 
 def title(series: Series) -> str:
     return f"{series.schedule.name} ({series.id})" if series.schedule.name else series.id
@@ -31,7 +33,9 @@ def moment(at: datetime, tz: str, now: datetime) -> str:
 
 
 def status_word(series: Series) -> str:
-    return "broken" if series.broken else series.status.value
+    """Its status, or how it is doing if it is active and all is not well."""
+    state = series.health.state
+    return state if state in _TROUBLED else series.status
 
 
 def series_table() -> Table:
@@ -52,7 +56,8 @@ def series_row(series: Series, now: datetime) -> list[str]:
 
 
 def _next(series: Series, now: datetime) -> str:
-    text = relative(series.next_run_at, now) if series.next_run_at else "listening" if awaits(series) else "-"
+    at = series.health.next_run_at
+    text = relative(at, now) if at else "listening" if awaits(series) else "-"
     return text + f" (+{series.backfill_left:,} backfill)" * bool(series.backfill_left)
 
 
@@ -81,7 +86,7 @@ def summary(series: Series, now: datetime) -> list[tuple[str, str | None]]:
         ("Model", schedule.model),
         ("In", workplaces.place(schedule)),
         ("May", workplaces.permissions(schedule)),
-        ("Next", "\n".join(upcoming) or f"nothing: it is {series.status}"),
+        ("Next", "\n".join(upcoming) or f"nothing: it is {status_word(series)}"),
         ("Signals", f"{series.signals_waiting:,} for its next run" if series.signals_waiting else None),
         ("Backfill", f"{counted(series.backfill_left, 'run')} left" if series.backfill_left else None),
     ]
@@ -97,6 +102,9 @@ def say_series(
     schedule, tz = series.schedule, series.schedule.trigger.tz
     last = series.last_run_at and f"{series.last_outcome}, {moment(series.last_run_at, tz, now)}"
     left = "" if series.remaining is None else f", {series.remaining:,} left"
+    why = series.health.reason if series.health.state in _TROUBLED else None
+    spent = f"{spend(series.usd_today, series.unmetered_today)} today, "
+    spent += f"{spend(series.usd_total, series.unmetered_today)} in all"
     settings = [
         f"{name} = {value if isinstance(value, str) else codec.dumps(value)}"
         for name, value in fields_of(schedule).items()
@@ -104,16 +112,18 @@ def say_series(
     ]
     say_pairs(
         [
-            ("Status", series.status.value),
+            ("Status", status_word(series)),
+            ("Why", why if why != series.waiting else None),
             ("Waiting", series.waiting),
+            ("File", series.file),
             *summary(series, now),
             ("Last run", last or "never"),
             *([reason(latest)] if latest else []),
             ("Recent", " ".join(series.recent[-10:])),
             ("Runs", f"{series.iterations:,} started{left}"),
-            ("Spent", f"{dollars_text(series.usd_today)} today, {dollars_text(series.usd_total)} in all"),
+            ("Spent", spent),
             ("Unmetered", unmetered(balance) if balance else None),
-            ("Forecast", forecast),
+            ("Forecast", forecast and outlook(series, forecast)),
             ("Created", moment(series.created_at, tz, now)),
             ("Options", "\n".join(settings)),
             ("Prompt", schedule.prompt),
@@ -130,7 +140,7 @@ def run_row(run: Run, now: datetime, tz: str) -> list[str]:
     if run.count > 1:  # skips and silent checks fold into one record; any other ran once, for those it missed
         folded = run.outcome in (Outcome.SKIPPED, Outcome.SILENT)
         outcome += f" ×{run.count:,}" if folded else f" (+{run.count - 1:,} missed)"
-    series = run.name or run.series_id
+    series = run.name or (f'"{one_line(run.title, 22)}"' if run.title else run.series_id)
     told = f"({started_by(run, tz)}) {detail(run)}" if run.source else detail(run)
     return [relative(run.started_at, now), series, outcome, took(run), cost(run), told]
 
@@ -158,6 +168,13 @@ def detail(run: Run) -> str:
 def reason(run: Run) -> tuple[str, str | None]:
     """With its label. Of a run that went well, it is only what its agent noted."""
     return "Remarks" if run.outcome in (Outcome.OK, Outcome.SILENT) else "Reason", run.reason
+
+
+def spend(usd: float, unmetered_calls: int) -> str:
+    """Calls of unknown cost must not pass as free."""
+    if not unmetered_calls:
+        return dollars_text(usd)
+    return f"at least {dollars_text(usd)}" if usd else "unknown"
 
 
 def unmetered(balance: Balance) -> str | None:

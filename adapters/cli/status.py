@@ -4,19 +4,20 @@ from collections.abc import Iterator
 
 import click
 
-from ...kernel.model.budget import DIMENSIONS, Budget, dollars_text
+from ...kernel.model.budget import Budget, dollars_text
 from ...kernel.model.schedule import DEFAULT_LANE
-from ...kernel.model.snapshots import Amounts, Balance, Health, Outcome, Run, Series, Status
-from ...kernel.state.accounts import shared_scopes
+from ...kernel.model.snapshots import Amounts, Condition, Health, Outcome, Run, Series, Status
+from ...kernel.rules import troubles
+from ...kernel.rules.troubles import BEHIND, WAITING_FOR
 from ...kernel.state.series import BROKEN
-from ..display.views import WAITING_FOR, awaits, is_full, relative, view
+from ..display.views import awaits, relative, view
 from . import screens
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
 from .delivery import destination, hosted_receivers, receiver_state, receivers_of
 from .flags import complete_series, owner_option
 from .invocation import Invocation, default_tz
-from .lanes import BEHIND, overdue, say_lanes, stoppages
+from .lanes import say_lanes, stoppages
 from .terminal import Table, counted, say, say_json, say_pairs
 
 LOOKED_AT = 100
@@ -62,18 +63,15 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     held: list[Series] = []
     trouble: list[Run] = []
     if caller.owner is None:
-        held = await scheduler.waiting(SHOWN)
+        held = await scheduler.list(health="failing", limit=SHOWN) if health.failing else []
+        held += [each for each in await scheduler.waiting(SHOWN) if each not in held]
         held += await scheduler.list(status="broken", limit=SHOWN) if health.series.get(BROKEN) else []
         trouble = [run for run in await scheduler.runs(limit=LOOKED_AT) if run.outcome not in _FINE][:SHOWN]
     if as_json:
         say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
         return
     now = health.now
-    failing = [receiver.name for receiver in health.receivers if receiver.error]
-    say(
-        _headline(health, list(stoppages(health)))
-        + (f" Nothing is reaching {', '.join(failing)}." if failing else "")
-    )
+    say("\n".join(each.text for each in health.troubles) or health.headline)
     say_pairs(
         [
             ("Store", store),
@@ -86,10 +84,9 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ),
             ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Receivers", "\n".join(receiver_state(each, now) for each in health.receivers) or None),
-            ("Spent today", _spent(balance.spent_today, balance.daily)),
+            ("Spent today", _spent(balance.spent_today, balance.daily, balance.unmetered_today)),
             ("This month", _spent(balance.spent_month, balance.monthly)),
             ("Unmetered", screens.unmetered(balance)),
-            ("Stopped", _exhausted(balance)),
         ]
     )
     if health.lanes:
@@ -109,8 +106,11 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             for node in health.nodes
         )
     if held:
-        say("\nHeld back")
-        Table("SERIES", "WHY").say([s.schedule.name or s.id, s.broken or s.waiting or ""] for s in held)
+        say("\nFailing or held back")
+        Table("SERIES", "STATE", "WHY").say(
+            [each.schedule.name or each.id, each.health.state, each.health.reason or each.waiting or ""]
+            for each in held
+        )
     if trouble:
         say("\nRecent runs that were skipped or went wrong")
         screens.run_table().say(screens.run_row(run, now, default_tz()) for run in trouble)
@@ -120,52 +120,15 @@ def _entries(count: int, kind: str) -> str:
     return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
 
 
-def _spent(spent: Amounts, ceiling: Budget) -> str:
-    return f"{dollars_text(spent.usd)} of {'no limit' if ceiling.usd is None else dollars_text(ceiling.usd)}"
-
-
-def _headline(health: Health, stopped: list[str]) -> str:
-    """It never says "on time" beside a hold or a lane that is `stopped`."""
-    if health.problem:
-        return health.problem
-    return " ".join(
-        [_pace(health) or f"The scheduler is running{'' if stopped else ', and on time'}.", *stopped]
-    )
-
-
-def _pace(health: Health) -> str | None:
-    """What is wrong with it, if anything."""
-    waiting = f" ({overdue(health)})" if health.behind >= BEHIND else ""
-    if health.nodes and all(node.draining for node in health.nodes):
-        return f"Every scheduler is draining, so nothing new starts{waiting}. Start another with `wakeful serve`."
-    if not health.running:
-        return f"No scheduler is running, so nothing fires{waiting}. Start one with `wakeful serve`."
-    if health.behind < BEHIND:
-        return None
-    advice = " Every run slot is in use; see --max-concurrent-runs." * is_full(health)
-    return f"The scheduler is running, but behind: {overdue(health)}.{advice}"
-
-
-def _exhausted(balance: Balance) -> str | None:
-    for name in DIMENSIONS:
-        if getattr(balance.left, name) == 0:
-            return (
-                f"The budget of {balance.scope} has no {'money' if name == 'usd' else name} left. "
-                f"See `wakeful budget {balance.scope}`."
-            )
-    return None
+def _spent(spent: Amounts, ceiling: Budget, unmetered: int = 0) -> str:
+    most = "no limit" if ceiling.usd is None else dollars_text(ceiling.usd)
+    return f"{screens.spend(spent.usd, unmetered)} of {most}"
 
 
 async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
     scheduler, schedule = caller.scheduler, series.schedule
     health, runs = await caller.status(), await scheduler.runs(series, limit=5)
-    scopes = (
-        []
-        if series.broken
-        else [f"series:{series.id}", *shared_scopes(None, schedule.mission, schedule.owner), "store"]
-    )
-    balances = [await scheduler.budgets.get(scope) for scope in scopes]
-    why = list(_reasons(series, health, balances, runs))
+    why = list(_reasons(series, health, runs))
     if as_json:
         say_json({"running": health.running, "why": why, "series": series, "runs": runs})
         return
@@ -178,7 +141,8 @@ async def _of_series(caller: Caller, series: Series, as_json: bool) -> None:
         screens.run_table().say(screens.run_row(run, health.now, schedule.trigger.tz) for run in runs)
 
 
-def _reasons(series: Series, health: Health, balances: list[Balance], runs: list[Run]) -> Iterator[str]:
+def _reasons(series: Series, health: Health, runs: list[Run]) -> Iterator[str]:
+    own = series.health
     if series.broken:
         yield f"It is broken: {series.broken}. Declare it again, or destroy it."
     elif series.status is not Status.ACTIVE:
@@ -186,17 +150,18 @@ def _reasons(series: Series, health: Health, balances: list[Balance], runs: list
     else:
         late = series.next_run_at is not None and health.now - series.next_run_at >= BEHIND
         if late or not health.running:
-            yield from filter(None, [health.problem or _pace(health)])
+            yield from (each.text for each in troubles.of_pace(health))
+        if own.state is Condition.FAILING and own.reason:
+            yield f"It is failing: {own.reason.rstrip('.')}."
+        yield from filter(None, [own.ceiling])
         lane = series.schedule.agent or DEFAULT_LANE
         yield from [f"It is waiting: {series.waiting}."] if series.waiting else stoppages(health, lane)
         if series.next_run_at is None and (awaited := awaits(series)) and not series.signals_waiting:
             yield f"It has no time of its own, and waits for {awaited}."
         if series.last_outcome is Outcome.RUNNING:
             yield "A run is in progress, and a series never overlaps itself."
-        if not any(each.free for each in health.lanes if each.name == lane):
-            yield from filter(None, map(_exhausted, balances))
     for receiver in health.receivers:
         if receiver.error and receiver.name in receivers_of(series.schedule):
             yield f"Its reports are held up: {receiver_state(receiver, health.now)}"
-    if runs and runs[0].reason:
+    if runs and runs[0].reason and runs[0].reason != own.reason:
         yield f"Its last record is {runs[0].outcome}: {runs[0].reason.rstrip('.')}."

@@ -1,40 +1,26 @@
 """The one view of each value as JSON, and of a trigger in plain English. Every interface shows these."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from enum import Enum
-from heapq import merge
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import attrs
 
+from ...kernel import codec
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Overlap, Schedule
-from ...kernel.model.snapshots import Health, Run, Series, Status
-from ...kernel.rules import timing
+from ...kernel.model.snapshots import Run, Series, Status
+from ...kernel.model.wording import spelled as spelled
+from ...kernel.rules import promises, timing
 from ...kernel.state.runs import AFTER, BACKFILL, SIGNAL
 from ...kernel.time import cron, units
 from ...kernel.time.listeners import After, Listener, On
 from ...kernel.time.triggers import Calendar, Cron, Heartbeat, Once, Timed, parts_of
 from .calendars import describe_calendar
-
-# The kinds of cause in `Health.waiting`.
-WAITING_FOR = {
-    "hold": "a release",
-    "lane": "room in a lane",
-    "session": "a session",
-    "owner": "its owner's other runs",
-    "reserved": "room in a budget",
-    "ceiling": "a ceiling to lift",
-    "hours": "active hours",
-    "inbox": "room in the inbox",
-    "account": "a damaged account",
-    "node": "another node",
-    "error": "another try after an error",
-}
 
 _ENDS = {On.OK: "a successful run", On.FAILED: "a failed run", On.ANY: "the end of a run"}
 _OVERLAPS = {
@@ -56,6 +42,7 @@ def view(value: Any) -> Any:
                 "name": value.schedule.name,
                 "description": "" if value.broken else describe(value.schedule),
                 "awaits": awaits(value),
+                "metadata_text": codec.pretty(value.schedule.metadata) if value.schedule.metadata else "",
             }
         return {key: item for key, item in shown.items() if item is not None or not isinstance(value, Budget)}
     if isinstance(value, dict):
@@ -152,24 +139,9 @@ def started_by(run: Run, tz: str) -> str | None:
     return run.source and _SOURCES[run.source]
 
 
-def is_full(health: Health) -> bool:
-    """Whether every slot is in use. Those of a node that drains do not count."""
-    firing = [node for node in health.nodes if not node.draining]
-    return bool(firing) and all(node.running >= node.max_concurrent_runs for node in firing)
-
-
 def without_urls(line: str) -> str:
     """For quoting bad input: a receiver's URL holds its secret, so the line ends at the first URL's scheme."""
     return re.sub("://.*", "://...", line)
-
-
-def spelled(span: timedelta) -> str:
-    """ "1 hour 30 minutes"."""
-    parts, seconds = [], span.total_seconds()
-    for name, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        count, seconds = divmod(seconds, size)
-        parts += [f"{count:g} {name}{'s' * (count != 1)}"] * (count > 0)
-    return " ".join(parts + [f"{seconds:g} second{'s' * (seconds != 1)}"] * (seconds > 0 or not parts))
 
 
 def local(moment: datetime, tz: str) -> str:
@@ -188,23 +160,16 @@ def relative(moment: datetime, now: datetime) -> str:
     return f"in {text}" if moment > now else f"{text} ago"
 
 
+def outlook(series: Series, forecast: str) -> str:
+    """A forecast's sentence, which goes by the schedule, put right for a series that a ceiling has stopped."""
+    health = series.health
+    if health.ceiling is None:
+        return forecast
+    return health.ceiling if health.skipped_for_good else f"{health.ceiling} From then on: {forecast}"
+
+
 def next_times(of: Series | Schedule, now: datetime, count: int = 3) -> list[datetime]:
-    """The next runs of a series, or of a schedule if it were added now. Only the first includes stagger."""
-    found: Iterable[datetime]
+    """The next runs of a series, less those that will be skipped; or a schedule's due times if it were added now."""
     if isinstance(of, Schedule):
-        found, left = timing.upcoming(of, now), of.max_iterations
-    elif of.next_run_at is None or of.broken:
-        return []
-    elif of.signals_waiting and of.next_run_at != of.next_due_at:  # that time is for the signals
-        timed = timing.upcoming(of.schedule, now, of.next_due_at) if of.next_due_at else ()
-        found, left = merge([of.next_run_at], timed), of.remaining
-    else:
-        staggered = (
-            of.schedule.stagger and of.next_due_at and of.next_run_at - of.next_due_at < of.schedule.stagger
-        )
-        later = timing.upcoming(of.schedule, now, of.next_due_at if staggered else of.next_run_at)
-        found, left = (
-            chain([first := of.next_run_at], (due for due in islice(later, 1, None) if due > first)),
-            of.remaining,
-        )
-    return list(islice(found, count if left is None else min(count, max(left, 1))))
+        return list(islice(timing.upcoming(of, now), min(count, of.max_iterations or count)))
+    return [start.at for start in islice(promises.starts(of, now), count)]

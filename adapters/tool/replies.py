@@ -7,9 +7,9 @@ from ...actors.host import DEFAULT_RECEIVER
 from ...kernel import codec
 from ...kernel.errors import InvalidInput, WakefulError
 from ...kernel.model.schedule import DEFAULT_LANE, Mode, Schedule, Target
-from ...kernel.model.snapshots import Health, Outcome, ReceiverHealth, Run, Series, Status
+from ...kernel.model.snapshots import Health, ReceiverHealth, Run, Series, Status
 from ...kernel.rules.requests import signals_of
-from ..display.views import awaits, describe, local, next_times, relative, started_by
+from ..display.views import awaits, describe, local, next_times, outlook, relative, started_by
 from ..forecast import Forecast
 from .troubles import RECENTLY, Trouble
 
@@ -57,20 +57,21 @@ def confirmation(
     now, lane = health.now, series.schedule.agent or DEFAULT_LANE
     free = any(each.free for each in health.lanes if each.name == lane)
     lines = [f"{verb} {title(series)}: {describe(series.schedule)}."]
-    if outlook := list(_outlook(series, now, tz)):
+    if coming := list(_coming(series, now, tz)):
         lines += [
-            *outlook,
+            *coming,
             _delivery(series.schedule, health.receivers, free=free)
             + (f" Its agent is {_quoted(agent, 200)}." if (agent := series.schedule.agent) else ""),
             cost.line(),
-            *([f"Warning: {shortage} Tell the user so."] if shortage else []),
         ]
     else:
         lines.append(f"It is {series.status}, and no run is due.")
+    if shortage:
+        lines.append(f"Warning: {shortage} Tell the user so.")
     return "\n".join(lines)
 
 
-def _outlook(series: Series, now: datetime, tz: str) -> Iterator[str]:
+def _coming(series: Series, now: datetime, tz: str) -> Iterator[str]:
     if coming := next_times(series, now):
         shown = "; ".join(local(moment, tz) for moment in coming)
         yield f"Next: {shown} (first {relative(coming[0], now)})."
@@ -111,7 +112,7 @@ def ended_badly(found: Sequence[Trouble], tz: str) -> list[str]:
 
 
 def details(series: Series, runs: Sequence[Run], cost: Forecast, now: datetime, tz: str) -> str:
-    lines = [f"It is now {local(now, tz)}.", _summary(series, tz), cost.line()]
+    lines = [f"It is now {local(now, tz)}.", _summary(series, tz), outlook(series, cost.line())]
     lines.append(f"Task: {_quoted(series.schedule.prompt, 4000)}")
     for run in runs:
         said = [_quoted(text, 300) for text in (run.reason, run.reply) if text]
@@ -131,8 +132,10 @@ def _summary(series: Series, tz: str) -> str:
     parts = [describe(series.schedule)[:400], str(series.status)]
     if series.schedule.agent:
         parts.append(f"agent {_quoted(series.schedule.agent, 200)}")
-    if series.next_run_at is not None:
-        parts.append(f"next {local(series.next_run_at, tz)}")
+    if series.health.next_run_at is not None:
+        parts.append(f"next {local(series.health.next_run_at, tz)}")
+    if series.health.ceiling:
+        parts.append(f"STOPPED: {series.health.ceiling.rstrip('.')}")
     if series.signals_waiting:
         parts.append(f"signals for its next wake: {series.signals_waiting:,}")
     if series.backfill_left:
@@ -148,8 +151,7 @@ def _summary(series: Series, tz: str) -> str:
 
 
 def _warning(trouble: Trouble, tz: str) -> str:
-    failed = trouble.run.outcome not in (Outcome.SKIPPED, Outcome.CANCELLED)
-    return (f"FAILING ({trouble.streak} in a row): " if failed else "") + _last_run(trouble, tz)
+    return (f"FAILING ({trouble.streak} in a row): " if trouble.failing else "") + _last_run(trouble, tz)
 
 
 def _last_run(trouble: Trouble, tz: str) -> str:

@@ -7,7 +7,7 @@ from itertools import takewhile
 from attrs import frozen
 
 from ...actors.api.owner import OwnerHandle
-from ...kernel.model.snapshots import Outcome, Run, Series, Status
+from ...kernel.model.snapshots import Condition, Outcome, Run, Series, Status
 
 RECENTLY = timedelta(days=7)
 
@@ -21,6 +21,10 @@ class Trouble:
     series: Series
     run: Run  # the last of them
     streak: int  # how many there are in a row, among the series' recent outcomes
+
+    @property
+    def failing(self) -> bool:
+        return self.series.health.state is Condition.FAILING
 
 
 async def failing(own: OwnerHandle, unfinished: Iterable[Series]) -> dict[str, Trouble]:
@@ -44,6 +48,9 @@ def _ended(trouble: Trouble) -> datetime:
 async def _trouble(own: OwnerHandle, series: Series) -> Trouble | None:
     since_answer = takewhile(lambda outcome: outcome not in _FINE, reversed(series.recent))
     outcomes = [outcome for outcome in since_answer if outcome is not Outcome.RUNNING]
+    if series.retrying:  # which has no final outcome yet
+        run = await own.run(series.retrying)
+        return Trouble(series, run, run.attempt)
     # A failure says more than the skips of the back-off that follows it.
     bad = [outcome for outcome in outcomes if outcome is not Outcome.SKIPPED] or outcomes
     if not bad:

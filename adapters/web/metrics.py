@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from ...kernel.model.snapshots import Balance, Event, Health, Outcome
-from ...kernel.rules import lanes
-from ..display.views import WAITING_FOR
+from ...kernel.model.snapshots import Balance, Event, Health, Level, Outcome
+from ...kernel.rules import lanes, troubles
 
 _LANE_STATES = (lanes.OPEN, lanes.FULL, lanes.HELD, lanes.PAUSED, lanes.RAMPING, lanes.UNHOSTED)
 _LATENESS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600, 3600)
@@ -59,6 +58,11 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
         ("held", "1 while the whole store is held.", int(health.on_hold)),
         ("behind_seconds", "How long the oldest occurrence has been due.", health.behind.total_seconds()),
         ("due", "Occurrences that could start, counted up to 10,000.", health.due),
+        (
+            "failing_series",
+            "Active series whose last attempt went wrong, counted up to 10,000.",
+            health.failing,
+        ),
         ("runs_in_progress", "Runs in progress on every node.", health.runs_in_progress),
         ("spent_today_usd", "Booked this UTC day.", balance.spent_today.usd),
         ("spent_today_tokens", "Booked this UTC day.", balance.spent_today.tokens),
@@ -72,13 +76,25 @@ def _store_gauges(health: Health, balance: Balance) -> Iterator[Metric]:
         if value is not None:
             yield GaugeMetricFamily(f"wakeful_{name}", text, value)
     for name, text, label, counts in (
+        (
+            "health",
+            "1 for the state that it is in.",
+            "state",
+            {each: int(each is health.state) for each in Level},
+        ),
+        (
+            "trouble",
+            "1 while there is trouble of that kind.",
+            "kind",
+            dict.fromkeys(troubles.KINDS, 0) | {each.kind: 1 for each in health.troubles},
+        ),
         ("series", "Series in the store.", "status", health.series),
         ("inbox_entries", "Unacknowledged entries, counted up to 10,000.", "kind", health.inbox),
         (
             "waiting",
             "Series that wait for something other than a slot.",
             "cause",
-            dict.fromkeys(WAITING_FOR, 0) | health.waiting,
+            dict.fromkeys(troubles.WAITING_FOR, 0) | health.waiting,
         ),
         (
             "receiver_up",

@@ -1,93 +1,91 @@
 """What the overview shows. Each part is an indexed read of bounded size, whatever the store holds."""
 
-import math
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import takewhile
 
 from attrs import frozen
 
+from ...actors.transactions.run_queries import ENDED
+from ...kernel.model.schedule import DEFAULT_LANE
 from ...kernel.model.snapshots import Balance, Entry, EntryKind, Health, Run, Series
-from ...kernel.rules import timing
+from ...kernel.rules import promises
+from ...kernel.rules.lanes import HELD, UNHOSTED
+from ...kernel.state.showing_runs import title_of
+from ...kernel.time.units import MINUTE
 from ..display.views import describe
-from .health import trouble
 from .routing import Call
 
-LANES = 8
 LISTED = 8
+LOOKED_AT = 50  # for the timeline, since some of those that are due soonest may be stopped
 MOST_DUE = 1000
-SLOT = timedelta(minutes=30)
+SLOT = 30 * MINUTE
 HOURS = 24
-MOST_TIMES = 100
 
 
 @frozen
-class Lane:
-    """One series on the timeline. Of several runs in half an hour, `times` may have only the first."""
+class Track:
+    """One series on the timeline. Of several runs in half an hour, `times` has only the first."""
 
     series_id: str
     name: str
     description: str
-    times: list[datetime]
+    times: list[datetime]  # without those that are known to be skipped
     dense: bool  # some times are left out
 
 
 @frozen
 class Overview:
     status: Health
-    trouble: str | None  # why /healthz fails
     budget: Balance
-    lanes: list[Lane]  # the series that run soonest
-    due_by_hour: list[int]  # series whose next run is in each hour from now, counted up to 1,000
+    next_run_at: datetime | None  # the first that can be promised
+    timeline: list[Track]  # the series that run soonest
+    due_by_hour: list[int]  # series that next fall due in each hour from now, counted up to 1,000
     running: list[Run]
-    recent: list[Run]
+    more_running: int  # besides those
+    recent: list[Run]  # that have ended
     alerts: list[Entry]
 
 
 async def overview(call: Call) -> Overview:
     """Health, spend by day, the next 24 hours, runs in progress, the latest runs and open alerts."""
     scheduler = call.scheduler
-    health = await scheduler.status()
+    health, running = await scheduler.status(), await scheduler.running()
     edges = [health.now + timedelta(hours=hour) for hour in range(HOURS + 1)]
-    lanes = (lane_of(series, health.now, edges[-1]) for series in await scheduler.upcoming(LANES))
+    coming = _promised(await scheduler.upcoming(LOOKED_AT), health)
     return Overview(
         health,
-        await trouble(scheduler, health),
         await scheduler.budgets.get(),
-        [lane for lane in lanes if lane.times],
+        coming[0].health.next_run_at if coming else None,
+        [track for each in coming[:LISTED] if (track := _track(each, health.now, edges[-1])).times],
         await scheduler.due_between(edges, limit=MOST_DUE),
-        (await scheduler.running())[:LISTED],
-        await scheduler.runs(limit=LISTED),
+        running[:LISTED],
+        len(running[LISTED:]),
+        await scheduler.runs(outcome=ENDED, limit=LISTED),
         await scheduler.inbox.list(EntryKind.ALERT, limit=LISTED, newest_first=True),
     )
 
 
-def lane_of(series: Series, now: datetime, end: datetime) -> Lane:
+def _promised(upcoming: list[Series], health: Health) -> list[Series]:
+    """Those that have a run to come, with no need for anyone to act first. The soonest is first."""
+    shut = {lane.name for lane in health.lanes if lane.state in (HELD, UNHOSTED)}
+    coming = [
+        each
+        for each in upcoming
+        if each.health.next_run_at
+        and not health.on_hold
+        and (each.schedule.agent or DEFAULT_LANE) not in shut
+    ]
+    return sorted(coming, key=lambda series: series.health.next_run_at or health.now)
+
+
+def _track(series: Series, now: datetime, end: datetime) -> Track:
     """A series that runs often is followed in hops, so that one that runs each second costs no more."""
-    schedule, times, dense = series.schedule, [], False
-    left = math.inf if series.remaining is None else max(series.remaining, 1)
-
-    def following(moment: datetime) -> datetime | None:
-        return next(islice(timing.upcoming(schedule, now, moment), 1, None), None)
-
-    time = series.next_run_at and max(series.next_run_at, now)
-    if (
-        time is not None
-        and time < end
-        and series.signals_waiting
-        and series.next_run_at != series.next_due_at
-    ):
-        times.append(time)  # it is for the signals, and no part of the timetable
-        time, left = series.next_due_at and max(series.next_due_at, now), left - 1
-    while time is not None and time < end and left > 0:
-        times.append(time)
-        after = following(time)
-        if after is not None and after - time < SLOT and left > SLOT / (after - time):
-            left -= SLOT / (after - time)
-            time, dense = following(time + SLOT - (after - time)), True
-            time = time and max(time, times[-1] + SLOT)
-        else:
-            time, left = after, left - 1
-        if len(times) == MOST_TIMES:
-            break
-    name = schedule.name or schedule.prompt[:80] or series.id
-    return Lane(series.id, name, describe(schedule), sorted(times), dense)
+    schedule = series.schedule
+    starts = list(takewhile(lambda start: start.at < end, promises.starts(series, now, apart=SLOT)))
+    return Track(
+        series.id,
+        title_of(schedule.name or "", schedule.prompt) or series.id,
+        describe(schedule),
+        [max(start.at, now) for start in starts],
+        any(start.runs > 1 for start in starts),
+    )

@@ -29,12 +29,9 @@ def nanos(usd: object, name: str = "usd") -> int:
 
 
 def dollars_text(usd: float) -> str:
-    """Cents, or more digits where cents would hide something."""
-    text = f"{usd:,.2f}"
-    if usd < 1 and abs(usd - round(usd, 2)) > 1e-10:
-        text = f"{usd:.{4 if usd >= 0.0001 else 9}f}".rstrip("0")
-        text += "0" * (2 - len(text.partition(".")[2]))
-    return f"${text}"
+    """Exact: cents, and as many more digits as it has."""
+    dollars, _, part = f"{Decimal(repr(round(usd, 9))):,f}".partition(".")
+    return f"${dollars}.{part.rstrip('0'):0<2}"
 
 
 def amount_text(dimension: str, amount: int) -> str:

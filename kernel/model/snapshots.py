@@ -107,6 +107,8 @@ class Series:
     health: SeriesHealth = SeriesHealth()
     file: str | None = None  # the routines file that owns it
     unmetered_today: int = 0  # agent calls whose cost is unknown, and so is not in `usd_today`
+    asked_for: tuple[str, ...] = ()  # the keys of the extra runs that have yet to start
+    retrying: str | None = None  # the key of the run that waits to be tried again
 
 
 @frozen

@@ -12,5 +12,8 @@ status       the changes of status that are allowed
 lifecycle    what commands do to a series
 trust        what an agent may ask for
 floor        the least time between two runs that an agent asks for
+promises     which runs can be promised, and what stops the others
+health       how a series is doing
+troubles     what is wrong with the store
 retention    what has expired
 """

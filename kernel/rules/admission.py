@@ -9,11 +9,12 @@ from typing import NamedTuple
 from attrs import define
 
 from ..model.budget import Usage
+from ..model.lane import LaneTerms
 from ..model.snapshots import EntryKind
 from ..model.wake import Signal
 from ..settings import Settings
 from ..state import lease, waits
-from ..state.accounts import Account
+from ..state.accounts import SERIES, Account
 from ..state.entries import Notice
 from ..state.runs import BACKFILL, HEARD, OK, RUNNING, SKIPPED, RunState
 from ..state.series import ACTIVE, LEAST_LATENESS, SeriesState
@@ -63,6 +64,7 @@ class Skip(NamedTuple):
     reason: str
     alert: Notice | None = None
     shortage: Shortage | None = None  # the ceiling that skips it
+    limit: Wait | None = None  # what it would have waited for, had it been a one-shot
 
 
 class PutOff(NamedTuple):
@@ -137,7 +139,7 @@ def admit(
         if backfill:
             return PutOff(limit.reason, limit.alert)
         waits_for_room = run.source in HEARD or (spec.once and not run.manual)
-        return limit if waits_for_room else Skip(limit.reason, limit.alert, shortage)
+        return limit if waits_for_room else Skip(limit.reason, limit.alert, shortage, limit)
     if series.owner and occurrence.span is not None and not spec.once:
         if kept := rationing.kept_for_others(series, accounts, want, conditions.now):
             reason = f"{ledger.ceiling_name(series, kept)} is short, and it is other owners' turn"
@@ -150,10 +152,14 @@ def admit(
 
 
 def needs(
-    series: SeriesState, run: RunState, accounts: Sequence[Account], settings: Settings
+    series: SeriesState,
+    run: RunState,
+    accounts: Sequence[Account],
+    settings: Settings,
+    terms: LaneTerms | None = None,
 ) -> tuple[Sequence[Account], Usage, bool]:
     """The accounts with the ceilings that hold this attempt, what it reserves in them, and whether it is free."""
-    if spending.is_free(series, settings):
+    if spending.is_free(series, settings, terms):
         return [account.without_ceilings_on_spend() for account in accounts], Usage(runs=1), True
     return accounts, spending.reservation(series, run), False
 
@@ -238,6 +244,9 @@ def skip(series: SeriesState, occurrence: Occurrence, decision: Skip, now: int, 
     history.skip(series, run := _take(series, occurrence, None), decision.reason, now, out)
     if decision.shortage is not None and decision.shortage.spent and occurrence.span is not None:
         rationing.went_without(series, decision.shortage, now)
+    if (limit := decision.limit) and limit.cause.startswith(waits.CEILING):
+        scope = decision.shortage.account.scope if decision.shortage and decision.shortage.spent else None
+        out.used_up += ((scope or SERIES + series.id, limit.until or ledger.NEVER),)
     if series.is_one_shot() and run.outcome == SKIPPED:
         telling.no_answer(series, run, now, out)
     status.finish_if_spent(series, now)
@@ -256,6 +265,7 @@ def post(
     run, now = _take(series, occurrence, conditions), conditions.now
     history.place(series, run)
     ledger.count_run(accounts)
+    ledger.note_used_up(series, accounts, now, out)
     conditions.entries[decision.kind] += 1
     run.attempt, run.usd = run.attempt + 1, run.usd or 0
     run.started = run.ended = series.last_run_at = now

@@ -100,8 +100,8 @@ def conclude(series: SeriesState, run: RunState, now: int, out: Settlement) -> N
     out.ended += (run,)
     series.recent = series.recent[1 - RECENT :] + LETTERS[run.outcome]
     if run.outcome in SUCCESSES:
-        series.failures = series.backoff_until = 0
-        series.lane_cause = ""
+        series.failures = series.backoff_until = series.failing_since = 0
+        series.lane_cause = series.failure = ""
         if series.spec.slowest:
             _set_pace(series, run, now)
         if series.alarm or series.told_at:

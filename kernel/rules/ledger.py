@@ -10,8 +10,10 @@ from ..state.entries import FAILED_CAUSE, Notice
 from ..state.series import SeriesState
 from ..state.waits import ceiling_causes
 from ..time.units import DAY
+from .results import Settlement
 
 STORE_PERIODS_KEPT = 90
+NEVER = 2**62  # as the time at which a ceiling lifts
 
 _CALENDAR = [(window, window.first_day) for window in WINDOWS.values() if window.first_day]
 
@@ -109,6 +111,32 @@ def reached(accounts: Sequence[Account]) -> Shortage | None:
             if ceiling.dimension != RUNS and account.ledger.left(ceiling) <= 0:
                 return Shortage(account, ceiling, spent=True)
     return None
+
+
+def end_of(window: Window, now: int) -> int:
+    return window.end(now) or NEVER
+
+
+def least_room(series: SeriesState, dimension: str) -> int:
+    """What a ceiling must have left for the series to start a run."""
+    budget = series.spec.run_budget
+    return 1 if budget is None or series.spec.posted else getattr(budget, dimension) or 1
+
+
+def spent_ceiling(account: Account) -> Ceiling | None:
+    """The longest-lasting of those that have nothing left."""
+    return next((each for each in account.ceilings if account.ledger.left(each) <= 0), None)
+
+
+def note_used_up(series: SeriesState, accounts: Sequence[Account], now: int, out: Settlement) -> None:
+    """For a series that has just been charged. Its own ceiling counts only if it has a run to make under it."""
+    for account in accounts:
+        for ceiling in account.ceilings:
+            if account.ledger.left(ceiling) < least_room(series, ceiling.dimension):
+                until = end_of(ceiling.window, now)
+                if account is not accounts[0] or series.feeds or (series.fire_at or NEVER) < until:
+                    out.used_up += ((account.scope, until),)
+                    break
 
 
 def first_today(account: Account, what: str) -> bool:

@@ -19,6 +19,8 @@ from . import (
 from .ledger import Shortage
 from .waiting import Wait
 
+UNMETERED = "unmetered"
+
 
 @define
 class Conditions:
@@ -36,6 +38,12 @@ class Conditions:
 
 def entry_kind(series: SeriesState) -> EntryKind:
     return EntryKind.TASK if series.spec.mode is Mode.TASK else EntryKind.AMBIENT
+
+
+def is_capped(series: SeriesState, own: Account, settings: Settings) -> bool:
+    """Whether it has made all the calls of unknown cost that it may today."""
+    cap = settings.max_unmetered_calls
+    return cap is not None and own.ledger.unmetered >= cap and series.spec.calls_agent
 
 
 def limit_in_the_way(
@@ -57,13 +65,12 @@ def limit_in_the_way(
         cause, until, reason = waits.INBOX + kind, None, f"{most:,} {kind} entries wait in the inbox"
         first, text = ledger.first_today(accounts[-1], kind), f"is held back: {reason}. Acknowledge some."
     else:
-        cap = settings.max_unmetered_calls
-        if cap is None or own.ledger.unmetered < cap or free or not series.spec.calls_agent:
+        if free or not is_capped(series, own, settings):
             return None
-        cause, until = waits.ceiling_causes(own.scope) + "unmetered", (conditions.now // DAY + 1) * DAY
-        reason = f"it has made {cap} agent calls of unknown cost today"
+        cause, until = waits.ceiling_causes(own.scope) + UNMETERED, (conditions.now // DAY + 1) * DAY
+        reason = f"it has made {settings.max_unmetered_calls} agent calls of unknown cost today"
         fix = "Report cost with wake.spend(usd=...), even if it is 0, or raise max_unmetered_calls."
-        first, text = ledger.first_today(own, "unmetered"), f"is held back: {reason}. {fix}"
+        first, text = ledger.first_today(own, UNMETERED), f"is held back: {reason}. {fix}"
     text, alert = f"{series.label()} {text}", None
     if first and series.spec.posted:
         alert = Notice(EntryKind.ALERT, text, "backlog", topic=cause, shared=True)

@@ -64,6 +64,8 @@ def count_replaced(series: SeriesState, run: RunState, out: Settlement) -> None:
     """Runs that take longer than the time between them are all paid for, and none finishes."""
     topic, before = f"replaced:{series.id}", series.replaced
     series.replaced = before + 1 if (run.reason or "").startswith(REPLACED) else 0
+    if series.replaced >= REPLACED_BEFORE_ALERT:
+        series.note_failure(f"{series.replaced} runs in a row were replaced by the next", run.started)
     if series.replaced == REPLACED_BEFORE_ALERT:
         text = (
             f"{series.label()} does not finish: {series.replaced} runs in a row were replaced by the next. "

@@ -40,6 +40,7 @@ class Settlement:
     amended: RunState | None = None  # a record that has changed, with no news in it
     closes: tuple[str, ...] = ()  # the topics of alerts whose cause has ended
     links: tuple[tuple[str, RunState], ...] = ()  # runs that others follow, each with its result
+    used_up: tuple[tuple[str, int], ...] = ()  # the scopes of ceilings that have no room, and when those lift
     stop: str | None = None  # why the run in progress must stop
 
     def alert(

@@ -2,13 +2,27 @@
 
 from collections.abc import Sequence
 
+from ..model.budget import DAILY
 from ..settings import Settings
 from ..state import lease
 from ..state.accounts import Account
 from ..state.runs import CRASHED, FAILURES, OK, SILENT, SUCCESSES, RunState
 from ..state.series import ACTIVE, ARCHIVED, DESTROYED, SeriesState
 from ..time.units import HOUR, MINUTE, SECOND
-from . import backfills, chains, history, listening, overlap, spending, status, telling, timing
+from . import (
+    backfills,
+    chains,
+    health,
+    history,
+    ledger,
+    listening,
+    obstacles,
+    overlap,
+    spending,
+    status,
+    telling,
+    timing,
+)
 from .results import Ending, Settlement
 
 IDEMPOTENT_ATTEMPTS = 3
@@ -30,8 +44,14 @@ def settle(
     if ending.remarks:
         run.reason = f"{ending.reason}\n{ending.remarks}" if ending.reason else ending.remarks
     spending.close(series, run, ending, accounts, settings, out)
+    ledger.note_used_up(series, accounts, now, out)
+    if run.usd is None and obstacles.is_capped(series, accounts[0], settings):
+        out.used_up += ((accounts[0].scope, ledger.end_of(DAILY, now)),)
 
-    delay = None if ending.outcome == OK else retry_delay(series, run, ending, settings)
+    delay = None
+    if ending.outcome != OK:
+        health.note_attempt(series, run, ending, settings)
+        delay = retry_delay(series, run, ending, settings)
     if delay is None:
         _finish(series, run, ending, now, out)
     else:

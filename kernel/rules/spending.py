@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from ..model.budget import NANOS, RUNS, Limits, Usage, amount_text, dollars_text
+from ..model.lane import LaneTerms
 from ..model.snapshots import EntryKind
 from ..model.wake import Step
 from ..settings import Settings
@@ -23,9 +24,12 @@ _LEDGER_SIZE = 2**62
 _NO_LIMITS = Limits()
 
 
-def is_free(series: SeriesState, settings: Settings) -> bool:
-    """Whether it is in a free lane. One that has been seen to spend all the same is held by ceilings like any other."""
-    terms, cost = settings.lanes.get(series.spec.lane), series.last_cost
+def is_free(series: SeriesState, settings: Settings, terms: LaneTerms | None = None) -> bool:
+    """Whether it is in a free lane. One that has been seen to spend all the same is held by ceilings like any other.
+
+    `terms` are its lane's, for a scheduler that may not host that.
+    """
+    terms, cost = terms or settings.lanes.get(series.spec.lane), series.last_cost
     return terms is not None and terms.free and not (cost and (cost.usd or cost.tokens))
 
 

@@ -179,6 +179,9 @@ class SeriesState:
         """One that an older format held may have only its count of `failures`."""
         return bool(self.failing_since or self.failures) and self.status == ACTIVE
 
+    def note_failure(self, reason: str, at: int) -> None:
+        self.failing_since, self.failure = self.failing_since or at, reason
+
     def has_runs_left(self) -> bool:
         return self.spec.max_iterations is None or self.iterations < self.spec.max_iterations
 
@@ -301,6 +304,7 @@ class Place:
     priority: int
     wake_at: int | None
     turn: str
+    failing: bool
 
 
 _FIELDS = [each.name for each in fields(SeriesState) if each.init]
@@ -338,7 +342,7 @@ def read_series(row: SeriesRow) -> SeriesState:
             backfill and Backfilling(*backfill),
         )
         series.listed = series.subjects()
-    series.stored = Place(status, waits_for, priority, wake_at, turn)
+    series.stored = Place(status, waits_for, priority, wake_at, turn, series.is_failing())
     return series
 
 
@@ -359,9 +363,8 @@ def place_of(series: SeriesState) -> Place:
     rank = TOP_RANK if series.favoured else spec.agents_rank if series.agents_priority else spec.hosts_rank
     if series.backfill and not (series.favoured or series.retry) and series.backfill_at() is not None:
         rank = BACKFILL_RANK
-    return Place(
-        series.status, "" if wake_at is None else series.waits_for or spec.lane, rank, wake_at, series.turn
-    )
+    queue = "" if wake_at is None else series.waits_for or spec.lane
+    return Place(series.status, queue, rank, wake_at, series.turn, series.is_failing())
 
 
 def state_row(series: SeriesState, place: Place | None = None) -> Row:
@@ -378,6 +381,7 @@ def state_row(series: SeriesState, place: Place | None = None) -> Row:
         turn,
         ledger,
         state,
+        int(place.failing),
     )
 
 

@@ -1,19 +1,17 @@
 """Stored state as the snapshots that callers see."""
 
-import re
 from datetime import timedelta
 
-from ..errors import InvalidInput, shown
 from ..model.budget import DAILY, MONTHLY, NANOS, TOTAL, Budget, Limits, Usage, Window, budget_of
 from ..model.schedule import Schedule
-from ..model.snapshots import Amounts, Balance, Outcome, Run, Series, Status
+from ..model.snapshots import Amounts, Balance, Condition, Outcome, Series, SeriesHealth, Status
 from ..time.timetables import ON_TIME
 from ..time.triggers import Once
-from ..time.units import DAY, EPOCH, maybe_datetime, to_datetime
+from ..time.units import EPOCH, maybe_datetime, to_datetime
 from . import lease
 from .accounts import Account, Ledger
-from .rows import DAMAGE, NamedRunRow, RunPosition, SeriesRow
-from .runs import FAILED, LETTERS, RunState, read_run
+from .rows import SeriesRow
+from .runs import LETTERS
 from .series import ACTIVE, SeriesState
 from .spec import schedule_of
 
@@ -24,11 +22,12 @@ _STATUSES = {str(status): status for status in Status}
 def series_of(
     series: SeriesState,
     ledger: Ledger,
-    now: int,
-    schedule: Schedule | None = None,
-    obstacle: str | None = None,
+    schedule: Schedule | None,
+    waiting: str | None,
+    health: SeriesHealth,
+    file: str | None,
 ) -> Series:
-    """`obstacle` is what keeps it from starting, if it is due and its lane has no room."""
+    """`ledger` is its own, on the present day."""
     recent = tuple(map(_OUTCOMES.__getitem__, series.recent))
     if series.running():
         recent += (Outcome.RUNNING,)
@@ -48,16 +47,21 @@ def series_of(
         to_datetime(series.created_at),
         series.iterations,
         recent,
-        max(ledger.spent(DAILY).usd, 0) / NANOS if ledger.day == now // DAY else 0.0,
+        max(ledger.spent(DAILY).usd, 0) / NANOS,
         ledger.usd / NANOS,
         None if cost is None or cost.usd is None else cost.usd / NANOS,
         tuple(series.parents()) if series.lineage else None,
-        obstacle or _waiting(series, now),
+        waiting,
         None,
         f"n_{series.n}",
         next_run if next_run is None or series.due == next_at else maybe_datetime(series.due),
         sum(feed.waiting for feed in series.feeds) if series.feeds else 0,
         len(series.backfill.dues) if series.backfill else 0,
+        health,
+        file,
+        ledger.unmetered,
+        tuple(map(series.key, series.queued)) if series.queued else (),
+        series.key(series.retry) if series.retry else None,
     )
 
 
@@ -70,7 +74,8 @@ def not_here(series: SeriesState) -> str:
     return f"it cannot run on this node, which does not know its {series.spec.unknown}"
 
 
-def _waiting(series: SeriesState, now: int) -> str | None:
+def waiting_for(series: SeriesState, now: int) -> str | None:
+    """What holds its next run back, its lane apart."""
     if series.waits_for:
         return series.wait_reason
     if series.spec.unknown:
@@ -119,54 +124,8 @@ def broken_series(row: SeriesRow, problem: str) -> Series:
         lineage=() if row.lineage else None,
         broken=problem,
         cursor=f"n_{row.n}",
+        health=SeriesHealth(Condition.BROKEN, problem),
     )
-
-
-def series_position(cursor: str) -> int | None:
-    """The number in a series' cursor, or None if this is no such cursor."""
-    return int(cursor.removeprefix("n_")) if re.fullmatch("n_[0-9]{1,18}", cursor) else None
-
-
-def run_of(n: int, series_id: str, name: str, run: RunState) -> Run:
-    return Run(
-        series_id,
-        name or None,
-        f"{series_id}:{run.seq}",
-        to_datetime(run.due),
-        to_datetime(run.started),
-        maybe_datetime(run.ended),
-        Outcome(run.outcome),
-        run.reason,
-        run.reply,
-        None if run.usd is None else run.usd / NANOS,
-        run.tokens,
-        run.steps,
-        run.estimated,
-        run.session,
-        run.attempt,
-        run.manual,
-        to_datetime(run.first_due),
-        to_datetime(run.last_due),
-        run.count,
-        f"{run.started}_{n}_{run.ordinal}",
-        run.source or None,
-    )
-
-
-def recorded_run(row: NamedRunRow) -> Run:
-    try:
-        return run_of(row.n, row.series_id, row.name, read_run(row))
-    except DAMAGE:
-        at = row.at
-        lost = RunState(0, at, at, at, ordinal=row.ordinal, started=at, ended=at, outcome=FAILED)
-        lost.reason, lost.reply = "this record is damaged; the reply shows it as stored", str(row.body)
-        return run_of(row.n, row.series_id, row.name, lost)
-
-
-def run_position(cursor: str) -> RunPosition:
-    if not re.fullmatch("[0-9]{1,18}_[0-9]{1,18}_[0-9]{1,18}", cursor):
-        raise InvalidInput("after", f"{shown(cursor)} is not a cursor. Use the last run's `cursor`.")
-    return RunPosition(*map(int, cursor.split("_")))
 
 
 def _amounts(usage: Usage) -> Amounts:

@@ -5,8 +5,8 @@ import anyio
 from tests.adapters.cli.history import play, spends_a_dime
 from wakeful import AgentFailed, Budget, Every, Once, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
-from wakeful.adapters.display.views import WAITING_FOR
 from wakeful.adapters.stores.tick_lock import TickLock
+from wakeful.kernel.rules.troubles import WAITING_FOR
 from wakeful.kernel.state import waits
 
 
@@ -24,7 +24,10 @@ def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):
 def test_it_names_the_ceiling_that_stopped_a_series(cli):
     play(cli.store, [Schedule(Every("10m"), "x", name="dear", total_budget=Budget(usd=0.2))], minutes=45)
     why = " ".join(cli.json("status dear")["why"])
-    assert "has no money left" in why and "Its last record is skipped" in why
+    assert (
+        "no room for its next run under its own lifetime ceiling" in why
+        and "Its last record is skipped" in why
+    )
     assert "skipped ×2" in cli("status").stdout
 
 

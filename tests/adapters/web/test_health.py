@@ -48,7 +48,7 @@ async def test_healthz_fails_when_the_ticker_stops_starting_what_is_due(api, sch
     await clock.advance()
     clock.jump("10m")  # the timer does not get to look until the clock advances
     assert (await api.get("/healthz")).status_code == 503
-    assert "nothing has started" in (await api.get("/api/overview")).json()["trouble"]
+    assert "nothing has started" in (await api.get("/api/status")).json()["headline"]
     await clock.advance("1s")
     assert (await api.get("/healthz")).status_code == 200
 
@@ -89,6 +89,8 @@ async def test_metrics_count_runs_and_spend_and_do_not_grow_with_the_series(api,
     assert after["wakeful_run_lateness_seconds_count",] == after["wakeful_run_duration_seconds_count",] == 6
     assert (after["wakeful_series", "active"], after["wakeful_spent_today_usd",]) == (3, 1.5)
     assert after["wakeful_up",] == 1
+    assert (after["wakeful_failing_series",], after["wakeful_trouble", "failing"]) == (1, 1)
+    assert (before["wakeful_health", "ok"], after["wakeful_health", "bad"]) == (1, 1)
 
 
 async def test_what_waits_is_counted_by_its_cause(api, scheduler, clock):
