@@ -140,6 +140,6 @@ function notesOf(series, wasRestored, isInDoubt) {
       ". What you save here lasts until its routine is changed there and applied again."),
     series?.broken && h("p.callout.bad", "Its stored definition cannot be read. Saving gives it a whole new one."),
     wasRestored && h("p.callout.accent", "This is what you typed earlier. It is not saved yet."),
-    isInDoubt && h("p.callout.warn", "Create was pressed, and no answer came. Pressing it again will not make a second series."),
+    isInDoubt && h("p.callout.warn", "Create was pressed, and no answer came. For 24 hours it is safe to press again. After that, look in the list first."),
   ];
 }

@@ -4,9 +4,9 @@ import { same } from "./controls.js";
 import { fieldOf, textOf, valueOf } from "./fields.js";
 import { statesOf, triggerValues, triggersField } from "./triggers.js";
 
-// The server works the first out anew when one of the others is edited, unless it is sent with them.
-const DEPENDS_ON = { target: ["session", "mode"] };
-const CONFLICT = "Someone else has changed this since you began. Saving replaces their change.";
+// The server may work each of these out anew from an edit to the fields that it lists, unless it is sent with them.
+const DEPENDS_ON = { target: ["session", "mode"], tz: ["cron", "calendar"] };
+const CONFLICT = "Someone else has changed this since you began. Where you both have, saving keeps yours.";
 
 /** `schedule` is what the form starts from. With `editing`, it is stored, and only changes to it are sent. */
 export function entriesOf(table, schedule, editing) {

@@ -9,7 +9,7 @@ import { datesPicker, hoursPicker, momentPicker, periodPicker } from "./pickers.
 const HELP = { // where the server's is for those who write JSON
   name: "A name to use in place of the id.", // the form never updates a series by its name
   tz: "The days and times in this form are on its clocks.",
-  target: "Resume wakes the session. Spawn starts a new one for each run. Ambient leaves an entry in the inbox.",
+  target: "Resume wakes the session, and is the default if there is one. Spawn starts a new one for each run. Ambient leaves an entry in the inbox.",
   interval: "The first run is one period from now, or at the start.",
   at: "It runs one time.",
   active_hours: "It runs only within these hours of each day.",
@@ -38,9 +38,8 @@ const PICKERS = {
   active_hours: hoursPicker,
   skip_dates: datesPicker,
 };
-const DEFAULTS = { target: "Resume with a session, else spawn" };
 const LINES = { prompt: 4, calendar: 2, metadata: 2 }; // those that may hold line breaks, which an input drops
-const WIDE = [...Object.keys(LINES), "skip_dates"];
+const WIDE = [...Object.keys(LINES), "skip_dates", "target"];
 
 let made = 0;
 
@@ -144,7 +143,7 @@ export function fieldOf(described, { fixed = false, placeholder = EXAMPLES[descr
 function controlOf({ name, kind, choices }, { placeholder, ...attributes }) {
   if (kind === "flag") return [select(attributes, [["", "No"], ["true", "Yes"]])];
   if (kind === "choice") {
-    return [select(attributes, [["", DEFAULTS[name] ?? "Default"], ...choices.map((value) => [value, name === "agent" ? value : words(value)])])];
+    return [select(attributes, [["", "Default"], ...choices.map((value) => [value, name === "agent" ? value : words(value)])])];
   }
   const typed = { ...attributes, placeholder, ...(name !== "prompt" && { autocomplete: "off", autocapitalize: "off", spellcheck: "false" }) };
   if (name in LINES) return [h("textarea", { ...typed, rows: LINES[name] })];

@@ -43,7 +43,7 @@ export function hoursPicker() {
   const ends = [input("time", "From"), input("time", "To")];
   const requireBoth = () => ends.forEach((end) => (end.required = ends.some(({ value }) => value)));
   return {
-    element: h(".in-line.span", { oninput: requireBoth }, ends[0], "to", ends[1]),
+    element: h(".in-line", { oninput: requireBoth }, ends[0], "to", ends[1]),
     fits: (text) => /^((\d\d:\d\d)?-(\d\d:\d\d)?)?$/.test(text) && text.split("-").every((end) => holds("time", end)),
     show(text) {
       ends.forEach((end, index) => (end.value = text.split("-")[index] ?? ""));
@@ -75,7 +75,7 @@ function datesRow(entry) {
   [first.value, last.value = ""] = entry.split("..");
   requireFirst();
   return {
-    element: h(".in-line.span", { oninput: requireFirst }, first, "to", last),
+    element: h(".in-line.dates", { oninput: requireFirst }, first, "to", last),
     text: () => first.value + (last.value && `..${last.value}`),
   };
 }

@@ -43,5 +43,5 @@ async function replaceEarlier(body, attempts) {
   });
   if (replacing) return send("PUT", seriesPath(made.id), body);
   Object.assign(attempts, { key: null, bodies: [] });
-  if (!made) throw new Error("This form was already saved from another tab. Press Create again for a second series.");
+  if (!made) throw new Error("An earlier Create did arrive. Look for its series in the list, or press Create again for a second one.");
 }
