@@ -1,6 +1,6 @@
 """Listing series and runs, for the host or for one owner."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from enum import StrEnum
 from typing import Literal
@@ -78,23 +78,29 @@ def run_filter(
         where.start = to_micros(aware(start, "start"))
     if end is not None:
         where.end = to_micros(aware(end, "end"))
-    if where.end < where.start:
-        raise InvalidInput("end", f"{end} is before the start, {start}. Swap them.")
+    _check_span(start, end, "end")
     return where
 
 
-def span_of(
-    start: str | None, end: str | None, tz: str, now: datetime
-) -> tuple[datetime | None, datetime | None]:
-    """From times as people type them. A date alone is included whole."""
+def _check_span(start: datetime | None, end: datetime | None, field: str) -> None:
+    if start and end and end < start:
+        raise InvalidInput(field, f"{end.isoformat()} is before the start, {start.isoformat()}. Swap them.")
 
-    def read(field: str, typed: str) -> tuple[datetime, datetime]:
+
+def span_of(
+    typed: Mapping[str, str | None], tz: str, now: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """From a start and an end as people type them, by the names of their fields. A date alone is included whole."""
+
+    def read(field: str, side: int) -> datetime | None:
         try:
-            return past_span(typed, typed, tz, now)
+            return past_span(typed[field], typed[field], tz, now)[side] if typed[field] else None
         except InvalidInput as error:
             raise InvalidInput(field, error.problem) from None
 
-    return read("start", start)[0] if start else None, read("end", end)[1] if end else None
+    first, last = typed
+    _check_span(start := read(first, 0), end := read(last, 1), last)
+    return start, end
 
 
 def cursor_of(after: Series | Run | str | None) -> str:

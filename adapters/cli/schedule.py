@@ -322,7 +322,7 @@ def runs(
     filtered = start or end or outcome or lane or paging["after"]
 
     async def work(caller: Caller) -> None:
-        first, last = span_of(start, end, default_tz(), caller.scheduler.clock.now())
+        first, last = span_of({"--from": start, "--to": end}, default_tz(), caller.scheduler.clock.now())
         await Listing(**paging).say(
             partial(
                 caller.runs, series, owner, start=first, end=last, outcome=outcome, lane=lane, order=order

@@ -19,7 +19,7 @@ MOST_TERMS = 5000  # of one series. One that has more is filed under `_ANY`, and
 
 _ANY = "*"
 _ENTRY = "w.block, w.term, w.members"
-_PAGE = 256  # series that are held in memory while the index is built
+_PAGE = 256  # prompts that are held in memory while the index is built
 _MOST_LISTED = 100
 _FIRST_MEMBER = 0x100
 _BITS = {chr(_FIRST_MEMBER + place): 1 << place for place in range(BLOCK)}
@@ -41,7 +41,7 @@ class _Wording(NamedTuple):
 class _Entry(NamedTuple):
     block: int
     term: str
-    members: str  # see `_stored`
+    members: str  # a few are a character each, and many are a bitmap in hexadecimal
 
 
 def _text(row: _Wording | ScheduleRow) -> str:
@@ -49,7 +49,7 @@ def _text(row: _Wording | ScheduleRow) -> str:
 
 
 def _terms(text: str | None) -> set[str]:
-    terms = set() if text is None else terms_in(text)
+    terms = terms_in(text) if text else set()
     return terms if len(terms) <= MOST_TERMS else {_ANY}
 
 
@@ -59,19 +59,22 @@ def _places(bits: int) -> Iterator[int]:
         bits ^= 1 << place
 
 
-def _stored(bits: int) -> str:
-    """A few members are a character each, and many are a bitmap in hexadecimal."""
-    if (count := bits.bit_count()) == 1:
-        return chr(_FIRST_MEMBER + bits.bit_length() - 1)
-    return f"{bits:x}" if count > _MOST_LISTED else "".join([chr(_FIRST_MEMBER + at) for at in _places(bits)])
-
-
 def _bits(members: str) -> int:
     """Damaged ones count as the whole block. That is safe, since a search checks each series that it finds."""
     try:
-        return abs(int(members, 16)) if members.isascii() else sum(map(_BITS.__getitem__, members))
+        return (
+            abs(int(members, 16)) if members and members.isascii() else sum(map(_BITS.__getitem__, members))
+        )
     except DAMAGE:
         return (1 << BLOCK) - 1
+
+
+def _changed(members: str, gained: str, lost: str) -> str:
+    if members and members.isascii():
+        bits = _bits(members) & ~_bits(lost) | _bits(gained)
+        return f"{bits:x}" if bits else ""
+    members = members.translate(dict.fromkeys(map(ord, gained + lost))) + gained if members else gained
+    return members if len(members) <= _MOST_LISTED else f"{_bits(members):x}"
 
 
 def _wordings(tx: SqlBase, condition: str, parameters: Sequence[object]) -> list[_Wording]:
@@ -79,11 +82,15 @@ def _wordings(tx: SqlBase, condition: str, parameters: Sequence[object]) -> list
 
 
 def build(tx: SqlBase) -> None:
-    """Fills an empty index."""
-    after = 0
-    while page := _wordings(tx, "n > ? ORDER BY n LIMIT ?", (after, _PAGE)):
-        _write(tx, ((row.n, None, _text(row)) for row in page))
-        after = page[-1].n
+    """Fills an empty index, a block at a time."""
+    last = 0
+    while ahead := tx.numbers("SELECT n FROM schedules WHERE n > ? ORDER BY n LIMIT 1", [last]):
+        last = ahead[0] | BLOCK - 1
+        pages = (
+            _wordings(tx, "n >= ? AND n < ?", (start, min(start + _PAGE, last + 1)))
+            for start in range(ahead[0], last + 1, _PAGE)
+        )
+        _write(tx, ((row.n, None, _text(row)) for row in chain.from_iterable(pages)))
 
 
 def update(tx: SqlBase, put: Sequence[Row], dropped: Sequence[int]) -> None:
@@ -100,35 +107,42 @@ def update(tx: SqlBase, put: Sequence[Row], dropped: Sequence[int]) -> None:
 
 def _write(tx: SqlBase, rewordings: Iterable[tuple[int, str | None, str | None]]) -> None:
     """Each is a series' number, its old text and its new one."""
-    gained: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    lost: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    gained: dict[int, dict[str, str]] = defaultdict(lambda: defaultdict(str))  # members, by block and term
+    lost: dict[int, dict[str, str]] = defaultdict(lambda: defaultdict(str))
     for n, old, new in rewordings:
-        block, bit, terms = n // BLOCK, 1 << n % BLOCK, _terms(new)
-        gains, losses = gained[block], lost[block]
+        member, terms = chr(_FIRST_MEMBER + n % BLOCK), _terms(new)
+        gains, losses = gained[n // BLOCK], lost[n // BLOCK]
         for term in terms:
-            gains[term] |= bit
+            gains[term] += member
         for term in _terms(old) - terms:
-            losses[term] |= bit
+            losses[term] += member
     for block, gains in gained.items():
         _write_block(tx, block, gains, lost[block])
 
 
-def _write_block(tx: SqlBase, block: int, gains: dict[str, int], losses: dict[str, int]) -> None:
-    emptied, joined = [], tx.joined("words", "w", "w.block = v.column1 AND w.term = v.column2")
-    for source, parameters in tx.row_batches([(block, term) for term in gains.keys() | losses.keys()]):
-        for _, term, members in tx.select(_Entry, _ENTRY, f"FROM ({source}) v {joined}", parameters):
-            if bits := _bits(members) & ~losses.get(term, 0) | gains.pop(term, 0):
-                gains[term] = bits
-            else:
-                emptied.append(term)
-    for source, parameters in tx.row_batches([(block, term, _stored(gains[term])) for term in sorted(gains)]):
+def _write_block(tx: SqlBase, block: int, gains: dict[str, str], losses: dict[str, str]) -> None:
+    terms = sorted(gains.keys() | losses.keys())
+    old = _members(tx, block, terms)
+    new = {term: _changed(old.get(term, ""), gains[term], losses.get(term, "")) for term in terms}
+    for source, parameters in tx.row_batches([(block, term, each) for term, each in new.items() if each]):
         tx.execute(
             f"INSERT INTO words (block, term, members) {source} "
             "ON CONFLICT (block, term) DO UPDATE SET members = excluded.members",
             parameters,
         )
-    for among, batch in tx.key_batches(emptied):
+    for among, batch in tx.key_batches([term for term in old if not new[term]]):
         tx.execute(f"DELETE FROM words WHERE block = ? AND term {among}", [block, *batch])
+
+
+def _members(tx: SqlBase, block: int, terms: list[str]) -> dict[str, str]:
+    if len(terms) > BLOCK and not tx.query("SELECT 1 FROM words WHERE block = ? LIMIT 1", [block]):
+        return {}
+    joined = tx.joined("words", "w", "w.block = v.column1 AND w.term = v.column2")
+    return {
+        entry.term: str(entry.members)
+        for source, parameters in tx.row_batches([(block, term) for term in terms])
+        for entry in tx.select(_Entry, _ENTRY, f"FROM ({source}) v {joined}", parameters)
+    }
 
 
 class Matches:

@@ -174,7 +174,9 @@ async def list_schedule_runs(call: Call) -> Page[Run]:
 
 
 async def _page_of_runs(call: Call, series: str | None) -> Page[Run]:
-    start, end = span_of(call["start"], call["end"], call.site.tz, call.scheduler.clock.now())
+    start, end = span_of(
+        {name: call[name] for name in ("start", "end")}, call.site.tz, call.scheduler.clock.now()
+    )
     filters = {name: call[name] for name in ("outcome", "owner", "lane", "order")}
     return await page(call, partial(call.scheduler.runs, series, start=start, end=end, **filters), _CURSOR)
 

@@ -126,3 +126,21 @@ async def test_an_edit_made_before_the_upgrade_changes_only_what_was_edited(rele
         assert (await scheduler.get("office")).status == "paused"
         await scheduler.resume("office")
     await assert_reads_as_recorded(released, "queue")
+
+
+@one_loop
+@pytest.mark.parametrize("how", ["read", "migrated", "imported"])
+async def test_its_series_and_runs_are_found(released, kind, how, tmp_path, anyio_backend):
+    if how == "imported":
+        with open(CASES / "export.jsonl", "rb") as file:
+            import_store(released := tmp_path / "imported.db", file)
+    async with open_scheduler(released, clock=VirtualClock(CRASH)) as scheduler:
+        if how == "migrated":
+            await scheduler.pause("paused")
+        assert "paused" in [series.schedule.name for series in await scheduler.list(search="PAUSE")]
+        runs = await scheduler.runs()
+        for outcome in {run.outcome for run in runs}:
+            assert await scheduler.runs(outcome=outcome) == [run for run in runs if run.outcome == outcome]
+        costs = [run.usd or 0 for run in await scheduler.runs(order="cost")]
+        assert costs == sorted((run.usd or 0 for run in runs), reverse=True) and costs[0]
+        assert {run.lane for run in runs} == {"default", None}

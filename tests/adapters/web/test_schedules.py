@@ -210,3 +210,30 @@ async def test_a_request_is_the_operators_even_if_a_run_started_the_server(clock
         await clock.advance("1h")
         made = [(series.schedule.owner, series.lineage) for series in await scheduler.list()]
     assert made[1:] == [(None, None), ("two", None)]
+
+
+async def test_series_and_runs_are_sorted_and_filtered_page_by_page(api, scheduler, clock):
+    async def titles(path, field):
+        found, after = [], ""
+        while after is not None:
+            page = (await api.get(f"{path}&limit=1&after={after}")).json()
+            found, after = found + [item[field] for item in page["items"]], page["next"]
+        return found
+
+    await scheduler.add_many(
+        Schedule(Every(f"{hours}h"), "go", name=name) for name, hours in (("b", 1), ("A", 2))
+    )
+    await clock.advance("2h")
+    assert await titles("/api/schedules?order=name", "name") == ["A", "b"]
+    assert await titles("/api/schedules?order=next", "name") == ["b", "A"]
+    assert await titles("/api/schedules?health=failing", "name") == []
+    assert await titles("/api/runs?order=cost&lane=default&end=2031-01-01", "title") == ["A", "b", "b"]
+    assert await titles("/api/schedules/b/runs?start=30m ago", "title") == ["b"]
+    assert await titles("/api/runs?outcome=failed,crashed", "title") == []
+    for query, field in (
+        ("start=never", "start"),
+        ("start=1h ago&end=2h ago", "end"),
+        ("order=name", "order"),
+    ):
+        refused = await api.get(f"/api/runs?{query}")
+        assert refused.is_client_error and f"{field}: " in refused.text
