@@ -105,7 +105,8 @@ OPERATIONS = [
         "plan a backfill",
         lambda s, a: s.plan_backfill(a.busy, datetime.fromisoformat(a.since), datetime.now(UTC)),
         "schedule backfill $busy --from $since --dry-run",
-        'POST /api/schedules/$busy/backfill/plan {"start": "$since"}',
+        'POST /api/schedules/$busy/backfill/plan {"start": "$since", "end": "now"}',
+        _by_name("backfill", ', "backfill": {"from": "7d ago"}'),
     ),
     Operation(
         "runs of one",
