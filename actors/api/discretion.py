@@ -1,4 +1,4 @@
-"""A store's errors name paths and hosts, which are not an owner's business."""
+"""A store's errors and a series' file name paths and hosts, which are not an owner's business."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
@@ -6,7 +6,10 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeVar
 
+from attrs import evolve
+
 from ...kernel.errors import CommitUnknown, StoreError
+from ...kernel.model.snapshots import Series
 from ..host import log
 
 T = TypeVar("T")
@@ -26,7 +29,7 @@ def hiding_the_store() -> Iterator[None]:
 
 
 def discreet(cls: type[T]) -> type[T]:
-    """Puts every async method of a class, inherited ones too, under `hiding_the_store`."""
+    """Puts every async method of a class, inherited ones too, under `hiding_the_store`, and blanks `Series.file`."""
     for name, method in inspect.getmembers(cls, inspect.iscoroutinefunction):
         setattr(cls, name, _hidden(method))
     return cls
@@ -36,6 +39,13 @@ def _hidden(method: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
     @wraps(method)
     async def call(*args: Any, **kwargs: Any) -> T:
         with hiding_the_store():
-            return await method(*args, **kwargs)
+            result: T = _without_files(await method(*args, **kwargs))
+            return result
 
     return call
+
+
+def _without_files(result: Any) -> Any:
+    if isinstance(result, list):
+        return list(map(_without_files, result))
+    return evolve(result, file=None) if isinstance(result, Series) and result.file else result
