@@ -1,5 +1,7 @@
 """The form that creates and edits a schedule, in headless Chromium."""
 
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from zoneinfo import ZoneInfo
@@ -223,6 +225,7 @@ def test_every_kind_of_trigger_is_made_and_every_control_has_a_label(page, site)
     fill(page, on_signal="not a name", debounce="half an hour")
     press(page, "Save changes")
     expect(control(page, "on_signal")).to_be_focused()
+    expect(preview(page)).to_contain_text("Correct the error")
     fill(page, on_signal="ci")
     assert saved(page, site).schedule.trigger == AnyOf(After("first", "failed"), OnSignal("ci", "30m"))
 
@@ -303,6 +306,13 @@ def test_an_edit_saves_what_it_shows_and_undoes_no_one_elses_change(page, site):
     edit(page, site, applied.series)
     expect(page.get_by_text("declared in the file")).to_contain_text("/srv/routines.toml")
     expect(preview(page)).to_contain_text("No next time. It is paused")
+
+    with closing(sqlite3.connect(site.store)) as database, database:
+        database.execute("UPDATE schedules SET rules = '{' WHERE id = ?", [series.id])
+    edit(page, site, series)
+    expect(page.get_by_text("cannot be read. Saving")).to_be_visible()
+    fill(page, prompt="repaired")
+    assert saved(page, site).schedule == Schedule(Cron("0 9 * * *"), "repaired")
 
 
 def test_create_makes_one_series_however_it_is_pressed_again(page, site):

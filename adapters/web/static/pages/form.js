@@ -102,7 +102,7 @@ function formOf(page, table, series) {
   async function onsubmit(event) {
     event.preventDefault();
     if (save.ariaBusy || !isOpen) return;
-    preview.stop();
+    preview.leaveErrors();
     const faulty = entries.faulty();
     if (faulty.length) return showErrors(null, faulty).focus();
     save.ariaBusy = "true";
@@ -124,7 +124,7 @@ function formOf(page, table, series) {
       if (latest && latest.broken === series.broken) series = latest;
       if (editing) entries.follow(scheduleOf(table, series));
       if (editing && !entries.typed().length) draft.clear(); // a save whose answer was lost has arrived
-      if (isOpen && !save.ariaBusy) preview.keepUp([series?.schedule, series?.next_run_at, series?.health.state]);
+      if (isOpen) preview.keepUp([series?.schedule, series?.next_run_at, series?.health.state]);
     },
     render() {
       patch(notes, notesOf(series, wasRestored, attempts.bodies.length > 0 && !save.ariaBusy));

@@ -14,12 +14,14 @@ export function previewOf(entries, seriesId, showErrors) {
   const element = h("div");
   let answer, note, timer, asked, about;
   let freshUntil = 0;
+  let showsErrors = true;
 
   async function askNow() {
     const mine = (asked = {});
     const faulty = entries.faulty();
     const body = entries.body();
     if (!entries.fields.prompt.state().trim()) body.prompt = "(not written yet)";
+    if (!seriesId) delete body.name; // one that is taken would preview an update of its series
     let found, error;
     try {
       found = !faulty.length && (await dryRun(`preview${query({ series: seriesId })}`, body));
@@ -32,7 +34,7 @@ export function previewOf(entries, seriesId, showErrors) {
     note = faulty.length ? "Fill in the rest to see when it runs."
       : isRefused ? "Correct the error to see when it runs." : error?.message;
     freshUntil = found ? Math.min(now() + FRESH_MS, ...found.next_times.map(Date.parse)) : error?.inDoubt ? 0 : Infinity;
-    showErrors(isRefused ? error : null);
+    if (showsErrors) showErrors(isRefused ? error : null);
     draw();
   }
 
@@ -40,7 +42,7 @@ export function previewOf(entries, seriesId, showErrors) {
     patch(element, h(answer ? "p.lead" : "p.note", { "aria-live": "polite" }, answer ? answer.description : note), answer && outlook(answer));
   }
 
-  function stop() {
+  function dropQuestion() {
     clearTimeout(timer);
     asked = null;
     freshUntil = Infinity;
@@ -49,17 +51,18 @@ export function previewOf(entries, seriesId, showErrors) {
   return {
     element,
     draw,
-    /** Until the next change, so that it does not wipe out an error that saving shows. */
-    stop,
+    /** Until the next change, so that it does not wipe out one that saving shows. */
+    leaveErrors: () => (showsErrors = false),
     askSoon() {
-      stop();
+      showsErrors = true;
+      dropQuestion();
       timer = setTimeout(askNow, TYPING_MS);
     },
     /** Asks again if time has passed, or `facts` about the series have changed. */
     keepUp(facts) {
       if (same(facts, about) && now() < freshUntil) return;
       about = facts;
-      stop();
+      dropQuestion();
       askNow();
     },
   };
