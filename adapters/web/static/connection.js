@@ -10,10 +10,11 @@ const GIVE_UP_MS = 20_000;
 /** The last `status` that came, and while none comes, the `failure`. */
 export const connection = { status: null, failure: null };
 
-let changed, timer, asking;
+let watcher, timer, asking;
 
-export function watchConnection(callback) {
-  changed = callback;
+/** `onChange` is called after each answer or failure, and `onReturn` when an answer ends a failure. */
+export function watchConnection(callbacks) {
+  watcher = callbacks;
   document.addEventListener("visibilitychange", () => document.hidden || checkConnection());
   checkConnection();
 }
@@ -21,7 +22,7 @@ export function watchConnection(callback) {
 function fail(message) {
   connection.failure = message;
   stopNow();
-  changed();
+  watcher.onChange();
 }
 
 /** Asks now. A question that is on its way may be older than a write, so one more follows it. */
@@ -44,7 +45,8 @@ async function ask() {
   } finally {
     clearTimeout(silence);
   }
+  if (connection.failure) watcher.onReturn();
   connection.failure = null;
   setNow(connection.status.now);
-  changed();
+  watcher.onChange();
 }

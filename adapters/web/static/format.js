@@ -24,7 +24,8 @@ export function span(seconds) {
 export function relative(time) {
   const seconds = (Date.parse(time) - now()) / 1000;
   if (Math.abs(seconds) < 1) return "now";
-  return seconds > 0 ? `in ${span(seconds)}` : `${span(-seconds)} ago`;
+  const length = span(Math.abs(seconds) < 600 ? Math.abs(seconds) : 60 * Math.round(Math.abs(seconds) / 60));
+  return seconds > 0 ? `in ${length}` : `${length} ago`;
 }
 
 const formats = new Map();
@@ -54,7 +55,7 @@ const withDigits = (usd, most) => `$${usd.toLocaleString("en-US", { minimumFract
 export function dollars(usd) {
   if (usd === null) return "unknown";
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  return withDigits(usd, usd < 1 || Number(usd.toFixed(3)) === usd ? 4 : 2);
+  return withDigits(usd, usd < 1 ? 4 : 2);
 }
 
 /** An amount that someone chose, such as a ceiling, with every digit. */
@@ -63,12 +64,19 @@ export const exactDollars = (usd) => withDigits(usd, 9);
 /** What was spent, where `unmetered` calls had no known cost. */
 export const spentDollars = (usd, unmetered) => (!unmetered ? dollars(usd) : usd ? `${dollars(usd)} + unknown` : "unknown");
 
+/** A ledger counts only today's calls of unknown cost, so runs that add up to nothing are not called free. */
+export const reportedDollars = ({ usd, runs }, unmetered) => (runs && !usd && !unmetered ? "no cost reported" : spentDollars(usd, unmetered));
+
 /** A count that the server stops at `most`. */
 export const count = (number, most = Infinity) => number.toLocaleString("en-US") + (number >= most ? "+" : "");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const amount = (unit, number) => (unit === "usd" ? exactDollars(number) : plural(number, unit.slice(0, -1)));
 export const budgetText = (budget) => Object.entries(budget).map((limit) => amount(...limit)).join(", ") || "no limit";
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+/** The start of a text, without the marks of Markdown's headings, emphasis and tables. */
+export const excerpt = (text, length) =>
+  text.slice(0, length).replace(/^#+ |\*\*|^[|:\- ]+$/gm, "").replace(/\n\s*\n/g, "\n");
 
 const LABELS = { tz: "Time zone", cwd: "Folder", at: "Once at" };
 export const label = (field) => LABELS[field] ?? words(field);

@@ -3,11 +3,11 @@
 import { h, patch } from "./dom.js";
 import { absolute, count } from "./format.js";
 import { sessionKey } from "./session.js";
-import { remedy } from "./troubles.js";
+import { remedy, withCode } from "./troubles.js";
 import { levelTone } from "./widgets.js";
 
 const THEMES = ["", "light", "dark"];
-const SECTIONS = { Overview: "", Schedules: "schedules", Runs: "runs", Inbox: "inbox", Budgets: "budgets", Signals: "signals", System: "system" };
+export const SECTIONS = { Overview: "", Schedules: "schedules", Runs: "runs", Inbox: "inbox", Budgets: "budgets", Signals: "signals", System: "system" };
 
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem("wakeful theme") ?? "";
@@ -44,6 +44,6 @@ function notice(failure, status) {
 function health({ state, headline, troubles }) {
   const [first, ...others] = troubles;
   return h(`p.${levelTone(state)}`,
-    h("span.state.clip", first?.text ?? headline),
+    h("span.state.clip", withCode(first?.text ?? headline)),
     first && (others.length ? h("a", { href: "#/" }, `and ${count(others.length)} more`) : remedy(first)));
 }

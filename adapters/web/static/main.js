@@ -8,7 +8,7 @@ import { dropReads, onRefused, query } from "./api.js";
 import { checkConnection, connection, watchConnection } from "./connection.js";
 import { h, patch } from "./dom.js";
 import { focusMark, refocus } from "./focus.js";
-import { drawFrame } from "./frame.js";
+import { SECTIONS, drawFrame } from "./frame.js";
 import { guardPresses, pressed } from "./presses.js";
 import { ROUTES } from "./routes.js";
 import { endSession, onSessionChange, sessionKey, signIn, signOut, takeToken } from "./session.js";
@@ -17,6 +17,7 @@ import { ask, empty, toast } from "./widgets.js";
 const REFRESH_MS = 2000;
 const REST_FACTOR = 20; // a slow answer, such as a search of a large store, is asked for less often
 const LONGEST_REST_MS = 30_000;
+const SLOW_MS = 5000; // a page that has waited this long for its answer is dimmed
 const TOP = { scroll: 0, focus: null };
 const LEAVING = { question: "Leave this page?", detail: "What you have typed is not saved.", action: "Leave", decline: "Stay" };
 
@@ -29,7 +30,7 @@ function contextOf(view, id, search) {
   const trail = params.get("after")?.split(",") ?? [];
   const href = (changes) => `#${view.path}${query({ ...Object.fromEntries(params), ...changes })}`;
   return {
-    id: id && decodeURIComponent(id),
+    id: id && decodeURIComponent(id.replace(/%(?![0-9a-f]{2})/gi, "%25")),
     params,
     trail,
     after: trail.at(-1),
@@ -68,22 +69,25 @@ async function navigate() {
   }
   dropReads();
   current = Object.assign(view, { after: context.after, page: make(context) });
+  main.classList.add("loading");
   await refresh();
 }
 
 async function followAddress() {
   const left = current;
   await takeSignInLink();
+  const { hash } = location;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  if (!left?.isUnsaved?.() || (await ask(LEAVING))) navigate();
-  else if (current === left) history.pushState({ visited: true }, "", left.hash);
+  if (!left?.isUnsaved?.()) return navigate();
+  if (hash === left.hash) return;
+  if (await ask(LEAVING)) navigate();
+  else if (location.hash === hash) history.pushState({ visited: true }, "", left.hash);
 }
 
 async function refresh() {
   clearTimeout(timer);
   const view = current;
-  const round = (view.round = {});
-  const started = performance.now();
+  const round = (view.round = { started: performance.now() });
   let data, failure;
   try {
     data = await view.page.load();
@@ -91,16 +95,17 @@ async function refresh() {
     failure = error;
   }
   if (view !== current || view.round !== round) return;
+  view.round = null;
   view.refusal = [404, 422].includes(failure?.status) && failure.message;
   view.failure = !view.refusal && failure?.message;
   if (!failure) Object.assign(view, { data, loaded: true });
-  const rest = Math.max(view.page.every ?? REFRESH_MS, Math.min(REST_FACTOR * (performance.now() - started), LONGEST_REST_MS));
+  const rest = Math.max(view.page.every ?? REFRESH_MS, Math.min(REST_FACTOR * (performance.now() - round.started), LONGEST_REST_MS));
   timer = setTimeout(() => document.hidden || refresh(), failure ? REFRESH_MS : rest);
   draw();
 }
 
 function content(view) {
-  if (view.refusal) return h(".card", h("h1.unseen", view.section), empty(view.refusal, h("a", { href: "#/schedules" }, "Back to the schedules")));
+  if (view.refusal) return h(".card", h("h1.unseen", view.section), empty(view.refusal, h("a", { href: `#/${SECTIONS[view.section]}` }, `Back to the ${view.section.toLowerCase()}`)));
   return view.loaded && connection.status && view.page.render(view.data, connection.status);
 }
 
@@ -110,7 +115,7 @@ function draw() {
   const failure = connection.failure || view.failure;
   drawFrame({ section: view.section, status: connection.status, failure, onSignOut: () => close(signOut), redraw: draw });
   const children = content(view);
-  main.classList.toggle("loading", !children);
+  main.classList.toggle("loading", !children || performance.now() - view.round?.started > SLOW_MS);
   if (!children) return view.moved && failure && main.replaceChildren();
   const focus = focusMark();
   if (view.moved) main.replaceChildren();
@@ -174,6 +179,6 @@ addEventListener("hashchange", followAddress);
 addEventListener("beforeunload", (event) => !closed && current?.isUnsaved?.() && event.preventDefault());
 setInterval(() => document.hidden || draw(), 1000);
 takeSignInLink().then(() => {
-  watchConnection(draw);
+  watchConnection({ onChange: draw, onReturn: refresh });
   navigate();
 });

@@ -35,6 +35,7 @@ export function guardPresses() {
     if (last && !isNear(event)) last = null;
   });
   addEventListener("keydown", (event) => {
+    if (!["Enter", " "].includes(event.key)) last = null;
     if (event.repeat && event.key === "Enter" && !event.target.matches("textarea")) event.preventDefault();
   });
 }

@@ -13,6 +13,9 @@ const REMEDIES = {
   receiver: ["See the receiver", "#/system"],
 };
 
+/** The server puts commands in backticks. */
+export const withCode = (text) => text.split(/`(wakeful [^`]*)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
 export function remedy({ kind, scope }) {
   const [text, href] = scope ? ["Raise it", budgetHref(scope)] : (REMEDIES[kind] ?? ["See the nodes", "#/system"]);
   return h("a", { href }, text);
@@ -20,5 +23,5 @@ export function remedy({ kind, scope }) {
 
 export function troubleList(troubles) {
   return troubles.length > 0 && h("ul.card.rows.troubles", { "aria-label": "Troubles", "data-key": "troubles" }, troubles.map((trouble) =>
-    h("li", h(`span.state.${levelTone(trouble.level)}`, trouble.text), remedy(trouble))));
+    h("li", h(`span.state.${levelTone(trouble.level)}`, withCode(trouble.text)), remedy(trouble))));
 }

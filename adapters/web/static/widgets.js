@@ -2,7 +2,7 @@
 
 import { runPath, seriesPath } from "./api.js";
 import { h } from "./dom.js";
-import { absolute, count, dollars, now, relative, span, words } from "./format.js";
+import { absolute, count, dollars, excerpt, now, relative, span, words } from "./format.js";
 
 const TONES = {
   good: ["ok", "active", "recovered", "open"],
@@ -61,7 +61,7 @@ export function facts(pairs) {
 /** A run's reason or reply in a line. The bare marker of a silent run says nothing that its outcome does not. */
 export function gist(run) {
   const text = run.reason ?? run.reply ?? "";
-  return text.trim() === "[SILENT]" ? "" : text.slice(0, 200);
+  return text.trim() === "[SILENT]" ? "" : excerpt(text, 200);
 }
 
 /** Marks a run that neither a time nor a person started. */
@@ -74,17 +74,19 @@ export const isForSignals = (run) => ["signal", "after"].includes(run.source);
 export const repeats = (run) => run.count > 1 &&
   h("span.muted", isForSignals(run) || ["skipped", "silent"].includes(run.outcome) ? `×${count(run.count)}` : `+${count(run.count - 1)} missed`);
 
-const WHY_NO_TIME = { paused: "It is paused.", finished: "Nothing is left to run." };
+function whyNoTime({ state, reason, skipped_for_good: isStopped }) {
+  if (state === "paused") return "It is paused.";
+  if (state === "finished") return "Nothing is left to run.";
+  if (isStopped) return "A ceiling stops it.";
+  return (["waiting", "broken"].includes(state) && reason) || "It waits for a signal, or for a run to end.";
+}
 
 /** The next times and the cost, as the preview and the forecast give them. */
 export function outlook({ next_times: times, tz, summary, health, later_by: laterBy }) {
-  const isSkipped = (time) => health?.skipped_for_good || Date.parse(time) < Date.parse(health?.skipped_until);
-  const why = WHY_NO_TIME[health?.state] ?? health?.reason ?? "It runs when what it waits for comes.";
   return [
-    !times.length && h("p.note", h("strong", "No next time. "), why),
-    times.some(isSkipped) && h("p.note.warn", health.ceiling ?? health.reason),
+    !times.length && h("p.note", h("strong", "No next time. "), whyNoTime(health)),
     laterBy > 0 && h("p.note", `Each may be up to ${span(laterBy)} later, because of its stagger.`),
-    h("ol.rows.times", times.map((time) => h("li", h("span", absolute(time, tz)), h("span.muted", isSkipped(time) ? "will not start" : relative(time))))),
+    h("ol.rows.times", times.map((time) => h("li", h("span", absolute(time, tz)), h("span.muted", relative(time))))),
     h("p.note", summary),
   ];
 }

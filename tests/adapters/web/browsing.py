@@ -1,13 +1,12 @@
 """Headless Chromium for the tests of the pages: its fixtures, and the steps that every walk takes."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.adapters.web.hosting import in_thread, served
+from tests.adapters.web.hosting import in_thread, needed, served
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 WIDE = {"viewport": {"width": 1280, "height": 800}}
@@ -18,13 +17,6 @@ FLAGS = [
 ]
 
 expect.set_options(timeout=30_000)
-
-
-def needed(what, advice):
-    """Skips the test if `what` was not found, or in CI fails it."""
-    if not what:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(advice)
-    return what
 
 
 @contextmanager
@@ -61,7 +53,8 @@ def tab(browser, site, **options):
         try:
             yield context.new_page()
         finally:
-            assert [fault for fault in faults if not fault.endswith("/favicon.ico")] == []
+            faults = [fault for fault in faults if not fault.endswith("/favicon.ico")]
+            assert not faults, faults
 
 
 @pytest.fixture

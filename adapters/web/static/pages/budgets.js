@@ -3,7 +3,7 @@
 import { ApiError, get, send, seriesPath } from "../api.js";
 import { askFor } from "../asking.js";
 import { h } from "../dom.js";
-import { amount, budgetText, count, dollars, plural, spentDollars } from "../format.js";
+import { amount, budgetText, count, dollars, plural, reportedDollars } from "../format.js";
 import { troubleList } from "../troubles.js";
 import { budgetHref, button, card, heading, meter, pager, seriesLink, title } from "../widgets.js";
 
@@ -38,9 +38,8 @@ function scopeNames() {
 }
 
 function spentText(balance, window, unit) {
-  const spent = balance[window.spent][unit];
-  if (unit !== "usd") return count(spent);
-  return spentDollars(spent, balance.unmetered_today);
+  const spent = balance[window.spent];
+  return unit === "usd" ? reportedDollars(spent, balance.unmetered_today) : count(spent[unit]);
 }
 
 /** One line for each ceiling, with how much of it is used. Dollars have a line with or without one. */

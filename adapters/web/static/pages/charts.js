@@ -1,12 +1,14 @@
 // The overview's two charts: the next 24 hours, and spend by day.
 
 import { h } from "../dom.js";
-import { absolute, count, dollars, formatted, plural, spentDollars } from "../format.js";
+import { absolute, count, dollars, formatted, plural, reportedDollars } from "../format.js";
 import { empty, seriesLink } from "../widgets.js";
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
 const DAYS_SHOWN = 14;
+
+const stopsAll = ({ kind, scope }) => kind === "hold" || scope === "store";
 
 export function timelineChart({ status, timeline: rows, due_by_hour: due }) {
   if (!rows.length) return h("p.note", "No run is expected in the next 24 hours.");
@@ -22,21 +24,21 @@ export function timelineChart({ status, timeline: rows, due_by_hour: due }) {
       seriesLink(row.series_id, row.name),
       track(row.description, row.times.map((time) =>
         h(row.dense ? "i.dense" : "i", { style: at(time), title: row.dense ? row.description : absolute(time) }))))),
-    total > rows.length && h(".lane",
+    total > rows.length && !status.troubles.some(stopsAll) && h(".lane",
       h("span.muted", "Next runs of all series"),
       track(`${count(total)} or more series run in the next 24 hours`, due.map((number, index) => number > 0 &&
         h("u", { style: { ...at(start + index * HOUR), height: `${15 + (75 * number) / most}%` }, title: `${count(number, 1000)} next due in this hour` })))),
     h(".lane.axis", h("small", Intl.DateTimeFormat().resolvedOptions().timeZone), h("div", hours.map((time) => h("span", { style: at(time) }, formatted(time, { hour: "2-digit", minute: "2-digit" }))))));
 }
 
-/** Oldest first. Only today's calls of unknown cost are counted, so an earlier day with no spend is not called free. */
+/** Oldest first. */
 function daysOf({ status, budget }) {
   return Array.from({ length: DAYS_SHOWN }, (_, index) => {
     const isToday = index === DAYS_SHOWN - 1;
     const date = new Date(Date.parse(status.now) - (DAYS_SHOWN - 1 - index) * DAY).toISOString().slice(0, 10);
     const { usd, runs } = budget.days[date] ?? { usd: 0, runs: 0 };
     const name = isToday ? "Today" : formatted(date, { weekday: "short", month: "short", day: "numeric", timeZone: "UTC" });
-    const spent = isToday ? spentDollars(usd, budget.unmetered_today) : runs && !usd ? "no cost reported" : dollars(usd);
+    const spent = reportedDollars({ usd, runs }, isToday && budget.unmetered_today);
     return { date, usd, name, text: `${name}: ${spent}, ${plural(runs, "run")}` };
   });
 }

@@ -2,7 +2,7 @@
 
 import { get, runPath } from "../api.js";
 import { h } from "../dom.js";
-import { now, relative } from "../format.js";
+import { excerpt, now, relative } from "../format.js";
 import { markdown } from "../markdown.js";
 import { ago, badge, seriesLink, toast } from "../widgets.js";
 
@@ -42,7 +42,7 @@ export function entryTexts(page) {
     const isOpen = opened.has(entry.id);
     const whole = () => (opened.get(entry.id) ? markdown(opened.get(entry.id)) : h("p.text", entry.text));
     return [
-      isOpen ? whole() : h("p.text.excerpt", entry.text.slice(0, 3 * SHORT).replace(/\n\s*\n/g, "\n")),
+      isOpen ? whole() : h("p.text.excerpt", excerpt(entry.text, 3 * SHORT)),
       h("button.quiet.more", { "aria-expanded": String(isOpen), onclick: () => toggle(entry) }, isOpen ? "Show less" : "Read all"),
     ];
   };
@@ -57,14 +57,20 @@ export class SteadyRows {
   arrived = 0;
   next = null; // the cursor of the page after these rows
   #steady = true;
+  #merged;
 
-  /** Takes in the server's page as it is now. */
-  merge({ items, next }) {
+  /** Takes in the server's page, once for each answer. */
+  merge(answer) {
+    if (answer === this.#merged) return;
+    const { items, next } = (this.#merged = answer);
     const fresh = new Map(items.map((entry) => [entry.id, entry]));
     for (const row of this.rows) {
       const { id } = row.entry;
       row.entry = fresh.get(id) ?? row.entry;
-      if (!next || id >= next) row.gone = !fresh.delete(id); // else newer ones have pushed it off the server's page
+      const isPushedOff = next && id < next; // the server's page, by newer ones
+      row.gone = isPushedOff ? row.gone || row.acknowledged : !fresh.delete(id);
+      row.acknowledged &&= row.gone;
+      row.selected &&= !row.gone;
     }
     if (!this.#steady || this.rows.every((row) => row.gone)) {
       this.#steady = true;

@@ -20,16 +20,17 @@ export function inboxPage(page) {
   const list = new SteadyRows();
   const textOf = entryTexts(page);
 
-  function restore(rows) {
+  async function restore(rows) {
+    await send("POST", "inbox/restore", { ids: idsOf(rows) });
+    for (const row of rows) Object.assign(row, { gone: false, acknowledged: false });
     if (!rows.every((row) => list.rows.includes(row))) list.restart();
-    return send("POST", "inbox/restore", { ids: idsOf(rows) });
   }
 
+  // The next answer shows whether they have gone, so one whose own answer was lost can be undone too.
   function acknowledge(rows) {
-    const change = async () => {
-      await send("POST", "inbox/ack", { ids: idsOf(rows), undoable: true });
-      for (const row of rows) Object.assign(row, { gone: true, acknowledged: true, selected: false });
-    };
+    const change = () => send("POST", "inbox/ack", { ids: idsOf(rows), undoable: true }).finally(() => {
+      for (const row of rows) row.acknowledged = true;
+    });
     page.act(change, rows.length > 1 ? `Acknowledged ${count(rows.length)}.` : "Acknowledged.", { undo: () => restore(rows) });
   }
 
@@ -71,13 +72,11 @@ export function inboxPage(page) {
       list.arrived > 0 && button(`${count(list.arrived, 50)} new`, showArrived, ".primary"));
   }
 
+  // Always two places, so that the focus goes from Acknowledge to Undo and back.
   function actions(row) {
-    if (row.gone) return [h("span.muted", row.acknowledged ? "Done" : "Taken elsewhere"), row.acknowledged && button("Undo", () => page.act(() => restore([row]), "Undone."), ".quiet")];
-    const release = () => page.act(() => send("POST", `${entryPath(row.entry)}/release`), "Released.");
-    return [
-      isClaimed(row.entry) ? button("Release", release, ".quiet") : isWork(row.entry) && button("Claim", () => claim(page, row.entry), ".quiet"),
-      button("Acknowledge", () => acknowledge([row]), ".quiet"),
-    ];
+    const undo = () => page.act(() => restore([row]), "Undone.");
+    if (row.gone) return row.acknowledged ? [h("span", "Done"), button("Undo", undo, ".quiet")] : h("span", "Taken elsewhere");
+    return [h("span", claimButton(page, row.entry)), button("Acknowledge", () => acknowledge([row]), ".quiet")];
   }
 
   const item = (row) => h(row.gone ? "li.entry.gone" : "li.entry", { "data-key": row.entry.id },
@@ -86,16 +85,24 @@ export function inboxPage(page) {
     h(".actions", actions(row)));
 
   return {
-    load: async () => list.merge(await listed(page, "inbox", { kind, order: "newest" })),
-    render: (_, status) => [
-      heading("Inbox", h("button", { disabled: !status.inbox.report, onclick: clearReports }, "Clear old reports")),
-      h(".toolbar", tabs(page, "kind", [["", "All"], ...Object.entries(KINDS).map(([each, name]) => [each, name, count(status.inbox[each], 10_000)])])),
-      h(".card", list.rows.length
-        ? [selection(), h("ul.rows.inbox", list.rows.map(item))]
-        : empty("Nothing waits here", "Alerts, reports and tasks arrive here, and stay until a receiver takes them or you acknowledge them.")),
-      pager(page, list.next, ["Newer", "Older"]),
-    ],
+    load: () => listed(page, "inbox", { kind, order: "newest" }),
+    render(fresh, status) {
+      list.merge(fresh);
+      return [
+        heading("Inbox", h("button", { disabled: !status.inbox.report, onclick: clearReports }, "Clear old reports")),
+        h(".toolbar", tabs(page, "kind", [["", "All"], ...Object.entries(KINDS).map(([each, name]) => [each, name, count(status.inbox[each], 10_000)])])),
+        h(".card", list.rows.length
+          ? [selection(), h("ul.rows.inbox", list.rows.map(item))]
+          : empty(fresh.refusal ?? "Nothing waits here", "Alerts, reports and tasks arrive here, and stay until a receiver takes them or you acknowledge them.")),
+        pager(page, list.next, ["Newer", "Older"]),
+      ];
+    },
   };
+}
+
+function claimButton(page, entry) {
+  const release = () => page.act(() => send("POST", `${entryPath(entry)}/release`), "Released.");
+  return isClaimed(entry) ? button("Release", release, ".quiet") : isWork(entry) && button("Claim", () => claim(page, entry), ".quiet");
 }
 
 async function claim(page, entry) {

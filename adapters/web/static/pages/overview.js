@@ -31,9 +31,9 @@ export function overviewPage(page) {
   };
 }
 
-function health({ state, headline }) {
+function health({ state, headline, troubles }) {
   if (connection.failure) return stat("Health", h("span.state.plain", "Unknown"), h("small", connection.failure));
-  return stat("Health", h(`span.state.${levelTone(state)}`, STATES[state]), h("small", headline));
+  return stat("Health", h(`span.state.${levelTone(state)}`, STATES[state]), h("small", troubles.length ? `${plural(troubles.length, "trouble")}, listed below` : headline));
 }
 
 function nextRun({ next_run_at: next, status }) {

@@ -13,7 +13,7 @@ export function systemPage(page) {
       h(".columns",
         h(".stack",
           card("Store", "", h("ul.rows", store(page, status))),
-          card("Lanes", "", rowsOr(status.lanes.map((each) => lane(page, each)), "No scheduler has named an agent yet."))),
+          card("Lanes", "", rowsOr(status.lanes.map((each) => lane(page, each, status)), "No scheduler has named an agent yet."))),
         h(".stack",
           card("Receivers", "", rowsOr(status.receivers.map(receiver), "There is none, so reports and alerts wait in the ", h("a", { href: "#/inbox" }, "inbox"), ".")),
           card("Nodes", "", rowsOr(status.nodes.map(node), "No process fires this store's schedules. Start ", h("code", "wakeful serve"), " with an agent.")))),
@@ -52,12 +52,13 @@ function store(page, status) {
 
 const backlog = ({ due, behind }) => due > 0 && `${count(due, 10_000)} due, the oldest for ${span(behind)}`;
 
-function lane(page, { name, state, reason, running, limit, rate, free, ...queue }) {
+// While the store is held every lane shows as held, so its own hold cannot be told.
+function lane(page, { name, state, reason, running, limit, rate, free, ...queue }, status) {
   return row({
     name,
     state,
     notes: [`${count(running)}${limit === null ? "" : ` of ${count(limit)}`} running`, rate && `starts ${rate} at most`, free && "spends nothing", backlog(queue), reason],
-    action: holdButton(page, { name: `lane ${name}`, isHeld: state === "held", body: { lane: name } }),
+    action: !status.on_hold && holdButton(page, { name: `lane ${name}`, isHeld: state === "held", body: { lane: name } }),
   });
 }
 
