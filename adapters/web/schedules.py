@@ -85,13 +85,18 @@ async def list_schedules(call: Call) -> Page[Series]:
         raise InvalidInput("after", problem) from None
 
 
-async def create_schedule(call: Call) -> Confirmed:
-    """Adds a series, or updates in place the one that has this name and owner."""
+async def to_create(call: Call) -> Schedule:
+    """The schedule that a request to create one would add."""
     schedule = _parse(call)
     if (holder := await _holder(call, schedule)) and call["if_exists"] == "refuse":
         problem = f"name: a series is already named {shown(schedule.name)}. Edit it, or choose another."
         raise Refusal(409, problem, "name")
-    return await _confirmed(call, await call.scheduler.add(_in_place_of(call, holder, schedule)))
+    return _in_place_of(call, holder, schedule)
+
+
+async def create_schedule(call: Call) -> Confirmed:
+    """Adds a series, or updates in place the one that has this name and owner."""
+    return await _confirmed(call, await call.scheduler.add(await to_create(call)))
 
 
 async def get_schedule(call: Call) -> Series:
