@@ -21,8 +21,9 @@ expect.set_options(timeout=30_000)
 
 @contextmanager
 def launched():
-    advice = "The browser tests need `chromium` on PATH. On Debian: apt-get install chromium"
-    chromium = needed(shutil.which("chromium"), advice)
+    advice = "The browser tests need Chromium. On Debian: apt-get install chromium-headless-shell"
+    # The shell takes half the CPU of the whole browser.
+    chromium = needed(shutil.which("chromium-headless-shell") or shutil.which("chromium"), advice)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
 
