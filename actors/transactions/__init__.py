@@ -11,6 +11,7 @@ budgets, inbox, turns  the rest of what a host can do
 lanes                  their obstacles, alerts and holds
 owned, sessions        what an owner's handle does, and whose each session is
 event_log, events      keeping events, and reading them
+keyed                  requests that have an idempotency key
 purge*                 erasing an owner
 damage, faults         series and accounts that cannot be read, and rules that raise
 messages               what passes between transactions and the actors

@@ -2,7 +2,7 @@
 
 from ...kernel.ports import Changes, Transaction
 from ...kernel.state import notes
-from ...kernel.state.entries import body_of
+from ...kernel.state.entries import ACKED, body_of
 from ...kernel.state.notes import OpenAlert
 from .caches import Notes
 
@@ -27,7 +27,9 @@ class Alerts:
         self._notes.fetch(notes.ALERT, (topic for topic, _ in self._changes))
         for topic, alert in self._changes:
             if (open_now := self._notes.get(notes.ALERT, topic)) is not None:
-                if (row := self._tx.entry(open_now.value.entry)) is not None and not body_of(row).to:
+                if (row := self._tx.entry(open_now.value.entry)) is None:
+                    changes.drop_inbox.append(ACKED + open_now.value.entry)  # so that it is not restored
+                elif not body_of(row).to:
                     changes.drop_inbox.append(row.id)
                 self._notes.drop(notes.ALERT, topic)
             if alert is not None:

@@ -74,7 +74,9 @@ def chosen_ports(flags: dict[str, Any]) -> Ports:
     return Ports(dashboard, flags.pop("web_names"), token, webhooks)
 
 
-async def web_servers(ports: Ports, invocation: Invocation, tz: str, console: Console) -> list[WebServer]:
+async def web_servers(
+    ports: Ports, invocation: Invocation, tz: str | None, console: Console
+) -> list[WebServer]:
     """Raises if one of them could not start, so call it before any run does."""
     if ports.dashboard is None and ports.webhooks is None:
         return []

@@ -17,9 +17,9 @@ from ...actors.api.scheduler import Scheduler
 from ...kernel.errors import StoreError, WakefulError
 from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import parse_budget, parse_number
+from ...kernel.model.wording import spelled
 from ...kernel.settings import Settings
 from ...kernel.time.units import to_timedelta
-from ..display.views import spelled
 from ..hosting.opening import open_scheduler
 from ..routines import RoutinesFile
 from .budget import set_ceilings

@@ -5,8 +5,8 @@ from typing import IO
 import click
 
 from ...actors.transactions.signals import PAGE
-from ...kernel import codec
-from ...kernel.errors import shown
+from ...kernel import codec, exact
+from ...kernel.errors import InvalidInput, shown
 from ...kernel.rules.listening import MAX_PAYLOAD
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
@@ -75,7 +75,11 @@ def signal(
 def _json_or_text(payload: str) -> object:
     """What only looks like a number stays text if reading it would change it, as for the version 1.10."""
     try:
-        value = codec.loads(payload)
+        value = exact.loads(payload)
+    except exact.NumberTooLarge as error:
+        if payload.lstrip().startswith(("{", "[")):
+            raise InvalidInput("payload", str(error)) from None
+        return payload
     except ValueError:
         return payload
     return value if isinstance(value, dict | list) or codec.dumps(value) == payload else payload

@@ -32,7 +32,7 @@ PAGING = (
 ONLY_OWNER = Param("owner", "text", "Only this owner's.")
 FILTERS = (
     Param("status", "list", "Only these statuses.", choices=[*map(str, Status), BROKEN]),
-    Param("search", "text", "Words, each of which begins one in the id, name, session or prompt."),
+    Param("search", "text", "Words, each of which begins one in the name, session or prompt; or an id."),
     Param("health", "choice", "Only those that are failing, or waiting.", choices=("failing", "waiting")),
     Param("order", "choice", "Which come first.", "oldest", ("oldest", "newest", "name", "next")),
     ONLY_OWNER,

@@ -30,6 +30,7 @@ class Dashboard(Starlette):
         guard = guard_of(auth, self._site)
         routes = [*routes_of(OPERATIONS, self._site), *page_routes(self._site)]
         if isinstance(guard, Token):
+            self._site.check_again = guard.check_api
             routes.append(Route("/session", guard.sign_in, methods=["POST"]))
             routes.append(Route("/session", guard.sign_out, methods=["DELETE"]))
         super().__init__(

@@ -1,5 +1,6 @@
 """A model's Markdown as a tree of harmless elements, which a page can build without parsing any HTML."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from functools import partial
@@ -7,6 +8,8 @@ from functools import partial
 import anyio.to_thread
 from attrs import Factory, frozen
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from ...kernel.model.wake import MAX_REPLY
@@ -15,13 +18,12 @@ from .site import Site
 # Past any of these, the text is shown as it is.
 MAX_LENGTH = MAX_REPLY
 MAX_DEPTH = 40
-MAX_ELEMENTS = 50_000
+MAX_STEPS = (
+    100_000  # of the parser. Prose of the greatest length takes about 4,000.
+)
 MAX_LINK_TEXT = 4 * MAX_REPLY  # of all addresses and titles, since one reference can be used many times
 
 _ADDRESS = re.compile(r"https?://[^/]|mailto:", re.IGNORECASE)
-
-# The parser drops what lies below `maxNesting`, so that is set past the depth at which this module gives up.
-_PARSER = MarkdownIt("js-default", {"maxNesting": MAX_DEPTH + 4})
 
 
 @frozen
@@ -35,6 +37,19 @@ class _TooIntricate(Exception):
     pass
 
 
+def _count_step(state: StateBlock | StateInline, *_: object) -> bool:
+    """A rule that matches nothing, and is tried before all others. A short table can have very many cells."""
+    if next(state.env["steps"]) + len(state.tokens) > MAX_STEPS:
+        raise _TooIntricate
+    return False
+
+
+# The parser drops what lies below `maxNesting`, so that is set past the depth at which this module gives up.
+_PARSER = MarkdownIt("js-default", {"maxNesting": MAX_DEPTH + 4})
+_PARSER.block.ruler.before("table", "count", _count_step, {"alt": ["paragraph", "reference", "blockquote"]})
+_PARSER.inline.ruler.before("text", "count", _count_step)
+
+
 async def rendered(site: Site, text: str) -> Element:
     return await anyio.to_thread.run_sync(partial(tree_of, text), limiter=site.rendering)
 
@@ -45,7 +60,7 @@ def tree_of(text: str) -> Element:
         if len(text) > MAX_LENGTH:
             raise _TooIntricate
         builder = _Builder()
-        builder.take(_PARSER.parse(text))
+        builder.take(_PARSER.parse(text, {"steps": itertools.count()}))
     except (_TooIntricate, RecursionError):
         return Element("div", {}, [Element("pre", {}, [text])])
     return builder.root
@@ -55,7 +70,7 @@ class _Builder:
     def __init__(self) -> None:
         self.root = Element("div")
         self._open = [self.root]
-        self._elements = self._link_text = 0
+        self._link_text = 0
 
     def take(self, tokens: Iterable[Token]) -> None:
         for token in tokens:
@@ -100,8 +115,7 @@ class _Builder:
         self._open.append(element)
 
     def _add(self, child: Element | str) -> None:
-        self._elements += isinstance(child, Element)
-        if self._elements > MAX_ELEMENTS or len(self._open) > MAX_DEPTH or self._link_text > MAX_LINK_TEXT:
+        if len(self._open) > MAX_DEPTH or self._link_text > MAX_LINK_TEXT:
             raise _TooIntricate
         self._open[-1].children.append(child)
 

@@ -50,7 +50,7 @@ def refusal_for(request: Request, refusal: HTTPException) -> Response:
     """A page for a browser that came for one, and JSON for any other client."""
     if request.method not in ("GET", "HEAD") or "text/html" not in request.headers.get("accept", ""):
         return error_reply(refusal)
-    title = "Not ready" if refusal.status_code == 503 else "No entry"
+    title = "Not ready" if refusal.status_code == 503 else "Not allowed"
     page = _REFUSED.format(style=_STYLE, title=title, message=html.escape(refusal.detail))
     headers = {**(refusal.headers or {}), "content-security-policy": _REFUSED_POLICY}
     return HTMLResponse(page, refusal.status_code, headers)

@@ -1,8 +1,9 @@
 """What the requests to one app share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 import anyio
+from starlette.requests import Request
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
@@ -21,9 +22,9 @@ class Site:
         self.tz_given = tz is not None
         self.metrics = Metrics()
         self.streams: set[anyio.CancelScope] = set()
-        # The store has few readers. Searches, which may scan it, and open probes get one each.
-        self.searching = anyio.Lock()
-        self.probing = anyio.Lock()
+        # For a stream, which can outlast the sign-in that opened it.
+        self.check_again: Callable[[Request], Awaitable[None]] | None = None
+        self.probing = anyio.Lock()  # the store has few readers, and anyone may probe
         self.rendering = anyio.CapacityLimiter(1)  # of Markdown, which keeps a thread busy
         self._scheduler: Scheduler | None = None
         self._stop_observing: Callable[[], None] = lambda: None

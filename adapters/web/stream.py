@@ -1,6 +1,7 @@
 """Server-sent events. A stream is bounded in number, rate, backlog and life."""
 
 import anyio
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -8,7 +9,7 @@ from ...actors.events import EventStream
 from ...kernel import codec
 from ...kernel.errors import WakefulError
 from ..display.views import view
-from .replies import Refusal
+from .replies import Refusal, Unauthorized
 from .routing import Call
 from .site import Site
 
@@ -45,7 +46,7 @@ class _Stream(Response):
             try:
                 with anyio.move_on_after(SEND_PATIENCE, shield=True):
                     await send({"type": "http.response.start", "status": 200, "headers": headers})
-                group.start_soon(self._relay, source, send, life)
+                group.start_soon(self._relay, Request(scope), source, send, life)
                 while (await receive())["type"] != "http.disconnect":
                     pass
                 life.cancel()
@@ -54,7 +55,9 @@ class _Stream(Response):
         with anyio.move_on_after(0.5):
             await send({"type": "http.response.body", "body": b""})
 
-    async def _relay(self, source: EventStream, send: Send, life: anyio.CancelScope) -> None:
+    async def _relay(
+        self, request: Request, source: EventStream, send: Send, life: anyio.CancelScope
+    ) -> None:
         async def emit(kind: str, value: object) -> None:
             resume_at = f"id: {source.cursor}\n" if source.cursor else ""
             body = f"event: {kind}\ndata: {codec.dumps(view(value))}\n{resume_at}\n".encode()
@@ -65,6 +68,8 @@ class _Stream(Response):
         try:
             while True:
                 try:
+                    if self._site.check_again is not None:
+                        await self._site.check_again(request)
                     await emit("status", await self._site.scheduler.status())
                 except WakefulError as error:
                     await emit("error", {"error": str(error), "field": None})
@@ -79,5 +84,5 @@ class _Stream(Response):
                         await emit(event.kind, event)
                         if (sent := sent + 1) % BURST == 0:
                             await anyio.sleep(REST)
-        except (StopAsyncIteration, OSError):  # the scheduler closed, or the reader is gone or stuck
+        except (StopAsyncIteration, OSError, Unauthorized):  # closed; or its reader is gone, stuck or out
             life.cancel()

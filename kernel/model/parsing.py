@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import asdict
 
-from .. import codec
+from .. import exact
 from ..errors import InvalidInput, shown, suggestion
 from ..time import units
 from ..time.cron_text import without_zone
@@ -238,7 +238,9 @@ def _flag(value: object, name: str) -> object:
 
 def _object(value: object, name: str) -> object:
     try:
-        return codec.loads(value) if isinstance(value, str) else value
+        return exact.loads(value) if isinstance(value, str) else value
+    except exact.NumberTooLarge as error:
+        raise InvalidInput(name, str(error)) from None
     except ValueError as error:
         raise InvalidInput(name, f'it is not JSON ({error}). Write it like {{"team": "ops"}}.') from None
 

@@ -32,3 +32,15 @@ def test_one_unknown_id_finishes_nothing(cli):
     entries = cli.json("inbox")
     assert "No inbox entry" in cli.refused("inbox ack", entries[0]["id"], "nope")
     assert cli.json("inbox") == entries
+
+
+def test_acknowledging_and_clearing_are_undone(cli):
+    [task] = cli.json("inbox claim")
+    cli("inbox finish", task["id"])
+    assert "Restored 1 entry" in cli("inbox restore", task["id"]).stdout
+    assert "nothing to restore" in cli.refused("inbox restore", task["id"])
+    assert cli.json("inbox clear --older-than 3650d") == {"count": 0, "undo": None}
+    undo = cli("inbox clear").stdout.split()[-1]
+    assert [entry["kind"] for entry in cli.json("inbox")] == ["task", "task"]
+    assert cli.json("inbox restore --undo", undo) == {"count": 1}
+    assert len(cli.json("inbox")) == 3

@@ -25,3 +25,18 @@ async def test_the_inbox_pages_from_either_end(api, scheduler, clock):
         first = (await api.get("/api/inbox", params={"order": order, "limit": 2})).json()
         rest = (await api.get("/api/inbox", params={"order": order, "after": first["next"]})).json()
         assert [entry["id"] for entry in first["items"] + rest["items"]] == expected
+
+
+async def test_acknowledging_and_clearing_are_undone(api, scheduler, clock):
+    await scheduler.add(Schedule(Every("1h"), "Read  the\nnews"))
+    await clock.advance("3h")
+    first, _, last = before = (await api.get("/api/inbox")).json()["items"]
+    assert first["title"] == "Read the news"
+    await api.post("/api/inbox/ack", json={"ids": [first["id"]]})
+    assert (await api.post("/api/inbox/restore", json={"ids": [first["id"]]})).json() == {"count": 1}
+    cleared = (await api.post("/api/inbox/clear", json={"before": last["created_at"]})).json()
+    assert (cleared["count"], (await api.get("/api/inbox")).json()["items"]) == (2, [last])
+    assert (await api.post("/api/inbox/restore", json={"undo": cleared["undo"]})).json() == {"count": 2}
+    assert [entry.id for entry in await scheduler.inbox.list()] == [entry["id"] for entry in before]
+    for body, status in (({"undo": cleared["undo"]}, 404), ({}, 422), ({"undo": ""}, 422)):
+        assert (await api.post("/api/inbox/restore", json=body)).status_code == status

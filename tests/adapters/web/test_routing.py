@@ -1,3 +1,5 @@
+import json
+
 from tests.adapters.web.hosting import scope_of
 from wakeful.adapters.web.routing import MAX_BODY
 from wakeful.kernel.model.options import OPTIONS, TRIGGERS
@@ -75,3 +77,17 @@ async def test_an_odd_value_in_any_one_field_of_a_good_schedule_is_never_a_serve
                 response = await api.post(path, json=fields)
                 assert response.is_success or response.json()["field"], fields
     assert (await api.get("/api/overview")).status_code == 200
+
+
+async def test_a_whole_number_is_kept_exactly_or_refused(api):
+    def with_id(number, as_text):
+        metadata = {"id": number, "as text": "9" * 30, "measured": 1e30}
+        return {"interval": 60, "prompt": "x", "metadata": json.dumps(metadata) if as_text else metadata}
+
+    for as_text in (False, True):
+        for number in (1234567890123456789, 2**64 - 1, -(2**63)):
+            made = (await api.post("/api/schedules", json=with_id(number, as_text))).json()
+            assert made["schedule"]["metadata"]["id"] == json.loads(made["metadata_text"])["id"] == number
+        for number in (2**64, -(2**63) - 1, 10**40):
+            refused = await api.post("/api/schedules", json=with_id(number, as_text))
+            assert (refused.status_code, str(number) in refused.json()["error"]) == (422, True)
