@@ -19,29 +19,33 @@ export async function planBackfill(page, series, tz) {
     fields: [
       { name: "start", label: "From", type: "datetime-local", value: wallTime(now() - DAY_MS, tz), required: true },
       { name: "end", label: "To", type: "datetime-local", value: wallTime(now(), tz), required: true },
-      { name: "redo", label: "Which times", choices: { false: "Those with no successful run", true: "All, even those that succeeded" } },
+      { name: "which", label: "Which times", choices: { missing: "Those with no successful run", all: "All, even those that succeeded" } },
     ],
     action: "Show the plan",
-    submit: async (span) => ({ redo: span.redo, plan: await dryRun(`${path}/plan`, span) }),
+    async submit({ start, end, which }) {
+      const redo = which === "all";
+      return { redo, plan: await dryRun(`${path}/plan`, { start, end, redo }) };
+    },
   });
-  if (!planned || !(await approve(planned.plan, series, tz))) return;
+  if (!planned || !(await approve(planned.plan, series.health, tz))) return;
   // Only the span of the runs that were shown.
   const span = { start: planned.plan.due_times[0], end: planned.plan.due_times.at(-1), redo: planned.redo };
   page.act(() => send("POST", path, span), (started) => `Queued ${plural(started.due_times.length, "run")}.`);
 }
 
-function approve(plan, series, tz) {
+function approve(plan, { ceiling }, tz) {
   const { due_times: times, usd_likely: likely, usd_most: most, followers } = plan;
   const leftOut = [[plan.succeeded, "that succeeded"], [plan.underway, "already running or waiting"], [plan.unknown, "whose records are gone"]];
   const some = times.length > 0;
   return dialog(some ? `Start ${plural(times.length, "run")}?` : "There is nothing to run", (close) => h("div",
-    some && h("p.muted", `They go one at a time, behind live work${series.status === "paused" ? ", once the series is resumed" : ""}.`),
+    some && h("p.muted", "They go one at a time, behind live work."),
     facts([
       ["First", some && absolute(times[0], tz)],
       ["Last", times.length > 1 && absolute(times.at(-1), tz)],
       ["Left out", leftOut.filter(([number]) => number).map(([number, why]) => `${count(number)} ${why}`).join(", ")],
       ["Likely cost", some && (likely === null ? "unknown until a run is metered" : dollars(likely))],
       ["Run budgets", some && (most === null ? "none in dollars" : `${dollars(most)} in all`)],
+      ["Held up", some && ceiling],
       ["Also", some && followers > 0 && `each run may wake ${count(followers, 500)} other series, whose cost comes on top`],
     ]),
     h(".actions", button("Go back", () => close()), some && button("Start the backfill", () => close(true), ".primary"))));

@@ -40,6 +40,13 @@ export class Log {
     else this.#state.textContent = shown ? "" : "Nothing was logged";
   }
 
+  /** Call before the page is drawn. If that changes what is above the lines that are being read, they stay where they are. */
+  holdStill() {
+    const top = () => this.#box.getBoundingClientRect().top;
+    const before = top();
+    if (!this.#following && before < innerHeight) queueMicrotask(() => top() === before || scrollBy(0, top() - before));
+  }
+
   /** Scrolling up leaves the end, and reaching the end follows it again. */
   #noticeScroll() {
     const { scrollTop, scrollHeight, clientHeight } = this.#box;

@@ -27,7 +27,7 @@ export function runPage(page) {
       if (run) {
         key = run.key; // the address may name a series, for its latest run
         log.add(after, found);
-        await reply.show(run);
+        await reply.load(run);
       }
       const waits = series?.retrying === key || (!run && series?.asked_for.includes(key));
       const live = waits || run?.outcome === "running";
@@ -43,8 +43,9 @@ export function runPage(page) {
         h(".actions",
           h("a.button", { href: `#/${seriesPath(series.id)}` }, "Open the series"),
           live && button("Stop", () => stopRun(page, key), ".danger")));
-      if (run) return [h(".stack", head, h(".stats", stats(run)), h(".notices", remarks(run, waits))), reply.element, log.element, details(run, series)];
-      return [head, waits ? notStarted(series) : gone("It has expired from history, or joined the record of the silent or skipped runs after it.")];
+      if (!run) return [head, waits ? notStarted(series) : gone("It has expired from history, or joined the record of the silent or skipped runs after it.")];
+      log.holdStill();
+      return [h(".stack", head, h(".stats", stats(run)), h(".notices", remarks(run, waits))), reply.draw(), log.element, details(run, series)];
     },
   };
 }
@@ -96,27 +97,32 @@ function details(run, series) {
 
 /** A reply may be long, so it is drawn only when it changes, and not with the rest of the page. */
 class Reply {
-  element = h("section.card.reply", { "aria-label": "Reply", hidden: true });
-
+  #element = h("section.card.reply", { "aria-label": "Reply", hidden: true });
   #text = null;
   #tree = null;
   #plain = false;
+  #changed = false;
 
-  async show({ key, reply }) {
+  async load({ key, reply }) {
     if (reply === this.#text) return;
     this.#tree = await get(`${runPath(key)}/reply`);
     this.#text = reply;
-    this.#draw();
+    this.#changed = true;
   }
 
-  #draw() {
-    const toggle = () => {
-      this.#plain = !this.#plain;
-      this.#draw();
-    };
-    this.element.hidden = !this.#text;
-    patch(this.element,
-      h("header", h("h2", "Reply"), button(this.#plain ? "Formatted" : "Plain text", toggle, ".quiet")),
+  draw() {
+    if (!this.#changed) return this.#element;
+    this.#changed = false;
+    this.#element.hidden = !this.#text;
+    patch(this.#element,
+      h("header", h("h2", "Reply"), button(this.#plain ? "Formatted" : "Plain text", () => this.#toggle(), ".quiet")),
       this.#plain ? h("pre.lines", this.#text) : markdown(this.#tree));
+    return this.#element;
+  }
+
+  #toggle() {
+    this.#plain = !this.#plain;
+    this.#changed = true;
+    this.draw();
   }
 }

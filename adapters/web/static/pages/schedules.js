@@ -4,8 +4,8 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { absolute, count, exactDollars, plural, relative, spentDollars, words } from "../format.js";
 import { choiceFilter, listed, textFilter } from "../lists.js";
-import { ago, empty, heading, healthBadge, meter, newButton, pager, seriesLink, strip, tabs, title } from "../widgets.js";
-import { noNextRun } from "./series.js";
+import { ago, empty, heading, healthBadge, meter, newButton, pager, seriesLink, tabs, title } from "../widgets.js";
+import { noNextRun, recentRuns } from "./series.js";
 
 const COLUMNS = ["Schedule", "Health", "Next run", "Recent", "Session", "Spent today"];
 const ORDERS = [["", "Oldest first"], ["newest", "Newest first"], ["name", "Name"], ["next", "Next run"]];
@@ -25,7 +25,7 @@ export function schedulesPage(page) {
       h(".toolbar.filtering",
         tabs(page, "health", [["", "All"], ["failing", "Failing", status.failing && count(status.failing, 10_000)], ["waiting", "Waiting"]]),
         h(".filters",
-          textFilter(page, "search", "Search", { type: "search", placeholder: "Words of a name, session or prompt" }),
+          textFilter(page, "search", "Search", { type: "search", placeholder: "Name, session or prompt" }),
           choiceFilter(page, "status", "Status", statuses(status.series)),
           choiceFilter(page, "order", "Sort", ORDERS))),
       h(".card", list.items.length ? table(list.items, budget) : nothing(list.refusal, Object.values(filters).some(Boolean))),
@@ -58,7 +58,7 @@ function row(series, budget) {
     [seriesLink(series.id, title(series)), h("small", series.description), series.file && h("small", { title: series.file }, "Owned by a file")],
     [healthBadge(series), health.reason && h("small.brief", health.reason)],
     nextRun(series),
-    [strip(series.recent), h("small", series.last_run_at ? ["last ran ", ago(series.last_run_at)] : "has not run")],
+    [recentRuns(series), h("small", series.last_run_at ? ["last ran ", ago(series.last_run_at)] : "has not run")],
     schedule.session ?? h("span.muted", destination(schedule)),
     spend(series, budget.daily.usd),
   ];

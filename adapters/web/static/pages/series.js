@@ -30,13 +30,16 @@ export function seriesPage(page) {
         h("div", h(".titled", h("h1", title(series)), healthBadge(series)), h("p.muted", series.description)),
         h(".actions", actions(page, series, forecast.tz))),
       h(".notices", diagnosis(series), underWay(page, series, running), ownedByFile(series)),
-      h(".stats", stats(series)),
+      h(".stats", stats(series, runs.items)),
       h(".columns",
         h(".stack", card("History", "", history(series, runs)), pager(page, runs.next, ["Newer", "Older"])),
         h(".stack", card("Definition", "", definition(series)), card("Next times", forecast.tz, outlook(forecast)))),
     ],
   };
 }
+
+/** A run that waits to be tried again has no final outcome, but must not leave the last mark green. */
+export const recentRuns = ({ recent, retrying }) => strip(retrying ? [...recent, "failed"] : recent);
 
 /** For a series that has no next run to count down to. */
 export function noNextRun({ health, awaits, status }) {
@@ -69,7 +72,7 @@ function actions(page, series, tz) {
       status === "active" && button("Pause", () => post("pause", "Paused.")),
       status === "paused" && button("Resume", () => post("resume", "Resumed.")),
       signals.map((name) => button(`Send “${name}”`, () => sendSignal(page, { name, owner: schedule.owner }), ".wraps")),
-      repeats && button("Backfill", () => planBackfill(page, series, tz)),
+      repeats && status !== "paused" && button("Backfill", () => planBackfill(page, series, tz)),
     ],
     status !== "archived" && h("a.button", { href: `#/${path}/edit` }, "Edit"),
     usable && button("Cancel", cancel, ".danger"),
@@ -83,12 +86,12 @@ const notice = (key, color, text, ...controls) => h(`.callout.notice.${color}`, 
 function diagnosis({ health, schedule }) {
   const { state, reason, since, ceiling, scope } = health;
   const raise = scope && h("a.button", { href: budgetHref(scope) }, "See the ceiling");
-  const explained = (lead, text, ...notes) => [h("strong", lead), h("p.lines", text), notes];
+  const explained = (lead, text, ...notes) => [h("strong", lead), h("p.lines.sentence", text), notes];
   const advice = state === "broken" && h("small", "Edit it to start afresh, or destroy it.");
-  const lead = [LEADS[state] ?? label(state), since && ` since ${absolute(since, schedule.tz)}`];
+  const lead = state in LEADS && [LEADS[state], since && ` since ${absolute(since, schedule.tz)}`];
   const apart = ceiling && state !== "stopped";
   return [
-    reason && notice("health", tone(state), explained(lead, reason, advice), !apart && raise),
+    reason && notice("health", lead ? tone(state) : "plain", explained(lead, reason, advice), !apart && raise),
     apart && notice("ceiling", "warn", explained(LEADS.stopped, ceiling), raise),
   ];
 }
@@ -114,10 +117,11 @@ function ownedByFile({ file }) {
   ]);
 }
 
-function stats(series) {
-  const { schedule, awaits, unmetered_today: unmetered } = series;
+function stats(series, runs) {
+  const { schedule, awaits, unmetered_today: unmeteredToday } = series;
   const next = series.health.next_run_at;
-  const spent = (name, usd, ceiling) => {
+  const unmeteredEver = unmeteredToday || runs.some((run) => run.ended_at && run.usd === null);
+  const spent = (name, usd, unmetered, ceiling) => {
     const link = h("a", { href: budgetHref(`series:${series.id}`) }, ceiling === undefined ? "No dollar ceiling of its own" : "Ceilings");
     return stat(name, [spentDollars(usd, unmetered), ceiling !== undefined && h("small", ` of ${exactDollars(ceiling)}`)],
       ceiling !== undefined && meter(usd, ceiling), h("small", link));
@@ -125,9 +129,9 @@ function stats(series) {
   const { when, why } = noNextRun(series);
   return [
     next ? stat("Next run", relative(next), h("small", absolute(next, schedule.tz), awaits && `, or on ${awaits}`)) : stat("Next run", when, h("small", why)),
-    stat("Recent runs", strip(series.recent), h("small", plural(series.iterations, "scheduled run"), series.remaining !== null && `, ${count(series.remaining)} to go`)),
-    spent("Spent today", series.usd_today, schedule.daily_budget?.usd),
-    spent("Spent in all", series.usd_total, schedule.total_budget?.usd),
+    stat("Recent runs", recentRuns(series), h("small", plural(series.iterations, "scheduled run"), series.remaining !== null && `, ${count(series.remaining)} to go`)),
+    spent("Spent today", series.usd_today, unmeteredToday, schedule.daily_budget?.usd),
+    spent("Spent in all", series.usd_total, unmeteredEver, schedule.total_budget?.usd),
   ];
 }
 
