@@ -8,6 +8,7 @@ import pytest
 
 from tests.coding import mocks, programs
 from tests.coding.desk import Desk
+from tests.coding.shell import Shell
 from wakeful import open_scheduler
 from wakeful.adapters.agents.coding import CODING_AGENTS
 from wakeful.testing import VirtualClock
@@ -75,3 +76,11 @@ async def desk(name, mock, home, repo, tmp_path):
     agents = {name: CODING_AGENTS[name]()}
     async with open_scheduler(tmp_path / "schedules.db", agents=agents, clock=clock) as scheduler:
         yield Desk(scheduler, name, mock, home, repo)
+
+
+@pytest.fixture
+def shell(home, tmp_path):
+    yield (shell := Shell(tmp_path / "schedules.db"))
+    if shell.server is not None:
+        with shell.server:
+            shell.server.kill()

@@ -1,53 +1,10 @@
 """The command line, from `schedule create` to `serve`, in real processes."""
 
-import json
-import shlex
-import subprocess
-import sys
-
 import anyio
 import pytest
 
 from tests.coding.desk import BIG, Lingerer, check_booked, check_stopped_at, working_in
 from tests.coding.programs import PROGRAMS
-
-
-class Shell:
-    def __init__(self, store):
-        self.wakeful = [
-            sys.executable,
-            "-c",
-            "from wakeful.adapters.cli import main; main()",
-            "--store",
-            str(store),
-        ]
-        self.server = None
-
-    def __call__(self, line):
-        return subprocess.run(
-            [*self.wakeful, *shlex.split(line)], check=True, capture_output=True, text=True
-        ).stdout
-
-    def serve(self, *flags, cwd=None):
-        self.server = subprocess.Popen([*self.wakeful, "serve", "--no-web", *flags], cwd=cwd)
-
-    async def run(self, name):
-        """Has a series run now, and returns its record."""
-        before = len(json.loads(self(f"schedule runs {name} --json")))
-        self(f"schedule run {name}")
-        while (
-            len(runs := json.loads(self(f"schedule runs {name} --json"))) == before or not runs[0]["ended_at"]
-        ):
-            await anyio.sleep(0.5)
-        return runs[0]
-
-
-@pytest.fixture
-def shell(home, tmp_path):
-    yield (shell := Shell(tmp_path / "schedules.db"))
-    if shell.server is not None:
-        shell.server.kill()
-        shell.server.wait()
 
 
 async def test_a_plain_serve_runs_it_and_a_kill_leaves_no_process(name, shell, repo):
