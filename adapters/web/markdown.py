@@ -18,9 +18,7 @@ from .site import Site
 # Past any of these, the text is shown as it is.
 MAX_LENGTH = MAX_REPLY
 MAX_DEPTH = 40
-MAX_STEPS = (
-    100_000  # of the parser. Prose of the greatest length takes about 4,000.
-)
+MAX_STEPS = 100_000  # of the parser. Prose of the greatest length takes about 4,000.
 MAX_LINK_TEXT = 4 * MAX_REPLY  # of all addresses and titles, since one reference can be used many times
 
 _ADDRESS = re.compile(r"https?://[^/]|mailto:", re.IGNORECASE)
