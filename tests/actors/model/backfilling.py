@@ -53,7 +53,8 @@ def a_backfill_runs_what_it_promised_once(life, runs, alerts):
         yield f"{life.id}: no backfill promised {sorted(extra)}"
     redone = {due for asked in life.backfills if asked.redo for due in asked.due_times}
     for run in made_up:
-        earlier = [each for each in _succeeded(runs, run.due_at) if each.started_at < run.started_at]
+        own = [each for each in _succeeded(runs, run.due_at) if each.due_at == run.due_at]
+        earlier = [each for each in own if each.started_at < run.started_at]
         if earlier and run.due_at not in redone:
             yield f"{run.key} repeats {earlier[0].key}, which succeeded"
     ends = [
