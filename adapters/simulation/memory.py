@@ -79,7 +79,7 @@ class Memory:
             n, node, turn, ledger, state_text, wake_at = _new(MoveRow, row)
             old = self._states[n]
             line = old.waits_for, old.owner, old.priority
-            self._put(_new(StateRow, (n, *line, wake_at, old.expires_at, node, turn, ledger, state_text)))
+            self._put(StateRow(n, *line, wake_at, old.expires_at, node, turn, ledger, state_text))
         for row in changes.accounts:
             account = _new(AccountRow, row)
             self._accounts[account.scope] = account
