@@ -13,7 +13,6 @@ const TONES = {
 
 export const tone = (state) => Object.keys(TONES).find((name) => TONES[name].includes(state)) ?? "plain";
 export const badge = (state) => h(`span.badge.${tone(state)}`, state === "ok" ? "OK" : words(state));
-export const statusBadge = (series) => badge(series.broken ? "broken" : series.status);
 export const healthBadge = (series) => badge(series.health.state);
 export const levelTone = (level) => ({ ok: "good", warning: "warn", bad: "bad" })[level] ?? "plain";
 export const title = (series) => series.name ?? (series.schedule.prompt.trim().slice(0, 80) || series.id);
@@ -60,8 +59,8 @@ export function facts(pairs) {
 
 /** A run's reason or reply in a line. The bare marker of a silent run says nothing that its outcome does not. */
 export function gist(run) {
-  const text = run.reason ?? run.reply ?? "";
-  return text.trim() === "[SILENT]" ? "" : excerpt(text, 200);
+  const text = run.reason?.slice(0, 200) ?? excerpt(run.reply ?? "", 200);
+  return text.trim() === "[SILENT]" ? "" : text;
 }
 
 /** Marks a run that neither a time nor a person started. */

@@ -104,8 +104,8 @@ def visit(page, address):
 
 
 SHOTS = {  # the file, its page, and the browser that shows it
-    "dashboard.png": ("overview", {"viewport": {"width": 1200, "height": 1040}}),
-    "dashboard-run.png": ("run", {"viewport": {"width": 1200, "height": 700}, "color_scheme": "dark"}),
+    "dashboard.png": ("overview", {"viewport": {"width": 1200, "height": 1120}}),
+    "dashboard-run.png": ("run", {"viewport": {"width": 1200, "height": 765}, "color_scheme": "dark"}),
     "dashboard-inbox.png": ("inbox", PHONE),
 }
 

@@ -10,11 +10,11 @@ from tests.adapters.web.showcase import addresses, showcase, visit
 
 AXE = Path(__file__).parents[3] / ".venv/pages/node_modules/axe-core/axe.min.js"
 
-# The theme changes only colours, so the dark one needs only the rules about them.
+# The theme changes only colours, so the dark one needs only the rules about them. `region` is slow, and never serious.
 AUDIT = """async () => {
     const found = [];
     const colours = {runOnly: ["color-contrast", "link-in-text-block"]};
-    for (const [theme, options] of [["light", {}], ["dark", colours]]) {
+    for (const [theme, options] of [["light", {rules: {region: {enabled: false}}}], ["dark", colours]]) {
         document.documentElement.dataset.theme = theme;
         const {violations} = await axe.run({resultTypes: ["violations"], preload: false, ...options});
         for (const {id, impact, nodes} of violations)
@@ -46,6 +46,12 @@ def test_no_page_has_a_serious_finding_or_scrolls_sideways(browser, shown, scree
         for name, address in addresses(shown).items():
             visit(page, address)
             audit(name)
+        if screen is PHONE:
+            visit(page, "new")
+            page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+            for kind in ("interval", "at", "after_series"):
+                page.get_by_label("Runs", exact=True).select_option(kind)
+                audit(kind)
         visit(page, "signals")
         press(page, "Send a signal")
         audit("dialog")

@@ -22,8 +22,8 @@ def section(page, name):
     expect(page.get_by_role("heading", level=1)).to_have_text(name)
 
 
-@pytest.mark.parametrize("site", [mounted, proxied], indirect=True)
-def test_a_series_life_under_a_prefix_with_markup_kept_as_text(page, site):
+@pytest.mark.parametrize("site", [proxied], indirect=True)
+def test_a_series_life_behind_a_proxy_with_markup_kept_as_text(page, site):
     sign_in(page, site)
     assert page.url == site.url
     page.evaluate("window.neverReloaded = true")
@@ -52,7 +52,8 @@ def test_a_series_life_under_a_prefix_with_markup_kept_as_text(page, site):
     assert page.context.cookies() == []
 
 
-def test_a_sign_in_ends_in_every_tab_and_says_why(page, site):
+@pytest.mark.parametrize("site", [mounted], indirect=True)
+def test_a_sign_in_to_a_mount_ends_in_every_tab_and_says_why(page, site):
     page.goto(f"{site.url}#/inbox")
     expect(page.get_by_role("status")).to_have_count(0)
     page.get_by_label("Token").fill("wrong")
@@ -73,7 +74,7 @@ def test_a_sign_in_ends_in_every_tab_and_says_why(page, site):
     expect(page.get_by_text("Nothing waits here")).to_be_visible()
 
     other.close()
-    site.advance("31d")
+    site.clock.jump("31d")
     poll(page)
     expect(page.get_by_role("status")).to_contain_text("30 days")
 
@@ -117,7 +118,7 @@ def test_a_frozen_killed_or_restarted_server_shows_at_once_and_nothing_counts_on
         os.kill(server.pid, signal.SIGSTOP)
         poll(page)
         page.clock.run_for(5000)
-        assert "does not answer" in notice.inner_text()
+        expect(notice).to_contain_text("does not answer", timeout=10_000)  # sooner than a request gives up
         expect(notice.locator("p")).to_be_in_viewport()
         frozen = tiles.inner_text()
         assert "Unknown" in frozen and "Running" not in frozen
@@ -151,7 +152,8 @@ def test_slow_searches_are_no_outage_and_back_finds_the_list_as_it_was_left(page
     for _ in range(4):
         with page.expect_request_finished(lambda sent: sent.url.endswith("/api/status")):
             page.clock.run_for(2000)
-    assert page.get_by_role("alert").inner_text() == ""
+    expect(page.get_by_role("alert")).to_be_empty()
+    expect(page.locator("main.loading")).to_have_count(1)
     slow.pop().continue_()
     expect(page.locator("main.loading")).to_have_count(0)
 

@@ -42,7 +42,7 @@ export function entryTexts(page) {
     const isOpen = opened.has(entry.id);
     const whole = () => (opened.get(entry.id) ? markdown(opened.get(entry.id)) : h("p.text", entry.text));
     return [
-      isOpen ? whole() : h("p.text.excerpt", excerpt(entry.text, 3 * SHORT)),
+      isOpen ? whole() : h("p.text.excerpt", entry.kind === "report" ? excerpt(entry.text, 3 * SHORT) : entry.text.slice(0, 3 * SHORT)),
       h("button.quiet.more", { "aria-expanded": String(isOpen), onclick: () => toggle(entry) }, isOpen ? "Show less" : "Read all"),
     ];
   };

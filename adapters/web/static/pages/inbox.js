@@ -67,7 +67,7 @@ export function inboxPage(page) {
     };
     // Among other kinds, a task is not swept up unseen, since no worker would then take it.
     return h(".selection",
-      h("label", checkbox(left.filter((row) => kind || !isWork(row.entry))), "Select all"),
+      h("label", checkbox(left.filter((row) => kind || !isWork(row.entry))), h("span.clip", "Select all")),
       h("button", { disabled: !selected.length, onclick: () => acknowledge(selected) }, selected.length ? `Acknowledge ${selected.length}` : "None selected"),
       list.arrived > 0 && button(`${count(list.arrived, 50)} new`, showArrived, ".primary"));
   }
