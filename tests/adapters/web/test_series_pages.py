@@ -1,5 +1,8 @@
 """The list of series and the page of one, in headless Chromium."""
 
+import re
+import sqlite3
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -100,6 +103,15 @@ def test_the_list_says_how_each_series_is_and_why_and_filters_and_sorts(phone, s
     press(phone, "unmetered Übersicht of invoices", "link")
     for name in ("Spent today", "Spent in all"):
         expect(tile(phone, name).locator(".value")).to_have_text("unknown")
+
+    with closing(sqlite3.connect(site.store)) as store, store:
+        store.execute("UPDATE states SET state = '{' WHERE n = 2")
+    phone.goto(f"{site.url}#/schedules")
+    expect(cell(phone, "capped", "Health")).to_contain_text("Broken")
+    expect(cell(phone, "capped", "Spent today")).to_have_text("unknown")
+    press(phone, "capped", "link")
+    expect(phone.locator(".notices")).to_contain_text("cannot be read")
+    expect(phone.locator("main")).not_to_contain_text(re.compile(r"\$0\.00|1970"))
 
 
 def test_a_series_leads_to_the_ceiling_that_stops_it_and_names_its_file(phone, site, tmp_path):

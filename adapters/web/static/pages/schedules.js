@@ -57,10 +57,12 @@ function row(series, budget) {
   const cells = [
     [seriesLink(series.id, title(series)), h("small", series.description), series.file && h("small", { title: series.file }, "Owned by a file")],
     [healthBadge(series), health.reason && h("small.brief", health.reason)],
-    nextRun(series),
-    [recentRuns(series), h("small", series.last_run_at ? ["last ran ", ago(series.last_run_at)] : "has not run")],
-    schedule.session ?? h("span.muted", destination(schedule)),
-    spend(series, budget.daily.usd),
+    ...[
+      nextRun(series),
+      [recentRuns(series), h("small", series.last_run_at ? ["last ran ", ago(series.last_run_at)] : "has not run")],
+      schedule.session ?? h("span.muted", destination(schedule)),
+      spend(series, budget.daily.usd),
+    ].map((cell) => (series.broken ? h("span.muted", "unknown") : cell)),
   ];
   return h("tr", { "data-key": series.id }, cells.map((cell, index) => h("td", { "data-label": COLUMNS[index] }, cell)));
 }

@@ -30,10 +30,10 @@ export function seriesPage(page) {
         h("div", h(".titled", h("h1", title(series)), healthBadge(series)), h("p.muted", series.description)),
         h(".actions", actions(page, series, forecast.tz))),
       h(".notices", diagnosis(series), underWay(page, series, running), ownedByFile(series)),
-      h(".stats", stats(series, runs.items)),
+      !series.broken && h(".stats", stats(series, runs.items)),
       h(".columns",
         h(".stack", card("History", "", history(series, runs)), pager(page, runs.next, ["Newer", "Older"])),
-        h(".stack", card("Definition", "", definition(series)), card("Next times", forecast.tz, outlook(forecast)))),
+        h(".stack", card("Definition", "", definition(series)), !series.broken && card("Next times", forecast.tz, outlook(forecast)))),
     ],
   };
 }
@@ -143,7 +143,8 @@ function definition(series) {
     if (["at", "start", "until"].includes(key)) return absolute(value, fields.tz);
     return key.endsWith("_budget") ? budgetText(value) : fieldText(key, value);
   };
-  const pairs = Object.entries(fields).map(([key, value]) => [label(key), shown(key, value)]);
+  // The fields of a broken series are stand-ins.
+  const pairs = series.broken ? [] : Object.entries(fields).map(([key, value]) => [label(key), shown(key, value)]);
   return [
     prompt && h("p.lines.prompt", prompt),
     facts([...pairs, ["Made by", series.lineage && "an agent"], ["Created", absolute(series.created_at, fields.tz)], ["Id", h("code", series.id)]]),
@@ -152,5 +153,6 @@ function definition(series) {
 
 function history(series, { items, refusal }) {
   if (items.length) return runRows(items);
-  return refusal ? empty(refusal) : empty("No runs yet", `Wait for ${series.awaits ?? "the next time"}, or choose Run now.`);
+  if (refusal) return empty(refusal);
+  return series.last_run_at || series.broken ? empty("No run is on record") : empty("No runs yet", `Wait for ${series.awaits ?? "the next time"}, or choose Run now.`);
 }
