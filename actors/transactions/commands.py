@@ -16,7 +16,7 @@ from ...kernel.state.series import UNFINISHED, SeriesState
 from ...kernel.state.showing_runs import origin_of, run_of
 from . import damage
 from .lookup import Reference, look_up, look_up_run, readable
-from .queries import show, show_row
+from .queries import show, show_rows
 from .run_queries import find_run
 from .work import UnitOfWork
 
@@ -71,7 +71,7 @@ def apply_to_mission(
     rows = work.tx.find(Filter(mission=mission, statuses=UNFINISHED), after, _PAGE)
     for series in filter(None, map(work.checked, rows)):
         command(work, series, author)
-    return [show_row(work, row) for row in rows], rows[-1].n if rows else None
+    return show_rows(work, rows), rows[-1].n if rows else None
 
 
 def destroy(work: UnitOfWork, reference: Reference) -> None:

@@ -24,7 +24,7 @@ from ...kernel.time.listeners import On
 from ...kernel.time.units import DAY
 from . import damage, feeds, lanes, purge_orders, sessions, used_up
 from .lookup import Reference, look_up, parent_of, readable
-from .queries import read_ahead, show
+from .queries import show, show_all
 from .work import UnitOfWork
 
 Holder = SeriesState | SeriesRow  # of a name; a row if it cannot be read
@@ -50,9 +50,7 @@ def declare(
     """
     if rehearse:  # what a series follows may not be in the store yet
         work, schedules = Rehearsal.of(work), [each for each in schedules if not chains.leaders(each)]
-    declared = _declare(work, schedules, author)
-    read_ahead(work, [series for series, _ in declared])
-    return [show(work, series, schedule) for series, schedule in declared]
+    return show_all(work, _declare(work, schedules, author))
 
 
 def preview_add(work: UnitOfWork, schedule: Schedule, author: Author) -> Series:

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
+from ...kernel.model.lane import LaneTerms
 from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Series
 from ...kernel.rules import admission, troubles, trust
 from ...kernel.rules.health import of_series
-from ...kernel.rules.lanes import HELD, UNHOSTED
+from ...kernel.rules.lanes import HELD, UNHOSTED, Obstacle
 from ...kernel.rules.routines import Identity
 from ...kernel.rules.trust import Author
 from ...kernel.state import notes, waits
@@ -32,31 +34,54 @@ from .work import UnitOfWork
 COUNT_LIMIT = 10_000
 
 
+class _Lane(NamedTuple):
+    terms: LaneTerms
+    obstacle: Obstacle | None
+
+
+def _lane(work: UnitOfWork, queue: str) -> _Lane:
+    return _Lane(lanes.terms_of(work, queue), lanes.obstacle(work, queue))
+
+
 def show(work: UnitOfWork, series: SeriesState, schedule: Schedule | None = None) -> Series:
-    accounts, terms = work.accounts.drawn_on(series, series.scopes()), lanes.terms_of(work, series.spec.lane)
-    obstacle, wake_at = lanes.obstacle(work, series.spec.lane), series.wake_at()
-    due = wake_at is not None and wake_at <= work.now and not series.waits_for and series.lease is None
-    waiting = obstacle.reason if obstacle and due else waiting_for(series, work.now)
-    found = of_series(series, accounts, terms, waiting, obstacle, work.settings, work.now)
-    file = _file_of(work, series) if series.name else None
-    return series_of(series, accounts[0].ledger, schedule, waiting, found, file)
+    return _show(work, series, schedule, _lane(work, series.spec.lane))
 
 
-def _as_routine(series: SeriesState) -> str:
+def show_all(work: UnitOfWork, many: Sequence[tuple[SeriesState, Schedule | None]]) -> list[Series]:
+    _read_ahead(work, [series for series, _ in many])
+    known = {queue: _lane(work, queue) for queue in {series.spec.lane for series, _ in many}}
+    return [_show(work, series, schedule, known[series.spec.lane]) for series, schedule in many]
+
+
+def _show(work: UnitOfWork, series: SeriesState, schedule: Schedule | None, lane: _Lane) -> Series:
+    accounts, (terms, obstacle), now = work.accounts.drawn_on(series, series.scopes()), lane, work.now
+    if obstacle and not series.waits_for and series.lease is None and (series.wake_at() or now + 1) <= now:
+        waiting: str | None = obstacle.reason
+    else:
+        waiting = waiting_for(series, now)
+    found = of_series(series, accounts, terms, waiting, obstacle, work.settings, now)
+    return series_of(series, accounts[0].ledger, schedule, waiting, found, _file_of(work, series))
+
+
+def _as_routine(series: SeriesState) -> str | None:
+    """The subject of its routine's note, if it could have one."""
+    if not series.name or series.stored is None:
+        return None
     return Identity(series.name, series.owner, bool(series.lineage)).subject()
 
 
 def _file_of(work: UnitOfWork, series: SeriesState) -> str | None:
-    note = work.notes.get(notes.ROUTINE, _as_routine(series))
-    owned = note is not None and note.value.series == series.id and not note.value.removed
-    return note.value.source or None if note and owned else None
+    if (subject := _as_routine(series)) is None or (note := work.notes.get(notes.ROUTINE, subject)) is None:
+        return None
+    last = note.value
+    return last.source if last.source and last.series == series.id and not last.removed else None
 
 
-def read_ahead(work: UnitOfWork, series: Sequence[SeriesState]) -> None:
-    """Fetches all that `show` will ask about these, in one query for each kind of thing."""
+def _read_ahead(work: UnitOfWork, series: Sequence[SeriesState]) -> None:
+    """Fetches all that showing these will ask for, in one query for each kind of thing."""
     with suppress(*DAMAGE):
         work.accounts.fetch([scope for each in series for scope in each.scopes() or ()])
-    work.notes.fetch(notes.ROUTINE, (_as_routine(each) for each in series if each.name))
+    work.notes.fetch(notes.ROUTINE, filter(None, map(_as_routine, series)))
 
 
 def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
@@ -67,7 +92,7 @@ def show_row(work: UnitOfWork, row: SeriesRow) -> Series:
 
 
 def show_rows(work: UnitOfWork, rows: Sequence[SeriesRow]) -> list[Series]:
-    read_ahead(work, list(filter(None, map(work.adopt, rows))))
+    _read_ahead(work, list(filter(None, map(work.adopt, rows))))
     return [show_row(work, row) for row in rows]
 
 

@@ -79,7 +79,9 @@ def _stops_its_series(work: UnitOfWork, note: Note[UsedUp]) -> Exhausted | None:
     own, *shared = work.accounts.drawn_on(series, series.scopes())
     accounts = [each for each in (own, *shared) if each.scope == note.subject]
     stop = _stop_of(work, series, accounts) if accounts else None
-    return stop and Exhausted(stop.scope, stop.full_name.replace(series.id, series.label()), stop.lifts)
+    return stop and Exhausted(
+        stop.scope, stop.full_name.replace(series.id, series.name or series.id), stop.lifts
+    )
 
 
 def _stop_of(work: UnitOfWork, series: SeriesState, accounts: Sequence[Account]) -> promises.Stop | None:

@@ -16,7 +16,7 @@ from .commands import command, pass_invocation
 from .flags import complete_series, owner_option
 from .invocation import Invocation
 from .listing import Listing, listing_options
-from .screens import amounts, unmetered
+from .screens import amounts, spend, unmetered
 from .terminal import Table, say, say_json, say_pairs
 
 _COLUMNS = (
@@ -144,30 +144,31 @@ async def _scope(caller: Caller, typed: str, owner: str | None) -> str:
 
 
 def _row(balance: Balance) -> list[str]:
-    unknown = f" + {balance.unmetered_today:,} unmetered" * bool(balance.unmetered_today)
+    calls = balance.unmetered_today
     return [
         balance.scope,
-        amounts(balance.spent_today, balance.daily) + unknown,
+        amounts(balance.spent_today, balance.daily, calls) + f" + {calls:,} unmetered" * bool(calls),
         dollars_text(balance.reserved.usd),
         str(balance.left),
         str(balance.daily),
-        dollars_text(balance.spent_month.usd),
+        spend(balance.spent_month.usd, calls),
         str(balance.monthly),
-        dollars_text(balance.spent_total.usd),
+        spend(balance.spent_total.usd, calls),
         str(balance.total),
     ]
 
 
 def _say(balance: Balance) -> None:
+    calls = balance.unmetered_today
     say(balance.scope)
     say_pairs(
         [
-            ("Spent today", amounts(balance.spent_today, balance.daily)),
+            ("Spent today", amounts(balance.spent_today, balance.daily, calls)),
             ("Unmetered", unmetered(balance)),
             ("Daily limit", str(balance.daily)),
-            ("This month", amounts(balance.spent_month, balance.monthly)),
+            ("This month", amounts(balance.spent_month, balance.monthly, calls)),
             ("Monthly limit", str(balance.monthly)),
-            ("Spent in all", amounts(balance.spent_total, balance.total)),
+            ("Spent in all", amounts(balance.spent_total, balance.total, calls)),
             ("Total limit", str(balance.total)),
             ("Reserved", amounts(balance.reserved, Budget())),
             ("Left", str(balance.left)),

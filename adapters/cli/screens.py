@@ -50,9 +50,13 @@ def series_row(series: Series, now: datetime) -> list[str]:
         one_line(schedule.session or "-", 24),
         status_word(series),
         _next(series, now),
-        f"{series.last_outcome or '-'} {relative(last, now) if last else ''}",
+        f"{_last_outcome(series)} {relative(last, now) if last else ''}",
         series.broken or "; ".join(filter(None, [describe(schedule), schedule.agent, schedule.cwd])),
     ]
+
+
+def _last_outcome(series: Series) -> str:
+    return "to be retried" if series.retrying else series.last_outcome or "-"
 
 
 def _next(series: Series, now: datetime) -> str:
@@ -100,7 +104,7 @@ def say_series(
         say_pairs([("Status", "broken"), ("Why", series.broken), ("Prompt", series.schedule.prompt)])
         return
     schedule, tz = series.schedule, series.schedule.trigger.tz
-    last = series.last_run_at and f"{series.last_outcome}, {moment(series.last_run_at, tz, now)}"
+    last = series.last_run_at and f"{_last_outcome(series)}, {moment(series.last_run_at, tz, now)}"
     left = "" if series.remaining is None else f", {series.remaining:,} left"
     why = series.health.reason if series.health.state in _TROUBLED else None
     spent = f"{spend(series.usd_today, series.unmetered_today)} today, "
@@ -182,11 +186,11 @@ def unmetered(balance: Balance) -> str | None:
     return f"{counted(calls, 'call')} today, at an unknown cost" if calls else None
 
 
-def amounts(values: Amounts, limits: Budget) -> str:
+def amounts(values: Amounts, limits: Budget, unmetered_calls: int = 0) -> str:
     """Dollars, and each other dimension that is used or limited."""
     parts = [
         counted(getattr(values, name), name.removesuffix("s"))
         for name in DIMENSIONS[1:]
         if getattr(values, name) or getattr(limits, name) is not None
     ]
-    return ", ".join([dollars_text(values.usd), *parts])
+    return ", ".join([spend(values.usd, unmetered_calls), *parts])

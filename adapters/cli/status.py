@@ -10,6 +10,7 @@ from ...kernel.model.snapshots import Amounts, Condition, Health, Outcome, Run, 
 from ...kernel.rules import troubles
 from ...kernel.rules.troubles import BEHIND, WAITING_FOR
 from ...kernel.state.series import BROKEN
+from ..display.soonest import soonest
 from ..display.views import awaits, relative, view
 from . import screens
 from .caller import Caller
@@ -70,13 +71,14 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
     if as_json:
         say_json({"store": store, **view(health), "budget": balance, "held": held, "trouble": trouble})
         return
-    now = health.now
+    now, coming = health.now, await soonest(scheduler, health)
+    next_run = coming[0].health.next_run_at if coming else None
     say("\n".join(each.text for each in health.troubles) or health.headline)
     say_pairs(
         [
             ("Store", store),
             ("Series", ", ".join(f"{n:,} {word}" for word, n in health.series.items() if n) or "none"),
-            ("Next", relative(health.next_run_at, now) if health.next_run_at else None),
+            ("Next", relative(next_run, now) if next_run else None),
             ("Running", counted(health.runs_in_progress, "run")),
             (
                 "Waiting",
@@ -85,7 +87,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Receivers", "\n".join(receiver_state(each, now) for each in health.receivers) or None),
             ("Spent today", _spent(balance.spent_today, balance.daily, balance.unmetered_today)),
-            ("This month", _spent(balance.spent_month, balance.monthly)),
+            ("This month", _spent(balance.spent_month, balance.monthly, balance.unmetered_today)),
             ("Unmetered", screens.unmetered(balance)),
         ]
     )
@@ -120,7 +122,7 @@ def _entries(count: int, kind: str) -> str:
     return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
 
 
-def _spent(spent: Amounts, ceiling: Budget, unmetered: int = 0) -> str:
+def _spent(spent: Amounts, ceiling: Budget, unmetered: int) -> str:
     most = "no limit" if ceiling.usd is None else dollars_text(ceiling.usd)
     return f"{screens.spend(spent.usd, unmetered)} of {most}"
 

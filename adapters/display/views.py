@@ -14,7 +14,7 @@ from ...kernel.model.budget import Budget
 from ...kernel.model.parsing import fields_of
 from ...kernel.model.schedule import Overlap, Schedule
 from ...kernel.model.snapshots import Run, Series, Status
-from ...kernel.model.wording import spelled as spelled
+from ...kernel.model.wording import spelled
 from ...kernel.rules import promises, timing
 from ...kernel.state.runs import AFTER, BACKFILL, SIGNAL
 from ...kernel.time import cron, units

@@ -6,17 +6,15 @@ from itertools import takewhile
 from attrs import frozen
 
 from ...actors.transactions.run_queries import ENDED
-from ...kernel.model.schedule import DEFAULT_LANE
 from ...kernel.model.snapshots import Balance, Entry, EntryKind, Health, Run, Series
 from ...kernel.rules import promises
-from ...kernel.rules.lanes import HELD, UNHOSTED
 from ...kernel.state.showing_runs import title_of
 from ...kernel.time.units import MINUTE
+from ..display.soonest import soonest
 from ..display.views import describe
 from .routing import Call
 
 LISTED = 8
-LOOKED_AT = 50  # for the timeline, since some of those that are due soonest may be stopped
 MOST_DUE = 1000
 SLOT = 30 * MINUTE
 HOURS = 24
@@ -51,7 +49,7 @@ async def overview(call: Call) -> Overview:
     scheduler = call.scheduler
     health, running = await scheduler.status(), await scheduler.running()
     edges = [health.now + timedelta(hours=hour) for hour in range(HOURS + 1)]
-    coming = _promised(await scheduler.upcoming(LOOKED_AT), health)
+    coming = await soonest(scheduler, health)
     return Overview(
         health,
         await scheduler.budgets.get(),
@@ -63,19 +61,6 @@ async def overview(call: Call) -> Overview:
         await scheduler.runs(outcome=ENDED, limit=LISTED),
         await scheduler.inbox.list(EntryKind.ALERT, limit=LISTED, newest_first=True),
     )
-
-
-def _promised(upcoming: list[Series], health: Health) -> list[Series]:
-    """Those that have a run to come, with no need for anyone to act first. The soonest is first."""
-    shut = {lane.name for lane in health.lanes if lane.state in (HELD, UNHOSTED)}
-    coming = [
-        each
-        for each in upcoming
-        if each.health.next_run_at
-        and not health.on_hold
-        and (each.schedule.agent or DEFAULT_LANE) not in shut
-    ]
-    return sorted(coming, key=lambda series: series.health.next_run_at or health.now)
 
 
 def _track(series: Series, now: datetime, end: datetime) -> Track:

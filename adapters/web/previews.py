@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta
 from functools import partial
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series, SeriesHealth
@@ -13,7 +13,7 @@ from ...kernel.time.units import instant
 from ..display.views import describe, next_times, outlook
 from ..forecast import Forecast, forecast_in
 from .routing import Call
-from .schedules import checked_schedule
+from .schedules import checked_schedule, to_create
 
 
 @frozen
@@ -57,7 +57,8 @@ async def preview_schedule(call: Call) -> Preview:
         return await _preview(
             call, await scheduler.preview_update(call["series"], edit, owner=call["owner"]), now
         )
-    return await _preview(call, await scheduler.preview_add(checked_schedule(call, None)), now)
+    schedule = await to_create(evolve(call, given={"if_exists": "update", **call.given}))
+    return await _preview(call, await scheduler.preview_add(schedule), now)
 
 
 async def _preview_after(call: Call, now: datetime) -> Preview:

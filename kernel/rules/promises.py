@@ -120,13 +120,13 @@ def run_limits(series: SeriesState, accounts: Sequence[Account]) -> tuple[RunLim
     """The ceilings that each of its runs counts against. Those that owners share are left out of an owner's series."""
     if series.spec.monitor or not (series.spec.calls_agent or series.spec.posted):
         return ()
-    uncounted = bool(series.running())
-    return tuple(
-        RunLimit(ceiling.window.name, ceiling.limit, max(account.ledger.left(ceiling) - uncounted, 0))
-        for account in accounts
-        for ceiling in account.ceilings
-        if ceiling.dimension == RUNS and not (series.owner and is_shared(account))
-    )
+    found: tuple[RunLimit, ...] = ()
+    for account in accounts:
+        for ceiling in account.ceilings:
+            if ceiling.dimension == RUNS and not (series.owner and is_shared(account)):
+                left = account.ledger.left(ceiling) - bool(series.running())  # a run is counted when it ends
+                found += (RunLimit(ceiling.window.name, ceiling.limit, max(left, 0)),)
+    return found
 
 
 # When it starts

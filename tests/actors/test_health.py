@@ -7,6 +7,7 @@ import pytest
 from wakeful import AgentFailed, Budget, Cron, Every, Lane, Once, RetryLater, Schedule, open_scheduler
 from wakeful.adapters.display.views import next_times
 from wakeful.kernel.rules.troubles import CEILINGS_NAMED
+from wakeful.kernel.state import notes
 
 
 class Agent:
@@ -168,6 +169,36 @@ async def test_a_ceiling_that_a_charge_or_a_lower_limit_uses_up_shows_at_once(sc
     assert (rest.count, rest.text) == (3, "There is no room in 3 more budgets.")
 
 
+async def test_another_process_finds_the_same_troubles_on_every_store(store, agent, clock):
+    async def choosy(wake):
+        if wake.name == "job":
+            raise AgentFailed("no")
+        await agent(wake)
+
+    async with open_scheduler(store, choosy, clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1h"), "x", name="job"))
+        await scheduler.add(Schedule(Every("1h"), "x", name="dear", total_budget=Budget(usd=0.125)))
+        await clock.advance("90m")
+        async with open_scheduler(store, clock=clock) as manager:
+            found = (await manager.status()).troubles
+            assert [each.health.state for each in await manager.list()] == ["failing", "stopped"]
+        assert found == (await scheduler.status()).troubles
+        assert found[1].text.startswith("There is no room under series dear's lifetime ceiling of $0.125.")
+
+
+async def test_notes_of_ceilings_that_have_lifted_are_swept_away(scheduler, clock):
+    async def noted():
+        return await scheduler._writer.read(
+            lambda work: [each.subject for each in work.notes.each(notes.USED_UP)]
+        )
+
+    await scheduler.budgets.set("owner:user-1", total=Budget(usd=0))
+    await scheduler.budgets.charge("store", usd=20)
+    assert await noted() == ["owner:user-1", "store"]
+    await clock.advance("26h")
+    assert await noted() == ["owner:user-1"]
+
+
 async def test_a_daily_series_that_uses_its_own_day_up_is_well(scheduler, clock):
     await scheduler.add(Schedule(Cron("0 9 * * *"), "x", name="job", daily_budget=Budget(runs=1)))
     await clock.advance("10h")
@@ -246,6 +277,12 @@ async def test_a_series_names_the_file_that_owns_it_until_it_is_taken_out(schedu
     await scheduler.add(Schedule(Every("1h"), "x", name="other"))
     await scheduler.routines.apply([routine], source=source)
     assert [each.file for each in await scheduler.list()] == [None, source]
+    await scheduler.routines.apply(
+        [routine, Schedule(Every("1h"), "x", name="owned", owner="user-1")], source=source
+    )
+    assert (await scheduler.get("owned")).file == source
+    own = scheduler.for_owner("user-1")
+    assert [each.file for each in (await own.get("owned"), *await own.list())] == [None, None]
     await scheduler.routines.apply([], source=source)
     series = await scheduler.get("job")
     assert (series.file, series.health.reason) == (None, "its routine was taken out of its file")

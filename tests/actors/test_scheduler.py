@@ -190,10 +190,12 @@ async def test_arguments_of_the_wrong_kind_are_named(clock):
                 await call
 
 
-async def test_only_the_first_of_the_next_times_is_staggered(clock):
-    async with open_scheduler(":memory:", clock=clock) as scheduler:
-        series = await scheduler.add(Schedule(Every("1h"), "x", stagger="10m"))
-    assert next_times(series, clock.now()) == [series.next_run_at, at(hours=2), at(hours=3)]
+async def test_each_of_the_next_times_has_its_stagger(clock):
+    async with open_scheduler(":memory:", lambda wake: None, clock=clock) as scheduler:
+        promised = next_times(await scheduler.add(Schedule(Every("1h"), "x", stagger="10m")), clock.now())
+        await clock.advance("210m")
+        runs = (await scheduler.runs())[::-1]
+    assert promised == [run.started_at for run in runs] != [at(hours=1), at(hours=2), at(hours=3)]
 
 
 async def test_an_observer_may_unsubscribe_itself_or_another_in_its_callback(clock):

@@ -64,7 +64,7 @@ def test_serve_hosts_plain_jobs_in_lanes_that_can_be_held_one_by_one(cli, start)
     server.wait_until(lambda: re.search(r'rows +ok .*\{"rows": ?3\}', server.output))
     assert [cli.json("budget store")[window] for window in ("daily", "monthly")] == [{"usd": 0}, {"usd": 90}]
 
-    assert "no money left" in cli("status").stdout and "no money left" not in cli("status rows").stdout
+    assert "no room" in cli("status").stdout and "no room" not in cli("status rows").stdout
 
     def lane(name):
         return next(each for each in cli.json("status")["lanes"] if each["name"] == name)
@@ -80,8 +80,7 @@ def test_serve_hosts_plain_jobs_in_lanes_that_can_be_held_one_by_one(cli, start)
     Path("go").touch()
     cli("schedule run rows")
     server.wait_until(lambda: server.output.count(" ok ") == 3)
-    headline = cli("status").stdout.partition("\n")[0]
-    assert headline == "The scheduler is running. The lane slow is held until `wakeful release slow`."
+    assert cli("status").stdout.splitlines()[1] == "The lane slow is held until `wakeful release slow`."
     assert "The lane slow is held" in cli("release").stderr and lane("slow")["due"] == 1
     cli("release slow")
     server.wait_until(lambda: server.output.count(" ok ") == 4)
@@ -93,7 +92,7 @@ def test_status_names_a_lane_that_an_outage_has_paused(cli):
 
     due = Once(datetime.now(UTC) - timedelta(minutes=2))
     play(cli.store, [Schedule(due, "x", owner=f"user-{n}") for n in range(20)], minutes=3, agent=overloaded)
-    assert "The lane default is paused" in cli("status").stdout.partition("\n")[0]
+    assert cli("status").stdout.splitlines()[1].startswith("The lane default is paused")
 
 
 def test_a_confirmation_says_when_there_is_no_room_for_the_run(cli):

@@ -72,3 +72,26 @@ def test_a_problem_with_the_store_is_its_first_line(cli):
     (holder := TickLock(cli.store)).acquire()
     assert cli("status").stdout.startswith("A process holds the tick lock and is not firing.")
     holder.release()
+
+
+def test_a_series_that_is_being_retried_shows_as_failing_with_its_reason(cli):
+    async def agent(wake):
+        raise AgentFailed("the key has expired")
+
+    play(cli.store, [Schedule(Every("1h"), "x", name="job", retries=8)], minutes=61, agent=agent)
+    assert "failing" in cli("schedule ls").stdout
+    for command in ("status", "status job", "schedule show job"):
+        shown = cli(command).stdout
+        assert "failing" in shown and "the key has expired" in shown and "None" not in shown
+
+
+def test_amounts_are_exact_and_unknown_cost_is_not_shown_as_nothing(cli):
+    async def unmetered(wake):
+        return "done"
+
+    schedule = Schedule(Every("1s"), "x", name="job", max_iterations=1, daily_budget=Budget(usd=1.125))
+    play(cli.store, [schedule], minutes=0.05, agent=unmetered)
+    assert "$1.125" in cli("budget series:job").stdout
+    for command in ("status", "schedule show job", "budget series:job"):
+        spent = [line for line in cli(command).stdout.splitlines() if line.strip().startswith("Spent")]
+        assert spent and all("unknown" in line and "$0.00" not in line for line in spent)
