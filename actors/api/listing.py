@@ -55,7 +55,7 @@ def series_listing(
     wanted = choice(HealthFilter, "health", health) if health else None
     return Listing(
         where=Filter(
-            statuses=[*statuses, BROKEN] if Status.PAUSED in statuses else statuses,
+            statuses=(*statuses, BROKEN) if Status.PAUSED in statuses else tuple(statuses),
             owner=label("owner", owner),
             mission=label("mission", mission),
         ),
@@ -70,7 +70,7 @@ def run_filter(
     start: datetime | None, end: datetime | None, outcome: Outcomes, owner: str | None, lane: str | None
 ) -> RunFilter:
     where = RunFilter(
-        outcomes=sorted({choice(Outcome, "outcome", each).value for each in one_or_more(outcome or ())}),
+        outcomes=tuple({choice(Outcome, "outcome", each).value for each in one_or_more(outcome or ())}),
         owner=label("owner", owner),
         lane=None if lane is None else waits.lane_queue(label("lane", lane)),
     )

@@ -1,5 +1,7 @@
 """The tables and indexes that SQLite and PostgreSQL share. `kernel.state.rows` says what each column holds."""
 
+from collections.abc import Sequence
+
 FORMAT = 2
 
 # The rows of some partial indexes. A query repeats the condition, which is how a planner knows that the index will do.
@@ -72,17 +74,18 @@ TABLES = {
             body {text} NOT NULL, PRIMARY KEY (scope, node)
         )
     """,
-    # A run of the default agent that works and costs nothing enters only `runs_at`.
+    # A run of the default agent that works and costs nothing enters only `runs_at`. The outcome and lane at the end
+    # of an index let a query pass over runs without reading their rows.
     "runs": """
         CREATE TABLE runs (
             n BIGINT NOT NULL, ordinal BIGINT NOT NULL, at BIGINT NOT NULL, body {text} NOT NULL,
             outcome {text} NOT NULL DEFAULT 'ok', usd BIGINT NOT NULL DEFAULT 0, lane {text} NOT NULL DEFAULT '',
             PRIMARY KEY (n, ordinal)
         );
-        CREATE INDEX runs_at ON runs (at, n, ordinal);
+        CREATE INDEX runs_at ON runs (at, n, ordinal, outcome, lane);
         CREATE INDEX runs_outcome ON runs (outcome, at, n, ordinal) WHERE {UNSUCCESSFUL};
         CREATE INDEX runs_lane ON runs (lane, at, n, ordinal) WHERE {NAMED_LANE};
-        CREATE INDEX runs_cost ON runs (usd, at, n, ordinal) WHERE {PAID}
+        CREATE INDEX runs_cost ON runs (usd, at, n, ordinal, outcome, lane) WHERE {PAID}
     """,
     "logs": """
         CREATE TABLE logs (
@@ -117,6 +120,16 @@ TABLES = {
     """,
     "notes": "CREATE TABLE notes (key {text} PRIMARY KEY, at BIGINT NOT NULL, value {text} NOT NULL)",
 }
+
+
+# Only a listing by name, or of runs by more than time, needs these.
+LISTING_INDEXES = ("schedules_by_name", "runs_outcome", "runs_lane", "runs_cost")
+
+
+def indexes(types: dict[str, str], names: Sequence[str]) -> list[str]:
+    """What creates these indexes."""
+    starts = tuple(f"CREATE INDEX {name} " for name in names)
+    return [each for each in statements(types) if each.startswith(starts)]
 
 
 def statements(types: dict[str, str], *tables: str) -> list[str]:

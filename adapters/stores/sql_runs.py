@@ -31,12 +31,13 @@ def _conditions(where: RunFilter, way: str) -> tuple[str, list[Any]]:
     """A `+ 0` or `|| ''` keeps the planner off each index but that of `way`."""
     at = "r.at + 0" if way in (_BY_SERIES, _BY_COST) else "r.at"
     conditions, parameters = [f"{at} >= ? AND {at} <= ?"], list[Any]((where.start, where.end))
+    guard = "" if _indexed_way(where) == _BY_TIME else " || ''"
     if where.outcomes:
-        outcome = f"{UNSUCCESSFUL} AND outcome" if way == _BY_OUTCOME else "outcome || ''"
+        outcome = f"{UNSUCCESSFUL} AND outcome" if way == _BY_OUTCOME else f"outcome{guard}"
         conditions.append(f"{outcome} IN ({marks(len(where.outcomes))})")
         parameters += where.outcomes
     for column, value in (
-        (f"{NAMED_LANE} AND lane" if way == _BY_LANE else "lane || ''", where.lane),
+        (f"{NAMED_LANE} AND lane" if way == _BY_LANE else f"lane{guard}", where.lane),
         ("s.n", where.n),
         ("s.owner <> '' AND s.owner", where.owner),
     ):

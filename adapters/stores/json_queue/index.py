@@ -10,15 +10,26 @@ from typing import Any
 from attrs import asdict, define, fields
 
 from ....kernel import codec
-from ....kernel.ports import Changes, Listing
+from ....kernel.ports import Changes, Listing, RunFilter
 from ....kernel.state import notes
 from ....kernel.state.accounts import read_account
-from ....kernel.state.positions import SeriesPosition
-from ....kernel.state.rows import TABLES, AccountRow, EventRow, LineRow, Row, ScheduleRow, SeriesRow
+from ....kernel.state.positions import RunOrder, SeriesOrder, SeriesPosition
+from ....kernel.state.rows import (
+    TABLES,
+    AccountRow,
+    EventRow,
+    LineRow,
+    NamedRunRow,
+    Row,
+    RunPosition,
+    ScheduleRow,
+    SeriesRow,
+)
 from ....kernel.state.series import ACTIVE, BROKEN, PAUSED
 from .. import word_index
+from ..schema import LISTING_INDEXES, indexes
 from ..sql import marks
-from ..sqlite_tables import SqliteTransaction, connect, create_tables
+from ..sqlite_tables import TYPES, SqliteTransaction, connect, create_tables
 
 LISTED = (ACTIVE, PAUSED, BROKEN)  # the statuses of the series that the queue file lists
 
@@ -43,7 +54,7 @@ class FileState:
 
 
 class MemoryTransaction(SqliteTransaction):
-    """The index of words stays empty until the first search, so that nobody else pays for it on opening."""
+    """The indexes that only searches and listings need are built on first use, so nobody else pays on opening."""
 
     built_index = False
 
@@ -54,7 +65,22 @@ class MemoryTransaction(SqliteTransaction):
         if asked.search and not self.indexes_words():
             word_index.build(self)
             self.built_index = True
+        if asked.order is SeriesOrder.NAME:
+            self._build_listing_indexes()
         return super().listing(asked, after, limit)
+
+    def all_runs(
+        self, where: RunFilter, before: RunPosition | None, limit: int, *, order: RunOrder = RunOrder.NEWEST
+    ) -> Sequence[NamedRunRow]:
+        if where.outcomes or where.lane or order is RunOrder.COST:
+            self._build_listing_indexes()
+        return super().all_runs(where, before, limit, order=order)
+
+    def _build_listing_indexes(self) -> None:
+        if not self.query("SELECT 1 FROM sqlite_master WHERE name = ?", LISTING_INDEXES[:1]):
+            for statement in indexes(TYPES, LISTING_INDEXES):
+                self.execute(statement)
+            self.built_index = True
 
 
 class JournalTransaction(MemoryTransaction):
@@ -124,6 +150,8 @@ class Index:
         connection = connect(":memory:")
         connection.execute("PRAGMA temp_store = MEMORY")
         create_tables(connection)
+        for name in LISTING_INDEXES:
+            connection.execute(f"DROP INDEX {name}")
         return connection
 
     @property

@@ -18,16 +18,7 @@ from .format1 import ProgressRow
 PAGE = 2000
 
 _NEW_TABLES = ("words", "states", "lines", "waits", "accounts", "logs", "signals", "events", "notes")
-_NEW_INDEXES = (
-    "schedules_named",
-    "schedules_hosts",
-    "schedules_by_name",
-    "runs_outcome",
-    "runs_lane",
-    "runs_cost",
-    "inbox_owner",
-    "inbox_report",
-)
+_NEW_INDEXES = ("schedules_named", "schedules_hosts", "runs_at", "inbox_owner", "inbox_report")
 
 # The definition is read without its prompt and metadata, which the state does not depend on.
 _SERIES = ", ".join(
@@ -99,6 +90,7 @@ def _index_words(tx: SqlTransaction, types: dict[str, str]) -> None:
 
 
 def _describe_runs(tx: SqlTransaction, types: dict[str, str]) -> None:
+    tx.execute("DROP INDEX runs_at")
     text = f"{types['text']} NOT NULL"
     for column in (
         f"outcome {text} DEFAULT 'ok'",
@@ -133,9 +125,8 @@ def _give_entries_owners(tx: SqlTransaction, types: dict[str, str]) -> None:
 def _replace_indexes(tx: SqlTransaction, types: dict[str, str]) -> None:
     tx.execute("DROP INDEX schedules_name")
     tx.execute("DROP INDEX inbox_report")
-    for statement in schema.statements(types):
-        if statement.startswith(tuple(f"CREATE INDEX {name} " for name in _NEW_INDEXES)):
-            tx.execute(statement)
+    for statement in schema.indexes(types, (*_NEW_INDEXES, *schema.LISTING_INDEXES)):
+        tx.execute(statement)
 
 
 def _drop_old_tables(tx: SqlTransaction, types: dict[str, str]) -> None:

@@ -14,6 +14,7 @@ from wakeful import StoreError, StoreUnavailable
 from wakeful.adapters.stores.postgres import beginning
 from wakeful.kernel.errors import CommitUnknown
 from wakeful.kernel.ports import Changes, Listing
+from wakeful.kernel.state.rows import RunRow
 
 
 @pytest.fixture
@@ -123,7 +124,7 @@ def test_a_statement_that_times_out_leaves_no_prompt_or_reply_in_the_servers_log
         blocker.execute(
             f"INSERT INTO wakeful.schedules VALUES ({', '.join(['%s'] * 15)})", series(1).schedules[0]
         )
-        for work in (series(1, prompt=PRIVATE), Changes(runs=[(1, 1, 0, PRIVATE)])):
+        for work in (series(1, prompt=PRIVATE), Changes(runs=[RunRow(1, 1, 0, PRIVATE)])):
             with pytest.raises(StoreUnavailable, match=cause):
                 write(store, work)
     logged = cluster.log()[start:]
@@ -139,12 +140,17 @@ def test_other_failures_leave_none_either(opened, cluster, postgres_url):
         "ALTER TABLE wakeful.states RENAME TO gone",
     )
     for work in (
-        Changes(runs=[(1, 1, 0, PRIVATE)]),
+        Changes(runs=[RunRow(1, 1, 0, PRIVATE)]),
         series(1, prompt=PRIVATE),
         series(1, prompt=PRIVATE + "\0"),
-        lambda tx: tx.listing(Listing(search=PRIVATE), None, 1),
     ):
         with pytest.raises(StoreError):
             write(store, work)
+    write(store, Changes(schedules=series(1).schedules))
+    execute(postgres_url, "ALTER TABLE wakeful.words RENAME TO gone_too")
+    for work in (series(2, prompt=PRIVATE), lambda tx: tx.listing(Listing(search=PRIVATE), None, 1)):
+        with pytest.raises(StoreError):
+            write(store, work)
     logged = cluster.log()[start:]
-    assert "disk_full" in logged and "ILIKE" in logged and PRIVATE not in logged
+    assert "disk_full" in logged and "w.term >=" in logged
+    assert "eyes" not in logged  # of `PRIVATE`, and by itself in the index of words
