@@ -18,20 +18,8 @@ from ...kernel.state.entries import Notice, entry_row
 from ...kernel.state.notes import OpenAlert, UsedUp
 from ...kernel.state.rows import DAMAGE, EntryRow, LogKey, LogRow, SeriesRow
 from ...kernel.state.runs import RunState, run_row
-from ...kernel.state.series import (
-    ARCHIVED,
-    BROKEN,
-    COMPLETED,
-    DESTROYED,
-    VISIBLE,
-    Place,
-    SeriesState,
-    place_of,
-    progress_row,
-    read_series,
-    schedule_row,
-    state_row,
-)
+from ...kernel.state.series import ARCHIVED, BROKEN, COMPLETED, DESTROYED, VISIBLE, Place, SeriesState
+from ...kernel.state.series_rows import place_of, progress_row, read_series, schedule_row, state_row
 from ...kernel.time.units import SECOND
 from .alerts import Alerts
 from .caches import Accounts, Lanes, Notes, Queues

@@ -15,7 +15,8 @@ from . import lease
 from .accounts import Ledger, checked_ledger
 from .rows import DAMAGE, ScheduleRow, SeriesRow, StateRow
 from .runs import LETTERS, RunState
-from .series import BROKEN, Backfilling, Cost, Fold, SeriesState, read_series
+from .series import BROKEN, Backfilling, Cost, Fold, SeriesState
+from .series_rows import read_series
 from .signals import Feed
 from .spec import schedule_of
 

@@ -8,7 +8,8 @@ from ....kernel.model.parsing import fields_of
 from ....kernel.model.schedule import Target
 from ....kernel.ports import Filter, Transaction
 from ....kernel.state.rows import DAMAGE, SeriesRow
-from ....kernel.state.series import BROKEN, PAUSED, SeriesState, read_series
+from ....kernel.state.series import BROKEN, PAUSED, SeriesState
+from ....kernel.state.series_rows import read_series
 from ....kernel.state.spec import schedule_of
 from ....kernel.time.units import MINUTE, to_datetime
 from .index import LISTED

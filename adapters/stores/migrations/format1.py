@@ -15,7 +15,8 @@ from ....kernel.state.accounts import Account, Ledger, Period, account_row, chec
 from ....kernel.state.notes import SetAside
 from ....kernel.state.rows import DAMAGE, AccountRow, LineKey, NoteRow, RunRow, ScheduleRow, StateRow
 from ....kernel.state.runs import FAILED, LETTERS, SKIPPED, RunState, read_run
-from ....kernel.state.series import ACTIVE, BROKEN, Cost, Fold, SeriesState, state_row
+from ....kernel.state.series import ACTIVE, BROKEN, Cost, Fold, SeriesState
+from ....kernel.state.series_rows import state_row
 from ....kernel.state.sessions import pair_notes
 from ....kernel.state.spec import Spec, read_limits, read_spec
 

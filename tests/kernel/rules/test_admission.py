@@ -107,4 +107,7 @@ def test_expiry_skips_what_is_late_and_looks_again_at_what_a_newer_occurrence_ha
     assert daily.expires_at() == often.expires_at() == DUE + 90 * MINUTE + 1
     conditions = Conditions(daily.expires_at(), Settings())
     assert [run.outcome for run in deadlines.meet(daily, conditions, (), held=False).ended] == ["skipped"]
-    assert (deadlines.meet(often, conditions, (), held=False).ended, often.expires_at()) == ((), DUE + 150 * MINUTE + 1)
+    assert (deadlines.meet(often, conditions, (), held=False).ended, often.expires_at()) == (
+        (),
+        DUE + 150 * MINUTE + 1,
+    )

@@ -5,7 +5,7 @@ from tests.kernel.rules.making import DUE, T0, series_of
 from wakeful import Conflict, Cron, InvalidInput, Once
 from wakeful.kernel.rules import lifecycle, retention
 from wakeful.kernel.state.notes import Note
-from wakeful.kernel.state.series import state_row
+from wakeful.kernel.state.series_rows import state_row
 from wakeful.kernel.state.spec import definition_of, schedule_of
 from wakeful.kernel.time.units import DAY, HOUR, MINUTE, to_datetime
 
