@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
+# Many tests wait for real processes, so there are more workers than cores.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
 
 .PHONY: run test test-agents lint bench screenshots
 
@@ -7,7 +9,7 @@ run: .venv/installed-web
 	$(BIN)/wakeful --store .demo/schedules.db serve --load examples/routines.toml
 
 test: .venv/installed-test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test-agents: .venv/installed-test .agents/installed
 	tests/coding/isolated $(BIN)/pytest -n auto tests/coding

@@ -2,18 +2,47 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from ..kernel.errors import StoreError
 from ..kernel.rules.retention import pause_between_passes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .transactions import boot, clock_jumps, faults, retention, used_up
+from .transactions.work import UnitOfWork
 from .writer import Writer
 
-P = TypeVar("P")
-
 FIRST_RECHECK = MINUTE  # of what cannot be read; later ones come after half the time that it has been so
+
+Chore = Callable[
+    ..., str | None
+]  # does the page that starts `after` a key, and returns where the next starts
+
+
+def _until_done(step: Callable[[UnitOfWork], bool | None]) -> Chore:
+    """For a step that says whether there may be more."""
+    return lambda work, after: after if step(work) else None
+
+
+_RECHECKS = (faults.recheck_series, _until_done(faults.recheck_queues))
+_EVERY_PASS = (
+    faults.open_every_queue,
+    retention.close_ended_alerts,
+    used_up.sweep,
+    _until_done(retention.drop_lapsed),
+    _until_done(retention.bound_inbox),
+)
+
+
+def _some_of(work: UnitOfWork, chores: tuple[Chore, ...], after: str) -> tuple[tuple[Chore, ...], str]:
+    """Goes through chores until one has another page, so an idle pass is one transaction. Returns what is left."""
+    while chores:
+        if (following := chores[0](work, after=after)) is not None:
+            return chores, following
+        work.flush()
+        chores, after = chores[1:], ""
+        if work.out_of_time():
+            break
+    return chores, after
 
 
 class Upkeep:
@@ -64,37 +93,34 @@ class Upkeep:
         if self._rewinding:
             self._rewinding = await self._writer.write(clock_jumps.rewind)
         elif not self._booted:
-            await self._each_page(boot.boot, 0)
+            await self._boot()
             self._booted = True
         elif now >= self._pass_at:
-            await self._recheck()
-            await self._each_page(faults.open_every_queue, "")
+            self._recheck_at = None
+            await self._do(*_RECHECKS, *_EVERY_PASS)
             await self._prune()
             self._pass_at = self._clock.monotonic() + self._pause
         elif self._recheck_at is not None and now >= self._recheck_at:
-            await self._recheck()
+            self._recheck_at = None  # whatever still cannot be read asks for the next
+            await self._do(*_RECHECKS)
         else:
             return False
         return True
 
-    async def _recheck(self) -> None:
-        """Whatever still cannot be read asks for the next."""
-        self._recheck_at = None
-        await self._each_page(faults.recheck_series, "")
-        await self._writer.write(faults.recheck_queues)
-
     async def _prune(self) -> None:
-        await self._each_page(retention.close_ended_alerts, "")
-        await self._each_page(used_up.sweep, "")
-        for chore in (retention.drop_lapsed, retention.bound_inbox):
-            while await self._writer.write(chore):
-                pass
         if horizon := await self.count_uptime():
-            while not self._rewinding and await self._writer.write(partial(retention.prune, before=horizon)):
-                pass
-            await self._each_page(partial(retention.prune_accounts, before=horizon), "")
 
-    async def _each_page(self, chore: Callable[..., P | None], start: P) -> None:
-        after: P | None = start
+            def prune(work: UnitOfWork) -> bool:
+                return not self._rewinding and retention.prune(work, horizon)
+
+            await self._do(_until_done(prune), partial(retention.prune_accounts, before=horizon))
+
+    async def _do(self, *chores: Chore) -> None:
+        after = ""
+        while chores:
+            chores, after = await self._writer.write(partial(_some_of, chores=chores, after=after))
+
+    async def _boot(self) -> None:
+        after: int | None = 0
         while after is not None:
-            after = await self._writer.write(partial(chore, after=after))
+            after = await self._writer.write(partial(boot.boot, after=after))

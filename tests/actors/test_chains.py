@@ -31,7 +31,9 @@ async def test_a_follower_starts_in_the_commit_that_ends_the_run_and_quotes_its_
 
     agent, counting, commits = Recorder(clock, behaviour), Counting(store), []
     async with open_scheduler(counting, agent, clock=clock) as scheduler:
-        added = await scheduler.add_many([after("research", "write"), hourly()])
+        added = await scheduler.add_many(
+            [after("research", "write"), Schedule(Every("50m"), "x", name="research")]
+        )
         assert [series.schedule.name for series in added] == ["write", "research"]
         await clock.advance("90m")
         first, second = agent.wakes
