@@ -27,7 +27,7 @@ from .context import started_in
 from .host import Host, log
 from .logs import Logs, RunLog
 from .outbox import Outbox
-from .transactions import settle
+from .transactions import settle, steps
 from .transactions.messages import Claim
 
 MAX_REASON = 2000
@@ -72,6 +72,7 @@ class SeriesActor:
         "ended",
         "in_session",
         "pool",
+        "prompt",
         "remarks",
         "run_log",
         "scope",
@@ -89,6 +90,7 @@ class SeriesActor:
         self.deadline = self.time_up = now + claim.spec.timeout  # its timer, and the end of the whole run
         self.stop: Ending | None = None  # what it has been told to end as
         self.baseline: str | None = None
+        self.prompt: str | None = None  # for the store's transcripts
         self.run_log: RunLog | None = None
         self.remarks: tuple[str, ...] = ()
         self.called = self.in_session = self.ended = self.unmetered = False
@@ -133,7 +135,7 @@ class SeriesActor:
         return max(self.time_up - self.pool.host.clock.monotonic(), 0) / SECOND
 
     async def budget_left(self) -> Budget:
-        left = await self.pool.outbox.request(settle.left, self.claim, None)
+        left = await self.pool.outbox.request(steps.left, self.claim, None)
         if not isinstance(left, Limits):
             raise RunEnded(f"Run {self.claim.key} has ended, so stop its work.")
         return budget_of(left)
@@ -159,7 +161,7 @@ class SeriesActor:
         elif ending is None:
             ending = Ending(FAILED, "it was cancelled by its own code")
         ending.called = self.called and ending.retry_after is None
-        ending.baseline = self.baseline
+        ending.baseline, ending.prompt = self.baseline, self.prompt
         if self.remarks:
             ending.remarks, ending.unmetered = "\n".join(self.remarks), self.unmetered
         if self.in_session:
@@ -181,7 +183,8 @@ class SeriesActor:
         spec = self.claim.spec
         if self.stop is not None:
             reason = f"{self.stop.reason}, and it ignored the interrupt"
-            self.pool.give_up(self, Ending(self.stop.outcome, reason, called=self.called, resisting=True))
+            ending = Ending(self.stop.outcome, reason, called=self.called, prompt=self.prompt, resisting=True)
+            self.pool.give_up(self, ending)
         elif self.deadline < self.time_up:
             self.interrupt(
                 Ending(FAILED, f"its monitor timed out after {duration_text(spec.monitor_timeout)}")
@@ -241,7 +244,9 @@ class SeriesActor:
 
     async def _deliver(self) -> Ending:
         host, wake = self.pool.host, self.wake
-        if host.sessions is not None and not self.claim.is_job:
+        if host.settings.keeps_transcripts:
+            self.prompt = None if self.claim.is_job else wake.prompt
+        elif host.sessions is not None and not self.claim.is_job:
             named = await host.sessions.begin(wake)
             self.in_session = True
             if named and named != wake.session:
@@ -256,12 +261,12 @@ class SeriesActor:
     async def _spend(self, step: Step) -> None:
         """Charges first and interrupts after, with no await between, so a reply in hand can still be returned."""
         if self.stop is None and not self.ended:
-            reason = await self.pool.outbox.request(settle.spend, self.claim, step)
+            reason = await self.pool.outbox.request(steps.spend, self.claim, step)
             if reason is not None:
                 self.interrupt(Ending(OVER_BUDGET, reason))
             return
         with anyio.CancelScope(shield=True):
-            await self.pool.outbox.request(settle.spend, self.claim, step)
+            await self.pool.outbox.request(steps.spend, self.claim, step)
         if self.stop is not None and self.stop.outcome == OVER_BUDGET:
             raise OverBudget(f"Run {self.claim.key} must stop: {self.stop.reason}. This spend was booked.")
         raise RunEnded(f"Run {self.claim.key} has ended, so stop its work. This spend was booked.")

@@ -29,6 +29,7 @@ from .state.rows import (
     RunRow,
     SeriesRow,
     SignalRow,
+    TurnRow,
     WaitRow,
 )
 
@@ -46,6 +47,7 @@ class Changes:
     accounts: list[Row] = Factory(list)
     runs: list[Row] = Factory(list)
     logs: list[Row] = Factory(list)
+    transcripts: list[Row] = Factory(list)
     signals: list[Row] = Factory(list)
     inbox: list[Row] = Factory(list)
     events: list[Row] = Factory(list)
@@ -58,11 +60,12 @@ class Changes:
     trim_runs: list[Row] = Factory(list)  # `RunKey`s: that series' runs up to that ordinal
     # The same, for inbox entries of the kinds `report` and `acked-report`, by their own ordinal.
     trim_reports: list[Row] = Factory(list)
-    trim_logs: list[Row] = Factory(list)  # and for logs
+    trim_logs: list[Row] = Factory(list)  # and for logs and transcripts
     trim_events: list[int] = Factory(list)  # those up to this position
-    drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs
+    drop_runs: list[Row] = Factory(list)  # `RunKey`s; with their logs and transcripts
     drop_logs: list[Row] = Factory(list)  # `LogKey`s
-    drop_series: list[int] = Factory(list)  # with its state, runs and logs
+    drop_series: list[int] = Factory(list)  # with its state, runs, logs and transcripts
+    drop_transcripts: list[str] = Factory(list)  # by session
     drop_waits: list[str] = Factory(list)
     drop_accounts: list[str] = Factory(list)  # by scope
     drop_signals: list[int] = Factory(list)
@@ -236,6 +239,14 @@ class Transaction(Protocol):
 
     def logs(self, n: int, ordinal: int, first: int) -> Sequence[LogRow]:
         """The parts of one run's log, in order, from the part `first`."""
+
+    # Transcripts
+
+    def transcript(self, session: str, before: int | None, limit: int) -> Sequence[TurnRow]:
+        """A session's turns by falling position, from below `before`."""
+
+    def last_turn(self) -> int:
+        """The highest position in any transcript, or 0."""
 
     # Signals
 

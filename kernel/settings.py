@@ -26,6 +26,7 @@ class Settings:
     lanes: Mapping[str, LaneTerms] = Factory(dict)  # those that it takes runs from, by queue
     idempotent: Collection[str | None] = ()  # the agents that ignore a key that they have seen
     has_sessions: bool = False
+    keeps_transcripts: bool = False  # its sessions are transcripts in the store
     receivers: Collection[str] = ()
     routes: Mapping[str, Sequence[str]] = Factory(
         dict

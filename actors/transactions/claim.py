@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from attrs import Factory, define
 
-from ...kernel import codec
 from ...kernel.model.lane import LaneTerms
 from ...kernel.model.wake import Signal, Wake
 from ...kernel.rules import admission, backfills, lanes, overlap, rationing, waiting
@@ -18,8 +17,9 @@ from ...kernel.state.accounts import OWNER, STORE, shared_scopes
 from ...kernel.state.damage import parents_left_in
 from ...kernel.state.lanes import LaneState
 from ...kernel.state.rows import SeriesRow
-from ...kernel.state.runs import BACKFILL, HEARD, RunState
+from ...kernel.state.runs import HEARD, RunState
 from ...kernel.state.series import SeriesState
+from ...kernel.state.showing_runs import wake_of
 from . import damage, faults, queues, signals
 from .messages import Claim, Probe
 from .work import UnitOfWork
@@ -189,41 +189,16 @@ def _hand_over(
     terms: LaneTerms,
     round_: Round,
 ) -> None:
-    spec, key = series.spec, f"{series.id}:{run.seq}"
-    wake = Wake(
-        series.id,
-        key,
-        series.prompt,
-        run.session or "",
-        series.name or None,
-        run.due,
-        spec.tz,
-        spec.target,
-        series.session or None if spec.spawns else None,
-        series.owner or None,
-        series.mission or None,
-        spec.shape,
-        run.attempt,
-        codec.loads(series.metadata) if series.metadata else {},
-        run.context,
-        series.last_reply if spec.carry_reply else None,
-        spec.agent,
-        spec.model,
-        spec.cwd,
-        spec.allow,
-        spec.worktree,
-        run.started,
-    )
-    if run.source:
-        wake.signals, wake.backfill = heard, run.source == BACKFILL
+    wake = wake_of(series, run)
+    wake.signals = heard
     claim = Claim(
         series.n,
         run.seq,
         run.attempt,
         run.ordinal,
         run.scopes,
-        spec,
-        key,
+        series.spec,
+        wake.key,
         run.asked,
         series.baseline,
         run.log_pages,

@@ -25,6 +25,7 @@ from .alerts import Alerts
 from .caches import Accounts, Lanes, Notes, Queues
 from .event_log import Events
 from .signal_log import Signals
+from .transcript_log import TranscriptLog
 
 TIME_ALLOWED = SECOND // 10  # for work that can be left to the next transaction
 
@@ -62,6 +63,9 @@ class UnitOfWork:
         self.lanes: Lanes = Lanes(self.notes, earlier.lanes if earlier else None)
         self.alerts = Alerts(tx, self.notes)
         self.signals = Signals(self.notes, tx.now)
+        self.transcripts: TranscriptLog = TranscriptLog(
+            tx, self.notes, earlier.transcripts if earlier else None
+        )
         self.changes = Changes()
         self.dropped: set[int] = set()
         self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
@@ -186,7 +190,7 @@ class UnitOfWork:
         self._runs[series.n, run.ordinal] = run, series.spec.lane
         if (oldest := run.ordinal - self.settings.history_runs) > 0 and self.settings.fires:
             self.changes.trim_runs.append((series.n, oldest))
-            if series.has_logged:
+            if series.has_logged or self.settings.keeps_transcripts:
                 self.changes.trim_logs.append((series.n, oldest))
         self.tell("ended", series, run)
 
@@ -273,6 +277,7 @@ class UnitOfWork:
             self.events,
             self.lanes,
             self.signals,
+            self.transcripts,
             self.notes,
         ):
             cache.flush(changes)

@@ -21,6 +21,7 @@ from ...kernel.ports import Monitor, Receiver, SessionStore
 from ...kernel.settings import Settings
 from ...kernel.state import waits
 from ...kernel.time.units import MINUTE, Duration, duration
+from ..sessions.stored import StoredTranscripts
 from ..stores import StoreLike, store_at
 from .threads import as_agent
 from .tracing import traced
@@ -92,6 +93,7 @@ async def open_scheduler(
         ),
         fires=bool(hosted),
         has_sessions=sessions is not None,
+        keeps_transcripts=isinstance(sessions, StoredTranscripts),
         receivers=frozenset(receivers),
         routes=_routes(receivers, alerts) | ({EntryKind.TASK: [BOARD]} if board else {}),
         mission_session=partial(_mission_session, mission_session),

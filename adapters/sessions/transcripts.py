@@ -23,6 +23,7 @@ from ...kernel.model.schedule import Target
 from ...kernel.model.snapshots import Outcome
 from ...kernel.model.wake import Wake
 from ...kernel.ports import SessionState
+from ...kernel.rules import transcribing
 from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
 from . import expiry, owned
@@ -162,11 +163,8 @@ class Transcripts:
             elif spawn and outcome != Outcome.SKIPPED:
                 file.status, file.pid = "closed", None
             file.turn = None
-            text = _text(reply or _without_reply(outcome, detached))
-            # A skipped wake started nothing and will come again. One that is `ok` with no reply may be a delivery.
-            if outcome in (Outcome.SILENT, Outcome.SKIPPED) or (
-                outcome != Outcome.OK and file.would_repeat(text)
-            ):
+            text = _text(reply or transcribing.without_reply(outcome, detached=detached))
+            if not transcribing.leaves_a_turn(outcome) or (outcome != Outcome.OK and file.would_repeat(text)):
                 file.take_back(turn.before, self._clock.now())
                 if file.status != "live" and not file.has_messages():
                     file.path.unlink()
@@ -324,12 +322,6 @@ def _file_name(name: str) -> str:
 
 def _text(text: str) -> str:
     return storable(text, len(text))
-
-
-def _without_reply(outcome: Outcome, detached: bool) -> str:
-    if outcome == Outcome.OK:
-        return "[No reply yet: the work goes on.]" if detached else "[No reply.]"
-    return f"[No reply: the run ended as {outcome}.]"
 
 
 def _make_folder(folder: Path) -> None:

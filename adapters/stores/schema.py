@@ -93,6 +93,14 @@ TABLES = {
             PRIMARY KEY (n, ordinal, part)
         )
     """,
+    "transcripts": """
+        CREATE TABLE transcripts (
+            position {key}, session {text} NOT NULL, n BIGINT NOT NULL, ordinal BIGINT NOT NULL, at BIGINT NOT NULL,
+            body {text} NOT NULL
+        );
+        CREATE INDEX transcripts_session ON transcripts (session, position);
+        CREATE INDEX transcripts_run ON transcripts (n, ordinal) WHERE n > 0
+    """,
     "signals": """
         CREATE TABLE signals (
             position {key}, name {text} NOT NULL, owner {text} NOT NULL, id {text} NOT NULL, at BIGINT NOT NULL,

@@ -137,6 +137,8 @@ class SqlBase(ABC):
             ("runs", changes.drop_runs, "t.ordinal = v.column2"),
             ("logs", changes.trim_logs, "t.ordinal <= v.column2"),
             ("logs", changes.drop_runs, "t.ordinal = v.column2"),
+            ("transcripts", changes.trim_logs, "t.n > 0 AND t.ordinal <= v.column2"),
+            ("transcripts", changes.drop_runs, "t.n > 0 AND t.ordinal = v.column2"),
             ("logs", changes.drop_logs, "t.ordinal = v.column2 AND t.part = v.column3"),
             (
                 "inbox",
@@ -158,6 +160,9 @@ class SqlBase(ABC):
             for table in tables if keys else ():
                 for among, batch in self.key_batches(keys):
                     self.execute(f"DELETE FROM {table} WHERE {TABLES[table].key[0]} {among}", batch)
+        for column, keys in (("n > 0 AND n", changes.drop_series), ("session", changes.drop_transcripts)):
+            for among, batch in self.key_batches(keys):
+                self.execute(f"DELETE FROM transcripts WHERE {column} {among}", batch)
         if changes.trim_events:
             self.execute("DELETE FROM events WHERE position <= ?", [max(changes.trim_events)])
         if changes.lines:

@@ -5,7 +5,7 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any
 
-from ...kernel.state.rows import TABLES, AccountRow, EntryRow, EventRow, NoteRow, SignalRow
+from ...kernel.state.rows import TABLES, AccountRow, EntryRow, EventRow, NoteRow, SignalRow, TurnRow
 from .sql_base import LAST, SqlBase, typed
 
 
@@ -51,6 +51,16 @@ class SqlRecords(SqlBase):
 
     def accounts_under(self, prefix: str, after: str, limit: int) -> Sequence[AccountRow]:
         return self._under("accounts", prefix, after, limit, "node = ''")
+
+    # Transcripts
+
+    def transcript(self, session: str, before: int | None, limit: int) -> Sequence[TurnRow]:
+        condition = "session = ? AND position < ? ORDER BY position DESC LIMIT ?"
+        return self._rows("transcripts", condition, (session, 2**62 if before is None else before, limit))
+
+    def last_turn(self) -> int:
+        sql = "SELECT position FROM transcripts WHERE position > 0 ORDER BY position DESC LIMIT 1"
+        return next((int(position) for (position,) in self.query(sql)), 0)
 
     # Signals
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, Self
 
 from attrs import Factory, define, field, frozen
@@ -75,6 +76,16 @@ _SILENT = re.compile(
 )
 _DRESSING = re.compile(r"```\w*\n|</?(?:b|i|p|em|strong|code)>|\\|[\u200b\ufeff]")
 _LATE = 2 * MINUTE  # the frame does not speak of less
+
+
+@lru_cache(maxsize=1024)  # wakes come many to a second, and making this text costs a tenth of a fire
+def _time_text(second: int, tz: str) -> str:
+    return local_text(second * SECOND, tz)
+
+
+@lru_cache(maxsize=1024)
+def _day_and_time_text(second: int, tz: str) -> str:
+    return f"{to_datetime(second * SECOND).astimezone(zone(tz)):%A} {_time_text(second, tz)}"
 
 
 @frozen
@@ -149,10 +160,10 @@ class Wake:
     @property
     def prompt(self) -> str:
         """The message for the model: a frame, the schedule's text, and any data that goes with it."""
-        now, late = self.now.astimezone(zone(self.tz)), (self.started - self.due) // MINUTE * MINUTE
+        now, late = self.started or self.due, (self.started - self.due) // MINUTE * MINUTE
         parts = [
-            f'[Scheduled wake "{self.name or self.series_id}", due {local_text(self.due, self.tz)}. '
-            f"It is now {now:%A} {local_text(self.started or self.due, self.tz)}"
+            f'[Scheduled wake "{self.name or self.series_id}", due {_time_text(self.due // SECOND, self.tz)}. '
+            f"It is now {_day_and_time_text(now // SECOND, self.tz)}"
             f"{f', so this is {duration_text(late)} late' if late >= _LATE else ''}. "
             f"{'It is a backfill, so do the work as of the due time. ' * self.backfill}"
             "This is not the user speaking. If there is nothing to report, reply with only [SILENT].]",

@@ -6,6 +6,7 @@ waiting      who goes next, and when a queue is looked at
 settlement   what the end of an attempt leads to
 ledger       what fits under the ceilings
 spending     what a step and an attempt are charged
+transcribing what a wake leaves in its session's transcript
 history      putting occurrences on record
 timing       which occurrence is due, and which comes next
 status       the changes of status that are allowed

@@ -306,9 +306,8 @@ def start(
     run.started = series.last_run_at = conditions.now
     run.session = turn or (not run.resumed and run.session) or f"{series.id}-{run.seq}"
     run.resumed = bool(turn)
-    run.child = (
-        not turn and conditions.settings.has_sessions and series.spec.calls_agent and not decision.free
-    )
+    in_session = conditions.settings.has_sessions and series.spec.calls_agent and not decision.free
+    run.child, run.transcribed = in_session and not turn, in_session and conditions.settings.keeps_transcripts
     run.reserved, run.free = decision.reserve, decision.free
     ledger.reserve(accounts, decision.reserve)
     series.move_lease(lease.RUNNING)

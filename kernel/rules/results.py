@@ -22,6 +22,7 @@ class Ending:
     reported: bool = False
     completes: bool = False
     child: str | None = None  # a session in which the work goes on
+    prompt: str | None = None  # as its session got it, if the store keeps transcripts
     baseline: str | None = None  # the monitor's output
     retry_after: int | None = None  # nothing was started; try again after this long
     postponed: bool = False  # it was the agent that said so

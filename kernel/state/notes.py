@@ -68,6 +68,13 @@ class ReceiverState(NamedTuple):
     alerted: bool = False
 
 
+class LiveSession(NamedTuple):
+    """Who does the work that goes on in a session. With no `pid`, it is live until it is closed."""
+
+    host: str = ""
+    pid: int | None = None
+
+
 class OpenAlert(NamedTuple):
     entry: str
     ends_at: int | None
@@ -219,6 +226,9 @@ DECLARED = NoteKind("declared:", str)  # by a hash of a scope and a window: what
 # About sessions. See `sessions`.
 IN_SESSION = NoteKind("in-session:", _nothing)  # by session, a tab and owner
 SESSION_OF = NoteKind("session-of:", _nothing)  # by owner, a tab and session
+# By session, for the transcripts that the store keeps.
+LIVE_SESSION = NoteKind("live-session:", lambda value: LiveSession(*value), expires=True)
+CLOSED_SESSION = NoteKind("closed-session:", _nothing, expires=True)
 
 # About signals. See `signals`.
 LAST_SIGNAL = NoteKind("signals", int)  # the last position that was given out
@@ -249,7 +259,7 @@ KINDS: tuple[NoteKind[Any], ...] = (
     *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT, USED_UP),
     *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
-    *(IN_SESSION, SESSION_OF),
+    *(IN_SESSION, SESSION_OF, LIVE_SESSION, CLOSED_SESSION),
     *(LAST_SIGNAL, LISTENER, SPREADING, WEBHOOK, WEBHOOK_OF),
     *(KEYED, SIGNED_OUT),
     *(PURGE, PURGED_SERIES, RECEIPT, SCRUB, PLACE),

@@ -184,6 +184,17 @@ class LogKey(NamedTuple):
     part: int
 
 
+class TurnRow(NamedTuple):
+    """See `transcripts`."""
+
+    position: int
+    session: str
+    n: int  # with `ordinal`, the run that it is kept as long as; or 0 if it is kept for good
+    ordinal: int
+    at: int
+    body: str
+
+
 class SignalRow(NamedTuple):
     """See `signals`."""
 
@@ -246,6 +257,7 @@ TABLES = {
     "accounts": Table(AccountRow, 2),
     "runs": Table(RunRow, 2),
     "logs": Table(LogRow, 3),
+    "transcripts": Table(TurnRow, 1),
     "signals": Table(SignalRow, 1),
     "inbox": Table(EntryRow, 1),
     "events": Table(EventRow, 1),

@@ -68,6 +68,7 @@ class RunState:
     overtaken: bool = (
         False  # under `overlap="replace"`: the next has fallen due, and that has been dealt with
     )
+    transcribed: bool = False  # the end of this attempt goes into the store's transcripts
 
     def reported(self) -> Usage:
         """Its cost less what was only assumed, which would leave a retry no room."""

@@ -1,13 +1,15 @@
-"""Stored runs as the snapshots that callers see."""
+"""Stored runs as callers see them: as snapshots, and as wakes."""
 
 from typing import NamedTuple
 
+from .. import codec
 from ..model.budget import NANOS
 from ..model.snapshots import Outcome, Run
+from ..model.wake import Wake
 from ..time.units import maybe_datetime, to_datetime
 from . import waits
 from .rows import DAMAGE, OPENING, NamedRunRow
-from .runs import FAILED, RunState, read_run
+from .runs import BACKFILL, FAILED, RunState, read_run
 from .series import SeriesState
 
 LONGEST_TITLE = 80
@@ -65,6 +67,37 @@ def run_of(origin: Origin, run: RunState) -> Run:
         None if lane == waits.NO_AGENT else waits.lane_name(lane),
         title or series_id,
     )
+
+
+def wake_of(series: SeriesState, run: RunState) -> Wake:
+    """Without its signals and findings."""
+    spec = series.spec
+    wake = Wake(
+        series.id,
+        f"{series.id}:{run.seq}",
+        series.prompt,
+        run.session or "",
+        series.name or None,
+        run.due,
+        spec.tz,
+        spec.target,
+        series.session or None if spec.spawns else None,
+        series.owner or None,
+        series.mission or None,
+        spec.shape,
+        run.attempt,
+        codec.loads(series.metadata) if series.metadata else {},
+        run.context,
+        series.last_reply if spec.carry_reply else None,
+        spec.agent,
+        spec.model,
+        spec.cwd,
+        spec.allow,
+        spec.worktree,
+        run.started,
+    )
+    wake.backfill = run.source == BACKFILL
+    return wake
 
 
 def recorded_run(row: NamedRunRow) -> Run:

@@ -18,6 +18,7 @@ from ....kernel.state.rows import (
     ScheduleRow,
     SignalRow,
     StateRow,
+    TurnRow,
     WaitRow,
 )
 
@@ -88,6 +89,7 @@ def fill(tx: Transaction) -> int:
             accounts=[AccountRow("store", "", 1, NOW, AWKWARD)],
             runs=[RunRow(n, 1, NOW, AWKWARD)],
             logs=[LogRow(n, 1, 0, NOW, AWKWARD)],
+            transcripts=[TurnRow(NOW, "chat", n, 1, NOW, AWKWARD)],
             signals=[SignalRow(NOW, "s", "", "1", NOW, AWKWARD)],
             inbox=[entry("a", n=n)],
             events=[EventRow(1, NOW, "", AWKWARD)],

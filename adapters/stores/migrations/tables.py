@@ -17,7 +17,18 @@ from .format1 import ProgressRow
 
 PAGE = 2000
 
-_NEW_TABLES = ("words", "states", "lines", "waits", "accounts", "logs", "signals", "events", "notes")
+_NEW_TABLES = (
+    "words",
+    "states",
+    "lines",
+    "waits",
+    "accounts",
+    "logs",
+    "transcripts",
+    "signals",
+    "events",
+    "notes",
+)
 _NEW_INDEXES = ("schedules_named", "schedules_hosts", "runs_at", "inbox_owner", "inbox_report")
 
 # The definition is read without its prompt and metadata, which the state does not depend on.

@@ -1,0 +1,42 @@
+"""Putting a wake and its reply into the store's transcripts, in the commit that ends its attempt."""
+
+from ...kernel import codec
+from ...kernel.rules import transcribing
+from ...kernel.rules.results import Ending
+from ...kernel.state import notes
+from ...kernel.state.notes import LiveSession
+from ...kernel.state.runs import CRASHED, RunState
+from ...kernel.state.series import DESTROYED, SeriesState
+from ...kernel.state.showing_runs import wake_of
+from ...kernel.state.transcripts import StoredTurn
+from .work import UnitOfWork
+
+
+def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending, at: int) -> None:
+    """It comes before the settlement, to which it says whether work goes on in a spawned session."""
+    session, prompt = run.session, ending.prompt
+    run.transcribed = False
+    if prompt is None and ending.outcome == CRASHED:  # what was quoted in it died with its process
+        prompt = wake_of(series, run).prompt
+    if prompt is None or session is None or (series.status == DESTROYED and not run.resumed):
+        return
+    if detached := ending.child == session:
+        _keep_open(work, session, run)
+    elif ending.child is None and ending.retry_after is None and not run.resumed:
+        ending.child = session if session in work.transcripts.live() else None
+    if transcribing.leaves_a_turn(ending.outcome):
+        reply = ending.reply or transcribing.without_reply(ending.outcome, detached=detached)
+        turn = StoredTurn(
+            codec.storable(prompt, len(prompt)), reply, run.started, series.key(run), ending.outcome
+        )
+        if run.resumed:
+            work.transcripts.add(session, turn, at)
+        else:
+            work.transcripts.add(session, turn, at, series.n, run.ordinal)
+
+
+def _keep_open(work: UnitOfWork, session: str, run: RunState) -> None:
+    """A quick child may have closed it already."""
+    closed = work.notes.get(notes.CLOSED_SESSION, session)
+    if session not in work.transcripts.live() and (closed is None or closed.at < run.started):
+        work.transcripts.keep_open(session, LiveSession())

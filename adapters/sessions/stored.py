@@ -1,0 +1,5 @@
+"""Transcripts in the store itself."""
+
+
+class StoredTranscripts:
+    pass

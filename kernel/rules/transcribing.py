@@ -1,0 +1,15 @@
+"""What the end of a wake leaves in its session's transcript, wherever that is kept."""
+
+from ..state.runs import OK, SILENT, SKIPPED
+
+
+def leaves_a_turn(outcome: str) -> bool:
+    """A skipped wake started nothing and will come again. One that is `ok` with no reply may be a delivery."""
+    return outcome not in (SILENT, SKIPPED)
+
+
+def without_reply(outcome: str, *, detached: bool) -> str:
+    """What stands in the place of a reply, so that roles alternate."""
+    if outcome == OK:
+        return "[No reply yet: the work goes on.]" if detached else "[No reply.]"
+    return f"[No reply: the run ended as {outcome}.]"
