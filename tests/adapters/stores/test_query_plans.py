@@ -34,6 +34,8 @@ INSERT INTO wakeful.accounts SELECT 'owner:owner' || n, '', n, n, '{{}}' FROM {n
 INSERT INTO wakeful.runs SELECT n / 5 + 1, n % 5, n, '[]', CASE n % 200 WHEN 0 THEN 'failed' ELSE 'ok' END,
     CASE n % 3 WHEN 0 THEN n % 997 ELSE 0 END, CASE n % 200 WHEN 1 THEN '@coder' ELSE '' END FROM {numbers};
 INSERT INTO wakeful.logs SELECT n, 1, 1, n, '' FROM {numbers};
+INSERT INTO wakeful.transcripts SELECT n, CASE n % 2 WHEN 0 THEN 'chat' ELSE 'spawned' || n END, n % 2 * n, n % 2, n,
+    '[]' FROM {numbers};
 INSERT INTO wakeful.signals SELECT n, 'signal' || (n % 2), CASE n % 3 WHEN 0 THEN '' ELSE 'owner' || (n % 500) END,
     'id' || n, n, '' FROM {numbers};
 INSERT INTO wakeful.inbox SELECT 'msg' || n, CASE n % 2 WHEN 0 THEN 'report' ELSE 'task' END, 's' || (n % 500),
@@ -114,6 +116,13 @@ CALLS = {
     "runs": lambda tx: tx.runs(7, None, 5),
     "logs": lambda tx: tx.logs(7, 1, 0),
     "apply drops of logs": applying(trim_logs=[(8, 2), (9, 2)], drop_logs=[(11, 1, 0), (12, 1, 0)]),
+    "transcript": lambda tx: tx.transcript("chat", None, 5),
+    "transcript from the middle": lambda tx: tx.transcript("chat", 5000, 5),
+    "transcript of a spawned session": lambda tx: tx.transcript("spawned7", None, 5),
+    "last_turn": lambda tx: tx.last_turn(),
+    "apply drops of transcripts": applying(
+        trim_logs=[(13, 2), (15, 2)], drop_runs=[(17, 1), (19, 1)], drop_transcripts=["spawned23", "nobody"]
+    ),
     "all_runs": all_runs(),
     "all_runs of a span": all_runs(start=3000, end=4000),
     "all_runs of an owner": all_runs(owner="owner7"),
