@@ -21,6 +21,7 @@ REQUIREMENTS = {
     ],
     "dbos": ["dbos"],
     "docket": ["pydocket", "hiredis"],
+    "pgqueuer": ["pgqueuer==1.6.0", "asyncpg", "uvloop"],
 }
 DISTRIBUTIONS = {
     "ours": "wakeful",
@@ -28,6 +29,7 @@ DISTRIBUTIONS = {
     "aps4": "apscheduler",
     "dbos": "dbos",
     "docket": "pydocket",
+    "pgqueuer": "pgqueuer",
 }
 
 

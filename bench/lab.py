@@ -28,6 +28,7 @@ FORMAT_FILES = (
     "kernel/state/spec.py",
     "adapters/stores/schema.py",
     "adapters/stores/json_queue/journal.py",
+    "bench/real_run.py",
 )
 
 

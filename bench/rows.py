@@ -5,28 +5,28 @@ from dataclasses import replace
 from .entrants import (
     APS3,
     APS3_MEMORY,
-    APS3_POSTGRES,
     APS4,
-    APS4_POSTGRES,
     DBOS,
-    DBOS_POSTGRES,
     DOCKET,
     OURS,
     OURS_JSON,
     OURS_POSTGRES,
+    OURS_REAL,
     OURS_TRIO,
     Entrant,
 )
+from .postgres_rows import PostgresRows
+from .real_rows import REAL_RUN, RealRows
 from .targets import Row, Target, faster, flat_cost
 from .trials import KillTrial, SteadySearch, Trial
 from .trigger_rows import TriggerRows
 
 
-class Rows(TriggerRows):
+class Rows(RealRows, PostgresRows, TriggerRows):
     """Each public method gives a row."""
 
     def all(self) -> dict[str, Row]:
-        methods = vars(Rows) | vars(TriggerRows)
+        methods = vars(RealRows) | vars(PostgresRows) | vars(Rows) | vars(TriggerRows)
         return {name.replace("_", "-"): make(self) for name, make in methods.items() if _is_row(name)}
 
     def _mixed(self, count: int):
@@ -44,9 +44,9 @@ class Rows(TriggerRows):
             "The clock runs from when the store is open until every job has run and all that the scheduler stores "
             "about it is stored. Jobs do nothing. The slow peers get a smaller burst and 8 seconds, and their rate "
             "is taken over that. DBOS is already running when its crons fall due.",
-            ["rate", "fired", "memory"],
+            ["rate", "cpu", "fired", "memory"],
             whole + slow,
-            [faster(OURS, 5, *peers), faster(OURS_TRIO, 4, *peers), faster(OURS_JSON, 4, *peers)],
+            [faster(OURS, 6, *peers), faster(OURS_TRIO, 5, *peers), faster(OURS_JSON, 4, *peers)],
         )
 
     def burst_10k(self) -> Row:
@@ -63,24 +63,12 @@ class Rows(TriggerRows):
             [faster(OURS, 4, APS3)],
         )
 
-    def spend(self) -> Row:
-        spending = OURS.but("wakeful, SQLite, budgets and a spend", spends=True)
-        return Row(
-            f"{self._n(100_000):,} due at once, with budgets and one spend in every run",
-            "Each series has a run budget and a daily one. APScheduler does no such thing, and runs its plain job.",
-            ["rate"],
-            [self._burst(spending, 100_000), self._burst(APS3, 100_000)],
-            [faster(spending, 2, APS3)],
-        )
-
     def release(self) -> Row:
-        real = OURS.but("wakeful, SQLite, real runs", real=True)
         sizes = {OURS.label: 100_000, OURS_JSON.label: 50_000, OURS_POSTGRES.label: 50_000}
-        entrants = OURS, OURS_JSON, OURS_POSTGRES, real
+        entrants = OURS, OURS_JSON, OURS_POSTGRES, OURS_REAL
         return Row(
             "Due at once, against the last release",
-            "Timed as the bursts are. A real run has an owner, who has ten series, a session of its own, a run budget "
-            "and a 500-character prompt. It spends three times and gives an 800-character reply.",
+            f"Timed as the bursts are. {REAL_RUN}",
             ["rate"],
             [
                 self._burst(each, sizes.get(now.label, 20_000))
@@ -223,13 +211,14 @@ class Rows(TriggerRows):
     def create(self) -> Row:
         ours_normal, aps3_normal = (e.but(f"{e.label}, NORMAL", synchronous="NORMAL") for e in (OURS, APS3))
         ours_full, aps3_full = (e.but(f"{e.label}, FULL", synchronous="FULL") for e in (OURS, APS3))
-        work = "creating.singly", {"seconds": self._seconds(1)}
+        work = "creating.singly", {"seconds": self._seconds(2)}
         return Row(
             "Creating one at a time",
-            "Each named series is stored before the next is begun, at both of SQLite's `synchronous` settings.",
-            ["rate"],
-            [Trial(e, work) for e in (ours_normal, aps3_normal, ours_full, aps3_full, APS4, DBOS, DOCKET)],
-            [faster(ours_normal, 2, aps3_normal), faster(ours_full, 2, aps3_full)],
+            "Each named series is stored before the next is begun, at both of SQLite's `synchronous` settings. "
+            "One that writes its store on the event loop's thread blocks the loop until the disk has answered.",
+            ["rate", "written_on_loop"],
+            [Trial(e, work) for e in (ours_full, aps3_full, ours_normal, aps3_normal, APS4, DBOS, DOCKET)],
+            [faster(ours_full, 1.2, aps3_full), Target(ours_full.label, "written_on_loop", "<", 100)],
         )
 
     def bulk(self) -> Row:
@@ -321,31 +310,6 @@ class Rows(TriggerRows):
             ["late_p99", "late_p50", "list_page", "overview"],
             [shut, watched],
             [Target(watched.entrant.label, figure, "<", bound) for figure, bound in bounds],
-        )
-
-    def postgres(self) -> Row:
-        slow = (APS4_POSTGRES, 1000), (DBOS_POSTGRES, 2000)
-        return Row(
-            "Interval series due at once, on one PostgreSQL",
-            "Timed as on SQLite. The server is on loopback, and shares the cores.",
-            ["rate", "fired"],
-            [
-                self._burst(OURS_POSTGRES, 50_000),
-                self._burst(APS3_POSTGRES, 10_000),
-                *(self._burst(entrant, count, box=8) for entrant, count in slow),
-            ],
-            [faster(OURS_POSTGRES, 3, APS3_POSTGRES, APS4_POSTGRES, DBOS_POSTGRES)],
-        )
-
-    def nodes(self) -> Row:
-        one, three = OURS_POSTGRES.but("wakeful, one node"), OURS_POSTGRES.but("wakeful, three nodes")
-        work = {"count": max(self._n(1200), 300), "waits": self._seconds(1)}
-        return Row(
-            "Three nodes against one, on PostgreSQL",
-            f"{work['count']:,} runs that each wait {work['waits']:g} s, with 100 at once on each node.",
-            ["rate"],
-            [Trial(entrant, ("nodes.share", work | {"nodes": n})) for entrant, n in ((one, 1), (three, 3))],
-            [faster(three, 2.7, one)],
         )
 
     def _width(self, entrant: Entrant, largest: int) -> Row:

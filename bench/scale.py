@@ -1,6 +1,7 @@
 """Shrinks a row's counts and times, to try the harness out."""
 
 from .entrants import Entrant
+from .lab import Step
 from .trials import Trial
 
 
@@ -14,6 +15,9 @@ class Scaled:
     def _seconds(self, seconds: float) -> float:
         return max(seconds * self._scale, min(seconds, 0.5))
 
+    def _due(self, count: int, *, crons: bool = False) -> Step:
+        return "seeding.due", {"count": self._n(count), "crons": crons}
+
     def _burst(self, entrant: Entrant, count: int, *, crons: bool = False, **more) -> Trial:
         work = ("firing.burst", {"count": self._n(count), **more})
-        return Trial(entrant, work, ("seeding.due", {"count": self._n(count), "crons": crons}))
+        return Trial(entrant, work, self._due(count, crons=crons))

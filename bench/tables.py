@@ -14,6 +14,17 @@ HEADINGS = {
     "fired": "series fired",
     "memory": "peak memory (MB)",
     "cost": "µs a fire",
+    "cpu": "the process's CPU time (µs a fire)",
+    "written_on_loop": "bytes written on the loop, for each",
+    "round_trips": "round trips",
+    "took": "time (ms)",
+    "seconds": "time (s)",
+    "runs": "runs",
+    "in_flight": "most runs at once",
+    "spend_p50": "median spend (ms)",
+    "spend_p99": "p99 spend (ms)",
+    "spends_done": "spends done",
+    "spends_wanted": "spends wanted",
     "first_fire": "process start to first fire (s)",
     "idle_cpu": "idle CPU (%)",
     "runs_ahead": "runs ahead",
@@ -78,7 +89,7 @@ def judge(row: Row, target: Target, results: Results) -> Verdict | None:
 def _targets(rows: dict[str, Row], results: Results) -> Iterator[list[str]]:
     for row in rows.values():
         for target in row.targets:
-            bound = f"{target.sign} {target.bound:g}{'×' * bool(target.against)}"
+            bound = f"{target.sign} {number(target.bound)}{'×' * bool(target.against)}"
             verdict = judge(row, target, results)
             ending = (
                 ["not measured", ""]

@@ -10,6 +10,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 ROOT = Path(__file__).parents[1]
+LOOPS = {
+    "asyncio": {"backend": "asyncio"},
+    "uvloop": {"backend": "asyncio", "backend_options": {"use_uvloop": True}},
+    "trio": {"backend": "trio"},
+}
 
 
 def start(python: str | Path, workload: str, contender: str, where: str, options: dict, **arguments: Any):
@@ -53,9 +58,9 @@ def main() -> None:
         sys.path.insert(0, source)
     module, function = workload.split(".")
     work = getattr(import_module(f"bench.workloads.{module}"), function)
-    loop = options.pop("loop", "asyncio")
+    loop = LOOPS[options.pop("loop", "asyncio")]
     entry = import_module(f"bench.contenders.{contender}").Entry(where, **options)
-    finish(anyio.run(lambda: work(entry, **arguments), backend=loop) or {})
+    finish(anyio.run(lambda: work(entry, **arguments), **loop) or {})
 
 
 if __name__ == "__main__":

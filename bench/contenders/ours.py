@@ -5,8 +5,9 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from wakeful import Budget, Cron, Every, Schedule, Wake, open_scheduler
+from wakeful import Cron, Every, Schedule, Wake, open_scheduler
 
+from .. import real_run
 from . import PROMPT, Contender, Job, Plan
 
 
@@ -16,20 +17,14 @@ class Entry(Contender):
         where: str,
         *,
         synchronous: str | None = None,
-        spends: bool = False,  # each series has budgets, and each run spends once
-        real: bool = False,  # each has an owner, a session and a run budget, and each run spends and replies
+        real: bool = False,  # the series and the agent are those of `real_run`
+        target: str = "resume",  # of a real run
+        waits: float = 0,  # before each spend of a real run
         idempotent: bool = False,
-        waits: float = 0,
     ) -> None:
         super().__init__(where)
-        self._synchronous, self._spends, self._idempotent, self._waits = (
-            synchronous,
-            spends,
-            idempotent,
-            waits,
-        )
-        self._real = real
-        self._budgets = {"run_budget": Budget(usd=0.001), "daily_budget": Budget(usd=1)} if spends else {}
+        self._synchronous, self._idempotent = synchronous, idempotent
+        self._real, self._target, self._waits = real, target, waits
 
     def _store(self):
         if self._synchronous is None:
@@ -41,9 +36,8 @@ class Entry(Contender):
     def _schedule(self, plan: Plan) -> Schedule:
         trigger = Cron(plan.cron, plan.tz) if plan.cron else Every(plan.period, plan.start_time)
         if self._real:
-            whose = {"owner": f"user-{plan.index // 10}", "session": f"chat-{plan.index}"}
-            return Schedule(trigger, "p" * 500, name=plan.name, run_budget=Budget(usd=0.0002), **whose)
-        return Schedule(trigger, PROMPT, name=plan.name, **self._budgets)
+            return real_run.schedule(trigger, plan, self._target)
+        return Schedule(trigger, PROMPT, name=plan.name)
 
     async def seed(self, plans: list[Plan]) -> None:
         from wakeful.actors.virtual_clock import VirtualClock
@@ -57,23 +51,17 @@ class Entry(Contender):
     async def firing(self, job: Job):
         async def agent(wake: Wake) -> str | None:
             job(int(wake.name[1:]))
-            if self._spends:
-                await wake.spend(usd=0.0001, tokens=100)  # 100,000 of them fit in the store's default $20
-            if self._waits:
-                await anyio.sleep(self._waits)
-            if not self._real:
-                return None
-            for _ in range(3):
-                await wake.spend(usd=0.00005, tokens=100)
-            return "r" * 800
+            return await real_run.agent(wake, self._waits) if self._real else None
 
         async with open_scheduler(self._store(), agent, idempotent=self._idempotent) as self.scheduler:
             yield
 
     async def settle(self, count: int) -> None:
         """A run joins the ledger in the commit that records its outcome."""
-        while (await self.scheduler.budgets.get()).spent_total.runs < count:
+        while (spent := (await self.scheduler.budgets.get()).spent_total).runs < count:
             await anyio.sleep(0.001)
+        if spent.steps != real_run.SPENDS * count * self._real:
+            raise RuntimeError(f"{count} runs have booked {spent.steps} spends")
 
     async def on_record(self) -> set[int]:
         return {int(run.name[1:]) for run in await self.scheduler.runs() if run.outcome == "crashed"}

@@ -6,7 +6,6 @@ import os
 import threading
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
-from pathlib import Path
 
 import anyio
 import anyio.to_thread
@@ -15,14 +14,9 @@ from ..contenders import DAY, Contender, Plan
 from ..figures import percentile
 from ..worker import finish
 from . import seeding
+from .gauges import Stalls, peak_megabytes
 
-PROBE_EVERY = 0.001
 ON_TIME = 0.1
-
-
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 async def burst(
@@ -45,41 +39,31 @@ async def burst(
         if len(called) == count:
             done.set()
 
-    stalls: list[float] = []
     due = await contender.arm()
     async with contender.firing(job), anyio.create_task_group() as group:
         began = due or min([time.time(), *first])
+        used, stalls = time.process_time(), Stalls()
         if probe:
-            group.start_soon(_probe, stalls, time.perf_counter())
+            group.start_soon(stalls.watch)
         if await anyio.to_thread.run_sync(done.wait, began + box - time.time()):
             await contender.settle(count)
         seconds = time.time() - began
         figures = {
             "rate": len(called) / seconds,
             "cost": 1e6 * seconds / len(called),
+            "cpu": 1e6 * (time.process_time() - used) / len(called),
             "fired": len(called),
             "memory": peak_megabytes(),
             "first_fire": first[0] - float(os.environ["BENCH_STARTED"]),
         }
         if probe:
-            await anyio.sleep(2 * PROBE_EVERY)
-            figures.update(stall_p99=1000 * percentile(stalls, 99), stall_worst=1000 * max(stalls))
+            figures |= await stalls.figures()
         if idle:
             await anyio.sleep(idle / 5)
             used = time.process_time()
             await anyio.sleep(idle)
             figures["idle_cpu"] = 100 * (time.process_time() - used) / idle
         finish(figures)
-
-
-async def _probe(stalls: list[float], due: float) -> None:
-    """How long a request that came each millisecond would wait, so a long stall counts for all that it delays."""
-    while True:
-        await anyio.sleep(max(due - time.perf_counter(), 0))
-        now = time.perf_counter()
-        while due <= now:
-            stalls.append(now - due)
-            due += PROBE_EVERY
 
 
 async def paced(

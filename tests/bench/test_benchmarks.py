@@ -5,6 +5,7 @@ import pytest
 
 from bench import tables
 from bench.__main__ import main
+from bench.lab import Lab
 from bench.results import Results
 from bench.rows import Rows
 from bench.trials import PRECISION, highest
@@ -25,6 +26,14 @@ def test_rows_are_measured_once_and_kept_for_the_next_run(tmp_path):
     assert killed["recorded"] > killed["lost"] == killed["repeated"] == 0
     assert idempotent == {"repeated": 0, "lost": 0, "recorded": 0}
     assert "not measured" in (tmp_path / "results.md").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_real_runs_are_measured_through_the_serve_command(tmp_path):
+    with Lab(tmp_path) as lab:
+        figures = Rows(0.001).real_run().trials[0].take(lab, [])
+
+    assert figures["fired"] == 60 and figures["rate"] > 0
 
 
 @pytest.mark.parametrize("limit", [40, 950, 1000, 7000])
