@@ -139,7 +139,7 @@ class Root:
     def _on_tick(self, ticked: Ticked) -> None:
         if ticked.rewind:
             self.upkeep.rewind()
-        if ticked.disturbed and ticked.has_waits:  # another node may have found what only this one can run
+        if ticked.disturbed and ticked.plan and ticked.plan.has_waits:  # some may be for this node alone
             self.upkeep.recheck_later()
         self.pool.progress.ring()
 

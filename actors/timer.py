@@ -11,7 +11,7 @@ from ..kernel.time.timetables import ON_TIME
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .pool import Pool
-from .transactions.tick import Carried, Ticked, Ticker, tick
+from .transactions.tick import Carried, Ticked, Ticker, first_reads, tick
 from .writer import Writer
 
 POLL = 4 * SECOND // 5  # for other processes' changes, and for jumps of the wall clock
@@ -97,17 +97,23 @@ class Timer:
         return wait
 
     async def _tick(self, free: int | None) -> None:
-        pool = self._pool
+        pool, wake_at = self._pool, self._wake_at
         asked, self._asked, self._wake_at, self._look_at = self._asked, False, None, None
         self._bell.answer()
         messages = pool.outbox.take()
         if pool.outbox.backed_up():  # after an outage: runs that ended long ago still look alive
             free = None
         up_for = self._seen_monotonic - self._up_since
-        ticker = Ticker(self._writer.id, free, up_for, self._carried, asked)
         self.ticking_since, asked_at = anyio.current_time(), self._clock.micros()
+        now = asked_at + self._offset
+        due_by = now if wake_at is not None and wake_at <= now else None
+        ticker = Ticker(self._writer.id, free, up_for, self._carried, asked, due_by)
         try:
-            ticked = await self._writer.write(partial(tick, ticker=ticker, messages=messages), urgent=True)
+            ticked = await self._writer.write(
+                partial(tick, ticker=ticker, messages=messages),
+                urgent=True,
+                reads=partial(first_reads, ticker, messages, self._writer.host.settings),
+            )
         except Exception:
             self._asked = True
             raise
@@ -123,10 +129,14 @@ class Timer:
         self._on_tick(ticked)
 
     def _plan(self, ticked: Ticked, free: int | None) -> None:
+        self._carried, plan = ticked.carried, ticked.plan
+        if plan is None or free is None:
+            self._asked |= free is not None
+            return
         soonest = 0 if ticked.moved else ticked.now + _AFTER_IDLE_TICK
-        self._carried = ticked.carried
-        if (at := ticked.look_at) is not None:
+        self._carried.wakes = plan.wakes
+        if (at := plan.look_at) is not None:
             at = at if at > ticked.now else max(at, soonest)
             self._look_at = at if self._look_at is None else min(at, self._look_at)
-        if (at := ticked.wake_at) is not None:
+        if (at := min(plan.wakes.values(), default=None)) is not None:
             self._wake_by(max(at, soonest) if free and at <= ticked.now else at)

@@ -13,6 +13,7 @@ from attrs import Factory, define
 
 from ..kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain, WakefulError
 from ..kernel.model.snapshots import Event
+from ..kernel.ports import Reads
 from ..kernel.state import notes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
@@ -31,6 +32,7 @@ keyed_attempt: ContextVar[keyed.Attempt | None] = ContextVar("wakeful_keyed_atte
 @define(eq=False)
 class Job:
     do: Callable[[UnitOfWork], Any]
+    reads: Callable[[UnitOfWork | None], Reads] | None = None  # given what is likely to be at hand already
     done: anyio.Event = Factory(anyio.Event)
     result: Any = None
     error: Exception | None = None
@@ -72,11 +74,18 @@ class Writer:
         self._commits = 0
         self._clock_seen = 0
 
-    async def write(self, do: Callable[[UnitOfWork], T], *, urgent: bool = False) -> T:
+    async def write(
+        self,
+        do: Callable[[UnitOfWork], T],
+        *,
+        urgent: bool = False,
+        reads: Callable[[UnitOfWork | None], Reads] | None = None,
+    ) -> T:
         """Returns once what `do` did is durable. If it raises, none of it was."""
         if (attempt := keyed_attempt.get()) is not None:
             do = partial(keyed.once, attempt=attempt, do=do)
         job = self.submit(do, urgent=urgent)
+        job.reads = reads
         await job.done.wait()
         if job.error is not None:
             raise job.error
@@ -188,7 +197,9 @@ class Writer:
         clock = self.host.clock
         last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
-        with self.host.store.transaction(clock.micros(), write=True) as tx:
+        first = batch.jobs[0].reads  # others are taken to go on writing, or not, as they did before
+        reads = first and first(last if last and last.tx.undisturbed else None)
+        with self.host.store.transaction(clock.micros(), write=True, reads=reads) as tx:
             work = UnitOfWork(
                 tx,
                 self.host.settings,
@@ -215,7 +226,9 @@ class Writer:
                 self._commits += 1
                 work.changes.notes.append(notes.BATCH.row(self.id, work.now, self._commits))
                 tx.apply(work.changes)
+            committed = work.prepare_commit()
             batch.work = work
+        committed()
         if looked and work.wrote:
             self._clock_seen = work.now
         self._last = work

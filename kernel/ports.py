@@ -142,6 +142,9 @@ class Transaction(Protocol):
 
     def apply(self, changes: Changes) -> None: ...
 
+    def expect(self, reads: "Reads") -> None:
+        """Says what is about to be read, so that a distant store can fetch it all in one round trip. It may be ignored."""
+
     def allocate(self, count: int) -> Sequence[int]:
         """Rising numbers for new series, which no stored series has or has had."""
 
@@ -180,6 +183,9 @@ class Transaction(Protocol):
     # Queues
 
     def outlook(self) -> Outlook: ...
+
+    def last_outlook(self, known: Outlook | None) -> Callable[[], Outlook]:
+        """`known`, or else `outlook`, to be had after the commit, with which it can travel. Only a tick asks for it."""
 
     def lines(self, queues: Sequence[str], now: int, limit: int) -> Sequence[LineRow]:
         """For each queue and priority, `limit` of the lines with `first_at <= now`: by `served`, then `first_at`.
@@ -301,6 +307,10 @@ class Transaction(Protocol):
         """Keys of notes under any of `prefixes` with `at < before`."""
 
 
+# Calls a transaction's reads and drops their results, so none depends on another. A store may call it many times.
+Reads = Callable[[Transaction], object]
+
+
 class Store(Protocol):
     """Any method may be called from any thread, and raises only `StoreError` and its subclasses."""
 
@@ -315,10 +325,12 @@ class Store(Protocol):
 
     def close(self) -> None: ...
 
-    def transaction(self, now: int, *, write: bool) -> AbstractContextManager[Transaction]:
+    def transaction(
+        self, now: int, *, write: bool, reads: Reads | None = None
+    ) -> AbstractContextManager[Transaction]:
         """Commits durably on exit, or rolls back on an exception. A failed commit is `CommitUnknown`.
 
-        Write transactions run one at a time, and any number of reads beside them.
+        Write transactions run one at a time, and any number of reads beside them. `reads` are as for `Transaction.expect`.
         """
 
     def changed(self) -> bool:

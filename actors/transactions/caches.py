@@ -103,6 +103,10 @@ class Accounts:
                         row = account_row(account, now)
                 self._stored[scope] = row
 
+    def lacking(self, scopes: set[str]) -> set[str]:
+        """Those that the next transaction would have to read."""
+        return scopes - self._loaded.keys()
+
     def get(self, scope: str) -> Account:
         if (account := self._in_use.get(scope)) is None:
             if scope not in self._loaded:

@@ -56,13 +56,18 @@ class Round:
     out_of_slots: bool = False
 
 
+def share_of(room: int, passed: int) -> int:
+    """How many series to read, where `room` of them can start. See `Round.passed`."""
+    return min(max(room, 2 * passed, 1), MAX_BATCH)
+
+
 def claim(work: UnitOfWork, round_: Round) -> None:
     """Starts as many due series as there are slots, and deals with those on the way that need none."""
-    size = min(max(round_.free, 2 * round_.passed, 1), MAX_BATCH)
+    size = share_of(round_.free, round_.passed)
     began_with = round_.turns
     lines, wanted = [], 0
     for queue, lane in round_.lanes.items():
-        wanted += (share := min(size, max(lane.room, 2 * round_.passed, 1)))
+        wanted += (share := share_of(min(lane.room, round_.free), round_.passed))
         for line in queues.fronts(work, [queue], share)[queue]:
             line.whole |= share < size  # the rest could not start, and must not hold up other lanes
             lines.append(line)
@@ -70,6 +75,8 @@ def claim(work: UnitOfWork, round_: Round) -> None:
     order = waiting.in_turn(lines, wanted, round_.turns, overdue)
     rows, favoured = order.series, order.favoured
     _read_ahead(work, rows, round_.conditions)
+    if rows:
+        work.flush()  # a server writes what came before, while these are decided
     for row in rows:
         if round_.lanes[row.waits_for].filled or (work.dropped and row.n in work.dropped):
             continue

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
+from ...kernel.ports import Transaction
 from ...kernel.rules import waiting
 from ...kernel.rules.waiting import Line, Wait
 from ...kernel.state.accounts import OWNER
@@ -43,6 +44,11 @@ def fronts(work: UnitOfWork, causes: Sequence[str], size: int) -> dict[str, list
             else:  # its series were changed from outside
                 work.refresh_line(*_line_of(line))
     return found
+
+
+def expect_front(tx: Transaction, queue: str, size: int) -> None:
+    """The first read of `fronts`, for `Transaction.expect`."""
+    tx.lines([queue], tx.now, max(size, _LEAST_LINES))
 
 
 def _first_lines(work: UnitOfWork, causes: Sequence[str], size: int) -> list[list[LineRow]]:

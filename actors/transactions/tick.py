@@ -1,34 +1,37 @@
 """The timer's one transaction: the messages that have come in, then the queues that have opened, then the claims."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import Factory, define, frozen
 
 from ...kernel.model.wake import Wake
-from ...kernel.ports import Outlook
+from ...kernel.ports import Outlook, Reads, Transaction
 from ...kernel.rules import deadlines, waiting
 from ...kernel.rules import lanes as rules
 from ...kernel.rules.obstacles import Conditions
+from ...kernel.rules.results import Ending
+from ...kernel.settings import Settings
 from ...kernel.state import notes
-from ...kernel.state.accounts import STORE
+from ...kernel.state.accounts import OWNER, STORE
 from ...kernel.state.lanes import WHOLE_STORE
 from ...kernel.state.notes import Spreading
 from ...kernel.state.series import SeriesState
-from ...kernel.time.units import MINUTE
-from . import commands, damage, faults, lanes, queues, signals
-from .claim import MAX_BATCH, Opening, Round, claim
+from . import commands, damage, faults, lanes, lookout, queues, signals
+from .claim import MAX_BATCH, Opening, Round, claim, share_of
+from .lookout import Plan
 from .messages import Claim, Message, Probe
 from .work import UnitOfWork
 
 
-@frozen
+@define
 class Carried:
     """What a node carries from one tick to the next."""
 
     turns: int = 0  # see `Round`
     passed: int = 0
     first: bool = True
+    wakes: Mapping[str, int] = Factory(dict)  # see `Plan`
 
 
 @frozen
@@ -40,6 +43,7 @@ class Ticker:
     up_for: int  # how long it has been ticking without a break
     carried: Carried
     check_requests: bool = False
+    due_by: int | None = None  # about now, on the store's clock, if it expects to find something due
 
 
 @define
@@ -48,14 +52,12 @@ class Ticked:
     answers: list[Any]  # one for each message
     claims: list[tuple[Claim, Wake]]
     probes: Sequence[Probe]
-    wake_at: int | None  # when a run can next start, given a slot
-    look_at: int | None  # when something else needs a tick
-    has_waits: bool
     carried: Carried
     stops: dict[str, str]  # why runs are to be interrupted, by key
     rewind: bool
     moved: bool  # whether it changed anything
     disturbed: bool  # someone else has written
+    plan: Plan | None = None  # None also if the answer to its commit was lost
 
 
 @define
@@ -67,8 +69,48 @@ class Requests:
     spreading: list[Spreading] = Factory(list)
 
 
+def first_reads(
+    ticker: Ticker, messages: Sequence[Message], settings: Settings, held: UnitOfWork | None
+) -> Reads:
+    """What a tick is likely to read. `held` has what the last transaction read, if that is likely to be of use."""
+
+    def reads(tx: Transaction) -> None:
+        if held is None or ticker.check_requests:
+            tx.notes_under(notes.REQUESTS)
+        if held is None:
+            tx.notes_under(notes.LANE.prefix)
+        if held is None or not held.has_outlook():
+            tx.outlook()
+        tx.notes([notes.EVENTS.prefix, notes.TALLY.prefix])
+        numbers, scopes = _concerned(messages)
+        tx.series(sorted(numbers - held.series.keys() if held else numbers))
+        tx.accounts(list(held.accounts.lacking(scopes) if held else scopes))
+        if (
+            held is None
+            and settings.keeps_transcripts
+            and any(type(detail) is Ending for *_, detail in messages)
+        ):
+            tx.last_turn()
+            tx.notes_under(notes.LIVE_SESSION.prefix)
+        if ticker.free and ticker.due_by is not None:
+            wakes = ticker.carried.wakes
+            for queue in [queue for queue, at in wakes.items() if at <= ticker.due_by] or wakes:
+                room = settings.lanes[queue].limit or MAX_BATCH
+                queues.expect_front(tx, queue, share_of(min(room, ticker.free), ticker.carried.passed))
+
+    return reads
+
+
+def _concerned(messages: Sequence[Message]) -> tuple[set[int], set[str]]:
+    """The series, and the shared accounts."""
+    scopes = {scope for _, about, _ in messages if about.scopes for scope in about.scopes}
+    return {about.n for _, about, _ in messages}, scopes | {STORE, OWNER}
+
+
 def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticked:
     tx, now, work.is_tick = work.tx, work.now, True
+    if not tx.undisturbed:
+        tx.expect(first_reads(ticker, messages, work.settings, None))
     outlook = work.outlook()
     work.queues.may_exist = outlook.has_waits
     conditions = Conditions(now, work.settings, now - ticker.up_for, queues=work.queues)
@@ -93,21 +135,25 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     work.flush()
     if work.signals.unspread:
         signals.spread(work)
-    outlook = work.outlook()
-    wakes, looks = ([], []) if ticker.free is None else _watch_lanes(work, round_, outlook)
-    looks += [at for at in (outlook.look_at, outlook.expires_at) if at is not None]
-    return Ticked(
-        now, answers, round_.claims, round_.probes, min(wakes, default=None), min(looks, default=None),
-        outlook.has_waits, Carried(round_.turns, round_.passed, first=False), requests.stops, requests.rewind,
+    carried = Carried(round_.turns, round_.passed, first=False, wakes=ticker.carried.wakes)
+    told = None if ticker.free is None else lookout.tell_of_lanes(work, round_, outlook)
+    ticked = Ticked(
+        now, answers, round_.claims, round_.probes, carried, requests.stops, requests.rewind,
         moved=work.wrote, disturbed=not tx.undisturbed,
     )  # fmt: skip
 
+    def plan(outlook: Outlook) -> None:
+        ticked.plan = lookout.plan(work, round_, outlook, told)
+
+    work.lanes.all()
+    work.after_commit = plan
+    return ticked
+
 
 def _deliver(work: UnitOfWork, messages: Sequence[Message]) -> list[Any]:
-    work.load([about.n for _, about, _ in messages])
-    work.accounts.fetch(
-        {STORE, *(scope for _, about, _ in messages if about.scopes for scope in about.scopes)}
-    )
+    numbers, scopes = _concerned(messages)
+    work.load(numbers)
+    work.accounts.fetch(scopes)
     lanes.hear(work, messages)
     return [faults.guarded(work, handle, about, detail) for handle, about, detail in messages]
 
@@ -126,8 +172,9 @@ def _advance(work: UnitOfWork, round_: Round, outlook: Outlook) -> None:
     called = []
     if outlook.has_waits:
         work.flush()
-        called = queues.serve(work)
-        work.flush()
+        if work.queues.changed or (outlook.look_at is not None and outlook.look_at <= now):
+            called = queues.serve(work)
+            work.flush()
     if not work.lanes.get(WHOLE_STORE).held:
         _open_lanes(work, round_)
     if round_.lanes:
@@ -165,36 +212,6 @@ def _expire(work: UnitOfWork, series: SeriesState, conditions: Conditions) -> No
     if out.stop is not None:
         commands.interrupt(work, series, out.stop)
         work.needs_tick = True
-
-
-def _watch_lanes(work: UnitOfWork, round_: Round, outlook: Outlook) -> tuple[list[int], list[int]]:
-    """Raises and closes their alerts. Returns when each of this node's can next start a run, and when to look again."""
-    wakes, looks = [], lanes.give_all_clears(work, outlook.wakes)
-    for queue, first in outlook.wakes.items():
-        if (look_at := rules.behind_at(work.lanes.get(queue), first, round_.conditions.up_since)) is not None:
-            looks += [look_at] if look_at > work.now else _tell_backlog(work, round_, queue)
-        if queue in work.settings.lanes:
-            if (obstacle := lanes.obstacle(work, queue)) is None:
-                wakes.append(first)
-            elif obstacle.until is not None:
-                wakes.append(max(first, obstacle.until))
-    return wakes, looks
-
-
-def _tell_backlog(work: UnitOfWork, round_: Round, queue: str) -> list[int]:
-    """For a lane that is far behind. If it is not yet clear why, it returns when to look again."""
-    opening = round_.lanes.get(queue)
-    if opening is not None and not opening.filled and not round_.out_of_slots:
-        return [work.now]
-    if opening is not None and opening.terms.limit is not None:  # a count that damage left too high
-        damage.recount(work, [STORE])
-    cause = lanes.obstacle(work, queue)
-    if cause is None and opening is not None and round_.out_of_slots:
-        cause = rules.slots_taken(work.settings.max_concurrent_runs)
-    if cause is None:  # it is for the nodes that host it to say
-        return [work.now + MINUTE]
-    lanes.tell_backlog(work, work.lanes.get(queue), cause)
-    return []
 
 
 def _take_requests(work: UnitOfWork, node: str, into: Requests) -> None:

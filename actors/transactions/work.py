@@ -75,6 +75,7 @@ class UnitOfWork:
         self.wrote = False
         self.events: Events = Events(tx, self.notes, earlier.events if earlier else None, observed=observed)
         self.tell = self.events.tell
+        self.after_commit: Callable[[Outlook], None] | None = None  # is given the outlook as it then is
         self.posted = False
         self.is_tick = False  # if so, the timer knows all that it did
         self.needs_tick = False  # the timer should look again
@@ -102,6 +103,21 @@ class UnitOfWork:
         if self._outlook is None:
             self._outlook = self.tx.outlook()
         return self._outlook
+
+    def has_outlook(self) -> bool:
+        return self._outlook is not None
+
+    def prepare_commit(self) -> Callable[[], None]:
+        """It comes after the last flush. Returns what is to be called once the transaction has committed."""
+        after, self.after_commit = self.after_commit, None
+        last_outlook = after and self.tx.last_outlook(self._outlook)
+
+        def committed() -> None:
+            if after and last_outlook:
+                after(outlook := last_outlook())
+                self._outlook = outlook
+
+        return committed
 
     # Series
 
@@ -293,7 +309,9 @@ class UnitOfWork:
             pending.clear()
         if changes:
             self.tx.apply(changes)
-            self.changes, self.wrote, self._outlook = Changes(), True, None
+            self.changes, self.wrote = Changes(), True
+            if changes.lines or changes.states or changes.drop_series or changes.waits or changes.drop_waits:
+                self._outlook = None
 
     def _write(self, series: SeriesState, changes: Changes) -> None:
         before, place = series.stored, place_of(series)

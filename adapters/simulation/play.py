@@ -8,7 +8,7 @@ from typing import cast
 import anyio.from_thread
 from attrs import evolve
 
-from ...actors.transactions import settle, signals
+from ...actors.transactions import settle, signals, steps
 from ...actors.transactions.claim import MAX_BATCH
 from ...actors.transactions.messages import Claim
 from ...actors.transactions.signal_log import Signals
@@ -155,12 +155,12 @@ class Play:
         """What each run is taken to report, and whether that is known."""
         if not series.spec.calls_agent or spending.is_free(series, self.settings):
             return series.last_cost, True
-        usd, tokens, steps = series.last_cost or Cost(None, None, 1)
+        usd, tokens, count = series.last_cost or Cost(None, None, 1)
         usd = self.assumed if usd is None else usd
         if usd is not None:
-            return Cost(usd, tokens, steps), True
+            return Cost(usd, tokens, count), True
         unmetered = LETTERS[OK] in series.recent  # it has run, and its agent named no price
-        return None if unmetered else Cost(0, tokens, steps), False
+        return None if unmetered else Cost(0, tokens, count), False
 
     def _play(self, tx: Transaction, arrivals: Arrivals, progress: Callable[[int], object]) -> None:
         now, work, done, carried = self.start, None, 0, Carried(first=False)
@@ -200,10 +200,10 @@ class Play:
             assert series.lease is not None and series.lease.reserved is not None
             held = series.lease.reserved
             # A run is stopped at a ceiling, so it uses no more than it could reserve.
-            usd, steps = min(cost.usd or 0, held.usd), min(cost.steps, held.steps)
-            settle.spend(work, claim, Step(usd, min(cost.tokens or 0, held.tokens)))
-            if steps > 1:
-                ledger.charge(work.accounts.drawn_on(series, claim.scopes), Usage(steps=steps - 1))
+            usd, count = min(cost.usd or 0, held.usd), min(cost.steps, held.steps)
+            steps.spend(work, claim, Step(usd, min(cost.tokens or 0, held.tokens)))
+            if count > 1:
+                ledger.charge(work.accounts.drawn_on(series, claim.scopes), Usage(steps=count - 1))
             tally.spent += usd
         settle.settle(work, claim, Ending(OK, called=series.spec.calls_agent))
         series.last_cost = cost

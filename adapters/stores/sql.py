@@ -1,6 +1,6 @@
 """The queries that SQLite and PostgreSQL share, from the `sql_` modules. Parameters are written `?`."""
 
-from ...kernel.ports import Changes
+from ...kernel.ports import Changes, Reads
 from . import word_index
 from .sql_base import R, marks, typed
 from .sql_listing import SqlListing
@@ -10,6 +10,9 @@ __all__ = ["R", "SqlTransaction", "marks", "typed"]
 
 class SqlTransaction(SqlListing):
     """`ports.Transaction`, less what depends on the database."""
+
+    def expect(self, reads: Reads) -> None:
+        """Only a database at a distance has a use for it."""
 
     def indexes_words(self) -> bool:
         return True

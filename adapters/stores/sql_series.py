@@ -1,6 +1,6 @@
 """The shared queries for series and their queues."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -28,7 +28,7 @@ _OWNED = f"waits_for = ? AND waits_for < '{FIRST_CAUSE}' AND owner <> '' AND wak
 _UNOWNED = "waits_for = ? AND owner = '' AND wake_at IS NOT NULL"
 # Conditions that together cover a lane's queue. For each, an index has the series by `wake_at`.
 LANE_PARTS = (_OWNED, *(f"{_UNOWNED} AND priority = {rank}" for rank in RANKS))
-_RANKS = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
+EACH_RANK = "VALUES " + ", ".join(f"({rank})" for rank in RANKS)
 _NAMED = ", ".join(f"'{status}'" for status in NAMED)
 
 
@@ -43,7 +43,7 @@ def _lane_after(condition: str) -> str:
 
 
 # It steps through the index from one lane to the next, and ends with a row that has no lane.
-_OUTLOOK = (
+OUTLOOK = (
     f"WITH RECURSIVE q(lane) AS (SELECT {_lane_after('true')} "
     f"UNION ALL SELECT {_lane_after('waits_for > q.lane')} FROM q WHERE q.lane IS NOT NULL) "
     f"SELECT q.lane, {_first_wakes('q.lane')}, {first('states', 'expires_at', 'true')}, "
@@ -54,6 +54,12 @@ _OUTLOOK = (
 def _least(*times: object) -> int | None:
     """SQLite lets a damaged row hold any type, and such a time never comes."""
     return min((time for time in times if isinstance(time, int)), default=None)
+
+
+def outlook_of(rows: Sequence[Row]) -> Outlook:
+    wakes = {lane: at for lane, timed, ready, *_ in rows if (at := _least(timed, ready)) is not None}
+    *_, expires_at, look_at, cause = rows[0] if rows else (None, None, None)
+    return Outlook(wakes, _least(expires_at), _least(look_at), cause is not None)
 
 
 def _by_status(where: Filter) -> bool:
@@ -185,10 +191,11 @@ class SqlSeries(SqlRuns):
     # Queues
 
     def outlook(self) -> Outlook:
-        rows = self.query(_OUTLOOK)
-        wakes = {lane: at for lane, timed, ready, *_ in rows if (at := _least(timed, ready)) is not None}
-        *_, expires_at, look_at, cause = rows[0]
-        return Outlook(wakes, _least(expires_at), _least(look_at), cause is not None)
+        return outlook_of(self.query(OUTLOOK))
+
+    def last_outlook(self, known: Outlook | None) -> Callable[[], Outlook]:
+        found = known or self.outlook()
+        return lambda: found
 
     def first_wake(self, queue: str) -> int | None:
         return _least(*self.query(f"SELECT {_first_wakes('?')}", (queue, queue))[0])
@@ -209,7 +216,7 @@ class SqlSeries(SqlRuns):
             self.execute(
                 f"UPDATE lines SET ready = 1 WHERE {row_id} {self.among.format(chosen)}", [*names, now]
             )
-            tail = f"FROM ({source}) v CROSS JOIN ({_RANKS}) r {self.joined('lines', 'l', f'l.{row_id} {firsts}')}"
+            tail = f"FROM ({source}) v CROSS JOIN ({EACH_RANK}) r {self.joined('lines', 'l', f'l.{row_id} {firsts}')}"
             found += self.select(LineRow, columns, tail, [*names, now, limit])
         return found
 

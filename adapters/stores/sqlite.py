@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from ...kernel.errors import CommitUnknown, InvalidInput, StoreError, StoreUnavailable, TryAgain
+from ...kernel.ports import Reads
 from .migrations.scratch import migrate
 from .schema import FORMAT
 from .sqlite_file import SqliteFile, damaged, data_version, is_busy
@@ -41,7 +42,9 @@ class SqliteStore:
     def close(self) -> None:
         self._store.close()
 
-    def transaction(self, now: int, *, write: bool) -> AbstractContextManager[SqliteTransaction]:
+    def transaction(
+        self, now: int, *, write: bool, reads: Reads | None = None
+    ) -> AbstractContextManager[SqliteTransaction]:
         return self._store.writing(now) if write else self._store.reading(now)
 
     def changed(self) -> bool:

@@ -87,8 +87,8 @@ class Counting:
         return getattr(self.store, name)
 
     @contextmanager
-    def transaction(self, now, *, write):
-        with self.store.transaction(now, write=write) as tx:
+    def transaction(self, now, *, write, reads=None):
+        with self.store.transaction(now, write=write, reads=reads) as tx:
             apply, applied = tx.apply, []
             tx.apply = lambda changes: (
                 applied.append(len(changes.states) + len(changes.waits)) or apply(changes)
@@ -107,11 +107,11 @@ class Unreliable:
         return getattr(self.store, name)
 
     @contextmanager
-    def transaction(self, now, *, write):
+    def transaction(self, now, *, write, reads=None):
         if self.down:
             raise StoreUnavailable("The store is away.")
         loss = self.lose.pop(0) if write and self.lose else None
-        with self.store.transaction(now, write=write) as tx:
+        with self.store.transaction(now, write=write, reads=reads) as tx:
             yield tx
             if loss == "commit":
                 raise CommitUnknown("The commit was lost.")

@@ -12,6 +12,7 @@ from typing import Any
 from ....actors.host import log, log_alerts
 from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable
+from ....kernel.ports import Reads
 from ...files import disk
 from ..tick_lock import NodeLocks, TickLock
 from . import edits, files
@@ -125,7 +126,9 @@ class JsonQueueStore:
                             journal.compact()
 
     @contextmanager
-    def transaction(self, now: int, *, write: bool) -> Iterator[JournalTransaction]:
+    def transaction(
+        self, now: int, *, write: bool, reads: Reads | None = None
+    ) -> Iterator[JournalTransaction]:
         with self._mutex, self._translated(), self._writing(now) if write else self._reading(now) as tx:
             yield tx
 

@@ -4,7 +4,7 @@ A write takes the store's one lock. Whoever holds it and falls silent must lose 
 Between batches the server's idle timeout sees to that, and in the middle of one, `end_silent_holder`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import NamedTuple
@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ....kernel.errors import StoreError
 from ..schema import FORMAT
 from .address import Address
-from .link import Link, LockTimeout
-from .links import Links, log
+from .link import Answer, Link, LockTimeout, Statement, bind
+from .links import ANSWER_WAIT, Links, log
 
 
 class Limits(NamedTuple):
@@ -37,9 +37,11 @@ class Begun(NamedTuple):
 
     link: Link
     limits: Limits
+    now: int
     store_now: int
     format: int
     commits: int  # how many have changed the store
+    expected: dict[Statement, Answer]
 
 
 # Every query has an index. These keep the planner on it when its statistics are out of date.
@@ -53,45 +55,81 @@ _PLANNER = (
 )
 _DURABLE = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"
 CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-_FIRST_READ = f"SELECT {CLOCK}, max(format), max(commits) FROM wakeful_store"
+NOW_SETTING = "wakeful.now"  # the transaction's time, for queries that are sent before that is known
+_FIRST_READ = (
+    f"SELECT set_config('{NOW_SETTING}', coalesce(?, c.now)::text, true)::bigint, c.now, s.* "
+    f"FROM (SELECT {CLOCK} AS now) c, (SELECT max(format), max(commits) FROM wakeful_store) s"
+)
 
 
 @cache
-def begin_sql(schema: str, limits: Limits, *, lock: int | None) -> str:
+def begin_sql(schema: str, limits: Limits, *, lock: int | None) -> tuple[str, ...]:
     """A write that takes the advisory lock with this number, or else a read of one snapshot."""
-    silence = f"'{limits.silence}s'"
+    silence = f"{limits.silence}s"
     settings = {
         "search_path": f'"{schema}", pg_temp',
         "idle_in_transaction_session_timeout": silence,
         "tcp_user_timeout": silence,  # a client that stops reading a long answer is not idle
-        "lock_timeout": f"'{limits.lock}s'",
-        "statement_timeout": f"'{limits.statement}s'",
+        "lock_timeout": f"{limits.lock}s",
+        "statement_timeout": f"{limits.statement}s",
         "log_parameter_max_length_on_error": 0,
         **dict.fromkeys(_PLANNER, "off"),
     }
-    setting = ";".join(f"SET LOCAL {name} = {value}" for name, value in settings.items())
     if lock is None:
-        # The LOCK comes before the snapshot, which therefore follows any migration that it waits for.
-        return f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;{setting};LOCK wakeful_store IN ACCESS SHARE MODE"
-    return f"BEGIN ISOLATION LEVEL READ COMMITTED;{setting};SELECT {_DURABLE}, pg_advisory_xact_lock({lock})"
+        # A SELECT would take the snapshot. It comes after the LOCK, and so follows any migration that that waits for.
+        setting = (f"SET LOCAL {name} = {_as_set(name, value)}" for name, value in settings.items())
+        return (
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            *setting,
+            "LOCK wakeful_store IN ACCESS SHARE MODE",
+        )
+    configured = ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+    return (
+        "BEGIN ISOLATION LEVEL READ COMMITTED",
+        f"SELECT {configured}, {_DURABLE}",
+        f"SELECT pg_advisory_xact_lock({lock})",
+    )
+
+
+def _as_set(name: str, value: object) -> object:
+    return value if name == "search_path" else f"'{value}'"
 
 
 @contextmanager
-def begin(links: Links, address: Address, limits: Limits, *, write: bool) -> Iterator[Begun]:
-    """The lock is also what makes a write wait for a commit that is still on its way, behind a broken connection."""
+def begin(
+    links: Links,
+    address: Address,
+    limits: Limits,
+    now: int | None,
+    *,
+    write: bool,
+    reads: Sequence[Statement] = (),
+) -> Iterator[Begun]:
+    """Without `now`, the time is the server's. `reads` go in the same round trip.
+
+    The lock is also what makes a write wait for a commit that is still on its way, behind a broken connection.
+    """
+
+    def open_on(link: Link) -> Begun:
+        for sql in begin_sql(address.schema, limits, lock=lock):
+            link.add(Statement(sql.encode()))
+        first = link.add(bind(_FIRST_READ, [now]))
+        expected = {statement: link.add(statement) for statement in reads}
+        link.wait(limits.lock + ANSWER_WAIT)
+        [(at, store_now, found, commits)] = first.rows()
+        return Begun(link, limits, at, store_now, found, commits, expected)
+
     lock = address.key("write") if write else None
-    opening = [begin_sql(address.schema, limits, lock=lock), _FIRST_READ]
     with ExitStack() as stack:
         for waits_left in reversed(range(limits.waits)):
             try:
-                link, (first,) = stack.enter_context(links.started(opening, limits.lock))
+                _, begun = stack.enter_context(links.lent(open_on))
                 break
             except LockTimeout:
                 if not waits_left:
                     raise
                 if lock is not None:
                     end_silent_holder(links, lock, limits.silence / 2)
-        begun = Begun(link, limits, *first)
         check_format(address.name, begun.format)  # a newer node may have migrated it since `open`
         yield begun
 

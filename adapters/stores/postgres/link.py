@@ -1,4 +1,4 @@
-"""One connection to the server. Each call is one round trip, however many statements it carries.
+"""One connection to the server. Statements are added, sent and waited for apart, so that many share a round trip.
 
 Values go as bound parameters, because the server logs the text of a statement that fails, and a value may be a prompt.
 No statement is given a name, so a transaction pooler is no obstacle.
@@ -8,6 +8,7 @@ import selectors
 import time
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -37,8 +38,45 @@ class LockTimeout(StoreUnavailable):
 
 class Statement(NamedTuple):
     sql: bytes
-    values: Sequence[bytes | None] = ()
-    types: Sequence[int] = ()
+    values: tuple[bytes | None, ...] = ()
+    types: tuple[int, ...] = ()
+
+
+def bind(sql: str, parameters: Sequence[Any] = ()) -> Statement:
+    """A parameter is an int, a str or None; or a list, of those or of rows of those, which goes as `jsonb`."""
+    values: list[bytes | None] = []
+    types = []
+    for value in parameters:
+        if value is None or isinstance(value, int):
+            values.append(None if value is None else b"%d" % value)
+            types.append(_BIGINT)
+            continue
+        text = value if isinstance(value, str) else codec.dumps_rows(value)
+        if "\0" in text or (text is not value and _escapes_nul(text)):
+            raise StoreError("PostgreSQL cannot hold text with a NUL character. Remove it.")
+        values.append(text.encode())
+        types.append(_TEXT if text is value else _JSONB)
+    return Statement(_numbered(sql), tuple(values), tuple(types))
+
+
+class Answer:
+    """To one statement. It comes with its link's next `wait`."""
+
+    def __init__(self, loader: psycopg.abc.Transformer) -> None:
+        self.result: pq.abc.PGresult | None = None
+        self._loader = loader
+        self._rows: Sequence[Row] | None = None
+
+    @property
+    def has_come(self) -> bool:
+        return self.result is not None
+
+    def rows(self) -> Sequence[Row]:
+        if self._rows is None:
+            assert self.result is not None
+            self._loader.set_pgresult(self.result)
+            self._rows = self._loader.load_rows(0, self.result.ntuples, tuple)
+        return self._rows
 
 
 class Link:
@@ -51,6 +89,9 @@ class Link:
         self.close.atexit = False  # a thread may still be using it
         self.wire = connection.pgconn
         self._loader = Transformer(connection)
+        self._unsent: list[Statement] = []
+        self._awaited: list[Answer] = []
+        self._batches = 0  # that have been sent, and not waited for
 
     @property
     def lost(self) -> bool:
@@ -60,36 +101,41 @@ class Link:
     def idle(self) -> bool:
         return not self.lost and self.wire.transaction_status == pq.TransactionStatus.IDLE
 
-    def bind(self, sql: str, parameters: Sequence[Any] = ()) -> Statement:
-        """A parameter is an int, a str or None; or a list, of those or of rows of those, which goes as `jsonb`."""
-        values: list[bytes | None] = []
-        types = []
-        for value in parameters:
-            if value is None or isinstance(value, int):
-                values.append(None if value is None else b"%d" % value)
-                types.append(_BIGINT)
-                continue
-            text = value if isinstance(value, str) else codec.dumps_rows(value)
-            if "\0" in text or (text is not value and _escapes_nul(text)):
-                raise StoreError(f"The store {self.name} cannot hold text with a NUL character. Remove it.")
-            values.append(text.encode())
-            types.append(_TEXT if text is value else _JSONB)
-        return Statement(_numbered(sql), values, types)
+    def add(self, statement: Statement) -> Answer:
+        self._unsent.append(statement)
+        self._awaited.append(answer := Answer(self._loader))
+        return answer
 
-    def run(self, statements: Sequence[Statement], patience: float) -> Sequence[Row]:
-        """The rows of the last statement that has any. `TryAgain` with `lost` set means no answer came.
+    def send(self, patience: float) -> None:
+        """No timeout runs while the server waits for the rest of a batch: see `beginning.end_silent_holder`."""
+        self._exchange(self._send_batch, patience)
 
-        The server's timeouts do not run while it waits for the rest of such a batch. See `beginning.end_silent_holder`.
-        """
-        return self._answer(partial(self._pipeline, statements), patience)
+    def wait(self, patience: float) -> None:
+        """For the answers to all that has been added. `TryAgain` with `lost` set means that none came."""
+        awaited, self._awaited = self._awaited, []
+        for answer, result in zip(awaited, self._exchange(self._pipeline, patience), strict=True):
+            answer.result = result
 
     def script(self, statements: Sequence[str], patience: float) -> Sequence[Row]:
-        """The same for statements that hold no values. They go as one message, which runs once it has all come."""
-        return self._answer(partial(self._message, ";".join(statements).encode()), patience)
+        """The rows of the last that has any. They hold no values, and go as one message."""
+        answer = Answer(self._loader)
+        for result in self._exchange(partial(self._message, ";".join(statements).encode()), patience):
+            if result.status == pq.ExecStatus.TUPLES_OK:
+                answer.result = result
+        return answer.rows() if answer.has_come else []
 
-    def _answer(
+    def roll_back(self, patience: float) -> None:
+        """Ends any transaction, with all that it had added."""
+        self._unsent, self._awaited = [], []
+        if self._batches:
+            with suppress(StoreError):
+                self._exchange(self._pipeline, patience)
+        if not self.lost and not self.idle:
+            self.script(["ROLLBACK"], patience)
+
+    def _exchange(
         self, exchange: Callable[[list[pq.abc.PGresult], float], None], patience: float
-    ) -> Sequence[Row]:
+    ) -> list[pq.abc.PGresult]:
         results: list[pq.abc.PGresult] = []
         trouble = None
         try:
@@ -106,11 +152,7 @@ class Link:
                 raise self._refusal(result, answered=trouble is None)
         if trouble is not None:
             raise self._lose(trouble)
-        for result in reversed(results):
-            if result.status == pq.ExecStatus.TUPLES_OK:
-                self._loader.set_pgresult(result)
-                return self._loader.load_rows(0, result.ntuples, tuple)
-        return []
+        return results
 
     def _message(self, message: bytes, results: list[pq.abc.PGresult], deadline: float) -> None:
         self.wire.send_query(message)
@@ -118,21 +160,27 @@ class Link:
         while (result := self._next_result(deadline)) is not None:
             results.append(result)
 
-    def _pipeline(
-        self, statements: Sequence[Statement], results: list[pq.abc.PGresult], deadline: float
-    ) -> None:
-        wire = self.wire
-        wire.enter_pipeline_mode()
-        for statement in statements:
-            wire.send_query_params(statement.sql, statement.values, statement.types)
-        wire.pipeline_sync()
-        self._flush(deadline)
-        while not results or results[-1].status != pq.ExecStatus.PIPELINE_SYNC:
-            if (result := self._next_result(deadline)) is not None:  # None ends each statement's results
+    def _send_batch(self, results: list[pq.abc.PGresult], deadline: float) -> None:
+        statements, self._unsent, wire = self._unsent, [], self.wire
+        if statements:
+            wire.enter_pipeline_mode()
+            for statement in statements:
+                wire.send_query_params(statement.sql, statement.values, statement.types)
+            wire.pipeline_sync()
+            self._batches += 1
+            self._flush(deadline)
+
+    def _pipeline(self, results: list[pq.abc.PGresult], deadline: float) -> None:
+        self._send_batch(results, deadline)
+        while self._batches:
+            if (result := self._next_result(deadline)) is None:  # it ends each statement's results
+                if self.wire.status == pq.ConnStatus.BAD:
+                    raise OSError("the server closed it")
+            elif result.status == pq.ExecStatus.PIPELINE_SYNC:
+                self._batches -= 1
+            else:
                 results.append(result)
-            elif wire.status == pq.ConnStatus.BAD:
-                raise OSError("the server closed it")
-        wire.exit_pipeline_mode()
+        self.wire.exit_pipeline_mode()
 
     def _flush(self, deadline: float) -> None:
         while self.wire.flush():

@@ -2,13 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import TypeVar
 
 from ....kernel.errors import StoreError, StoreUnavailable, TryAgain
 from ....kernel.state.rows import Row
 from .address import Address
 from .link import Link
+
+T = TypeVar("T")
 
 log = logging.getLogger("wakeful")
 
@@ -33,10 +36,10 @@ class Links:
         self._close_idle()
 
     @contextmanager
-    def started(self, statements: Sequence[str], limit: float = 0) -> Iterator[tuple[Link, Sequence[Row]]]:
-        """A connection on which `statements` have run, and their answer. One that died while idle is replaced.
+    def lent(self, first: Callable[[Link], T]) -> Iterator[tuple[Link, T]]:
+        """A connection on which `first` has been called, and what that gave. One that died while idle is replaced.
 
-        `limit` is how long the server may take. What is not committed by the end of the block is rolled back.
+        What is not committed by the end of the block is rolled back.
         """
         while True:
             with self._mutex:
@@ -46,7 +49,7 @@ class Links:
             link = kept or Link(self._address)
             try:
                 try:
-                    answer = link.script(statements, limit + ANSWER_WAIT)
+                    answer = first(link)
                 except TryAgain as error:
                     if kept is None or not link.lost:
                         raise
@@ -58,14 +61,20 @@ class Links:
             finally:
                 self._put_back(link)
 
+    def started(
+        self, statements: Sequence[str], limit: float = 0
+    ) -> AbstractContextManager[tuple[Link, Sequence[Row]]]:
+        """`lent`, with a script. `limit` is how long the server may take."""
+        return self.lent(lambda link: link.script(statements, limit + ANSWER_WAIT))
+
     def ask(self, question: str) -> Sequence[Row]:
         with self.started([question]) as (_, answer):
             return answer
 
     def _put_back(self, link: Link) -> None:
-        if not link.lost and not link.idle:
+        if not link.lost:
             with suppress(StoreError):
-                link.script(["ROLLBACK"], ANSWER_WAIT)
+                link.roll_back(ANSWER_WAIT)
         with self._mutex:
             self.losses += link.lost
             if self._open and link.idle:

@@ -37,7 +37,7 @@ def prepare(links: Links, address: Address) -> int:
     """Creates the store if there is none, and returns its format. One that exists is left as it is."""
     schema, patience = address.schema, MIGRATING.statement
     opening = [
-        begin_sql(schema, MIGRATING._replace(lock=patience), lock=address.key("schema")),
+        *begin_sql(schema, MIGRATING._replace(lock=patience), lock=address.key("schema")),
         "SELECT current_setting('server_version_num')::int / 10000, current_setting('server_encoding'), "
         f"EXISTS (SELECT FROM pg_namespace WHERE nspname = '{schema}'), "
         "ARRAY(SELECT relname::text FROM pg_class c JOIN pg_namespace s ON s.oid = c.relnamespace "

@@ -12,8 +12,9 @@ from ..sql import SqlTransaction
 
 CHECK_EVERY = 1000  # rows put into one table
 
-_TAKEN_AS_EMPTY = (
-    "SELECT 1 FROM pg_class WHERE oid = ?::regclass AND relpages > 0 AND reltuples BETWEEN 0 AND 1"
+_ANALYZE_IF_TAKEN_AS_EMPTY = (
+    "DO $$ BEGIN IF EXISTS (SELECT FROM pg_class WHERE oid = '{0}'::regclass AND relpages > 0 "
+    "AND reltuples BETWEEN 0 AND 1) THEN ANALYZE (SKIP_LOCKED) {0}; END IF; END $$"
 )
 
 
@@ -26,5 +27,4 @@ class Statistics:
             self._unchecked[table] += len(getattr(applied, table))
             if self._unchecked[table] >= CHECK_EVERY:
                 self._unchecked[table] = 0
-                if tx.query(_TAKEN_AS_EMPTY, [table]):
-                    tx.execute(f"ANALYZE (SKIP_LOCKED) {table}")
+                tx.execute(_ANALYZE_IF_TAKEN_AS_EMPTY.format(table))

@@ -2,20 +2,20 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from ....kernel.errors import TryAgain
-from ....kernel.ports import Transaction
+from ....kernel.ports import Reads, Transaction
 from ....kernel.state.rows import TABLES
 from ..schema import FORMAT
 from . import beginning, listening, older, schema
 from .address import parse_address
 from .beginning import Begun, Limits
-from .link import Link
+from .link import Link, Statement
 from .links import ANSWER_WAIT, Links, log
 from .statistics import Statistics
-from .transaction import PostgresTransaction
+from .transaction import PostgresTransaction, statements_of
 
 
 class PostgresStore:
@@ -63,14 +63,17 @@ class PostgresStore:
         self._links.close()
         self._copies.forget()
 
-    def transaction(self, now: int, *, write: bool) -> AbstractContextManager[Transaction]:
-        return self._write(now) if write else self._read(now)
+    def transaction(
+        self, now: int, *, write: bool, reads: Reads | None = None
+    ) -> AbstractContextManager[Transaction]:
+        own = None if self._real_time else now
+        return self._write(own, reads) if write else self._read(own)
 
     @contextmanager
-    def _read(self, now: int) -> Iterator[Transaction]:
+    def _read(self, now: int | None) -> Iterator[Transaction]:
         limits = beginning.READING if self._format == FORMAT else beginning.MIGRATING
-        with self._begin(limits, write=False) as begun:
-            tx = PostgresTransaction(begun, self._time(begun, now), self._statistics)
+        with self._begin(limits, now, write=False) as begun:
+            tx = PostgresTransaction(begun, self._statistics)
             if begun.format == FORMAT:
                 yield tx
                 return
@@ -78,14 +81,17 @@ class PostgresStore:
         yield copy
 
     @contextmanager
-    def _write(self, now: int) -> Iterator[Transaction]:
+    def _write(self, now: int | None, reads: Reads | None) -> Iterator[Transaction]:
         self._migrate(now)
-        with self._writing, self._begin(beginning.WRITING, write=True) as begun:
+        first = statements_of(reads) if reads else ()
+        with self._writing, self._begin(beginning.WRITING, now, write=True, reads=first) as begun:
             if begun.format != FORMAT:
                 raise TryAgain(f"The store {self.name} was replaced by one of format {begun.format}.")
             commits, losses = begun.commits, self._links.losses
             undisturbed = (commits, losses) == (self._commits_written, self._losses_written)
-            tx = PostgresTransaction(begun, self._time(begun, now), self._statistics, undisturbed=undisturbed)
+            tx = PostgresTransaction(begun, self._statistics, undisturbed=undisturbed)
+            if reads:
+                reads(tx)  # so that each row is known by its key
             yield tx
             if tx.wrote:
                 if tx.is_news:
@@ -98,15 +104,16 @@ class PostgresStore:
     def _migrate(self, now: int | None) -> None:
         if self._format == FORMAT:
             return
-        with self._begin(beginning.MIGRATING, write=True) as begun:
+        with self._begin(beginning.MIGRATING, now, write=True) as begun:
             if begun.format != FORMAT:  # no other node has done it meanwhile
-                at = begun.store_now if now is None else self._time(begun, now)
-                older.migrate(PostgresTransaction(begun, at, self._statistics), self.name)
+                older.migrate(PostgresTransaction(begun, self._statistics), self.name)
         self._saw_format(FORMAT)
 
     @contextmanager
-    def _begin(self, limits: Limits, *, write: bool) -> Iterator[Begun]:
-        with beginning.begin(self._links, self._address, limits, write=write) as begun:
+    def _begin(
+        self, limits: Limits, now: int | None, *, write: bool, reads: Sequence[Statement] = ()
+    ) -> Iterator[Begun]:
+        with beginning.begin(self._links, self._address, limits, now, write=write, reads=reads) as begun:
             self._saw_format(begun.format)
             yield begun
 
@@ -114,9 +121,6 @@ class PostgresStore:
         self._format = found
         if found == FORMAT:
             self._copies.forget()
-
-    def _time(self, begun: Begun, now: int) -> int:
-        return begun.store_now if self._real_time else now
 
     def changed(self) -> bool:
         commits = self._links.ask(f"SELECT max(commits) FROM {self._marker}")[0][0]

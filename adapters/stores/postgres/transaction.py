@@ -1,53 +1,60 @@
-"""The shared SQL on PostgreSQL. Rows and keys go as one value, and writes travel with the next read or the commit."""
+"""A transaction on PostgreSQL. It waits for the server only when it needs an answer that it does not have."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ....kernel.errors import CommitUnknown, TryAgain
-from ....kernel.ports import Changes, Outlook
+from ....kernel.ports import Changes, Outlook, Reads
 from ....kernel.state import notes
 from ....kernel.state.rows import NoteRow, Row
-from ..sql import SqlTransaction
+from ..sql_series import OUTLOOK, outlook_of
 from .beginning import Begun
-from .link import Statement
+from .dialect import Known, PostgresSql
+from .link import Answer, Statement, bind
 from .links import ANSWER_WAIT, log
-from .schema import TYPES
 from .statistics import Statistics
 
-MOST_ROWS = 256  # to a statement, so that the longest prompts and replies still fit in one jsonb
-
 # A long transaction must neither look idle, nor leave all its work to the commit.
-MOST_UNSENT_BYTES = 1 << 20
-MOST_UNSENT = 64
+MOST_UNANSWERED_BYTES = 1 << 20
+MOST_UNANSWERED = 64
 
 _NEXT_NUMBER = "last_value + is_called::int"
+_ALLOCATING = f"SELECT {_NEXT_NUMBER} FROM series_numbers"
 
 
-@cache
-def _unpacking(texts: tuple[bool, ...]) -> str:
-    """The rows of a JSON parameter, with the columns named as those of `VALUES` are. What is not text is a number."""
-    columns = (f"(j->>{i}){'' if text else '::bigint'} AS column{i + 1}" for i, text in enumerate(texts))
-    return f"SELECT {', '.join(columns)} FROM jsonb_array_elements(?) j"
+class _Rehearsal(PostgresSql):
+    """Notes the statements that some reads would send, and answers each with no rows."""
+
+    def __init__(self, known: Known) -> None:
+        self.now = self.store_now = 0
+        self.known = known.copy()
+        self.statements: dict[Statement, None] = {}
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]:
+        self.statements[bind(sql, parameters)] = None
+        return ()
+
+    def allocate(self, count: int) -> Sequence[int]:
+        self.query(_ALLOCATING)
+        return ()
 
 
-class PostgresTransaction(SqlTransaction):
-    row_id = "ctid"
-    folded_name = TYPES["folded_name"]
-    unpacked = "SELECT jsonb_array_elements_text(?::jsonb)::bigint AS n"
-    among = "= ANY(ARRAY({}))"
-    # `OFFSET 0` leaves the planner no other way to join, whatever its statistics say.
-    join = "CROSS JOIN LATERAL (SELECT ctid, * FROM {table} {alias} WHERE {condition} OFFSET 0) {alias}"
+def statements_of(reads: Reads, known: Known | None = None) -> list[Statement]:
+    reads(rehearsal := _Rehearsal(known or Known()))
+    return list(rehearsal.statements)
 
-    def __init__(self, begun: Begun, now: int, statistics: Statistics, *, undisturbed: bool = False) -> None:
-        self.now, self.store_now = now, begun.store_now
+
+class PostgresTransaction(PostgresSql):
+    def __init__(self, begun: Begun, statistics: Statistics, *, undisturbed: bool = False) -> None:
+        self.now, self.store_now = begun.now, begun.store_now
         self.undisturbed = undisturbed
+        self.known = Known()
         self.wrote = False  # which lines are ready does not count, since that is worked out again
         self._link = begun.link
         self._statistics = statistics
         self._patience = begun.limits.statement + ANSWER_WAIT
-        self._unsent: list[Statement] = []
-        self._unsent_bytes = 0
+        self._expected = begun.expected  # answers that hold until something is written
+        self._unanswered = self._unanswered_bytes = 0
         self._next_number = 0  # until it has been read
         self._concerns_timers = self._ticked = False
 
@@ -56,19 +63,36 @@ class PostgresTransaction(SqlTransaction):
         """Whether to wake the other nodes. A tick is not news: each would set off one on every node."""
         return self._concerns_timers and not self._ticked
 
+    def expect(self, reads: Reads) -> None:
+        wanted = (each for each in statements_of(reads, self.known) if each not in self._expected)
+        self._expected |= {statement: self._link.add(statement) for statement in wanted}
+        reads(self)  # so that each row is known by its key
+
+    def together(self, *queries: tuple[str, Sequence[Any]]) -> list[Sequence[Row]]:
+        return [self._rows_of(answer) for answer in [self._ask(*each) for each in queries]]
+
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]:
-        self._unsent.append(self._link.bind(sql, parameters))
-        return self._send()
+        return self._rows_of(self._ask(sql, parameters))
+
+    def _ask(self, sql: str, parameters: Sequence[Any]) -> Answer:
+        return self._expected.get(statement := bind(sql, parameters)) or self._link.add(statement)
+
+    def _rows_of(self, answer: Answer) -> Sequence[Row]:
+        if not answer.has_come:
+            self._wait()
+        return answer.rows()
+
+    def _wait(self) -> None:
+        self._unanswered = self._unanswered_bytes = 0
+        self._link.wait(self._patience)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> None:
-        self._unsent.append(statement := self._link.bind(sql, parameters))
-        self._unsent_bytes += sum(len(value) for value in statement.values if value)
-        if self._unsent_bytes > MOST_UNSENT_BYTES or len(self._unsent) >= MOST_UNSENT:
-            self._send()
-
-    def _send(self) -> Sequence[Row]:
-        statements, self._unsent, self._unsent_bytes = self._unsent, [], 0
-        return self._link.run(statements, self._patience)
+        self._expected, self.known = {}, Known()
+        self._link.add(statement := bind(sql, parameters))
+        self._unanswered += 1
+        self._unanswered_bytes += sum(len(value) for value in statement.values if value)
+        if self._unanswered_bytes > MOST_UNANSWERED_BYTES or self._unanswered >= MOST_UNANSWERED:
+            self._wait()
 
     def commit(self) -> None:
         self.execute("UPDATE wakeful_store SET commits = commits + 1")
@@ -80,25 +104,17 @@ class PostgresTransaction(SqlTransaction):
             log.warning("%s A commit was on its way, and may have been applied.", error)
             raise CommitUnknown(f"{error} A commit was on its way.") from None
 
-    def row_batches(self, rows: Sequence[Row]) -> Iterator[tuple[str, list[Any]]]:
-        for start in range(0, len(rows), MOST_ROWS):
-            batch = rows[start : start + MOST_ROWS]
-            yield _unpacking(tuple(isinstance(value, str) for value in batch[0])), [batch]
-
-    def key_batches(self, keys: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
-        if keys:
-            cast = "" if isinstance(keys[0], str) else "::bigint"
-            yield self.among.format(f"SELECT jsonb_array_elements_text(?){cast}"), [keys]
-
     def allocate(self, count: int) -> Sequence[int]:
         """The sequence is only a high-water mark, which `put` raises."""
-        first = self._next_number or self.query(f"SELECT {_NEXT_NUMBER} FROM series_numbers")[0][0]
+        first = self._next_number or self.query(_ALLOCATING)[0][0]
         self._next_number = first + count
         return range(first, first + count)
 
     def apply(self, changes: Changes) -> None:
+        """The server starts on these at once, while the caller goes on."""
         super().apply(changes)
         self._statistics.keep_up(self, changes)
+        self._link.send(self._patience)
         self.wrote |= bool(changes)
         self._concerns_timers |= bool(
             changes.states or changes.progress or changes.moves or changes.waits
@@ -115,6 +131,9 @@ class PostgresTransaction(SqlTransaction):
                 (highest, highest),
             )
 
-    def outlook(self) -> Outlook:
-        self._ticked = True  # little but a tick asks this and writes
-        return super().outlook()
+    def last_outlook(self, known: Outlook | None) -> Callable[[], Outlook]:
+        self._ticked = True
+        if known is not None or not self.wrote:
+            return super().last_outlook(known)
+        answer = self._ask(OUTLOOK, ())
+        return lambda: outlook_of(answer.rows())

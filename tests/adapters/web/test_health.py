@@ -10,10 +10,10 @@ from wakeful.adapters.web import create_app
 class Unpluggable(SqliteStore):
     gone = False
 
-    def transaction(self, now, *, write):
+    def transaction(self, now, *, write, reads=None):
         if self.gone:
             raise StoreUnavailable("The disk at /secret is gone.")
-        return super().transaction(now, write=write)
+        return super().transaction(now, write=write, reads=reads)
 
 
 async def scrape(api):
