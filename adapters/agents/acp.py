@@ -21,6 +21,7 @@ from ..hosting.extras import missing_extra
 from ..process.children import argument_list, open_child, working_folder
 from ..process.environment import name_patterns
 from ..process.fence import StrPath, named_paths, writable_paths
+from ..process.posix import require_processes
 from .answers import variables
 from .coding.mounting import MountOptions, check_mountable, mcp_server, store_location, tool_flags
 from .coding.recognising import instead_of_acp
@@ -78,6 +79,7 @@ class AcpAgent:
         tool: bool | MountOptions | None = None,
         prices: Prices | None = None,
     ) -> None:
+        require_processes()
         self.command = argument_list(command)
         self.allow = allowed(allow) or ()
         self.cwd = os.path.abspath(os.path.expanduser(cwd))

@@ -17,6 +17,7 @@ from ...kernel.model.wake import Result, RetryLater, Wake
 from ..process.children import Child, argument_list, open_child
 from ..process.environment import name_patterns
 from ..process.fence import StrPath, named_paths, writable_paths
+from ..process.posix import require_processes
 from .answers import book, field_at, json_value, result_of, text_of, variables
 from .coding import CODING_AGENTS
 from .coding.recognising import instead_of_command
@@ -57,6 +58,7 @@ class CommandAgent:
     ) -> None:
         if output not in get_args(Kind):
             raise InvalidInput("output", f"{shown(output)} is not one of {', '.join(get_args(Kind))}.")
+        require_processes()
         self.command = argument_list(command)
         self._format = Format(
             output,

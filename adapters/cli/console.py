@@ -48,7 +48,7 @@ class Console(logging.Handler):
 
     def _write(self) -> None:
         while line := self._lines.get():
-            data = line[1].encode()
+            data = line[1].encode(os.device_encoding(line[0]) or "utf-8", "backslashreplace")
             with suppress(OSError):  # nobody reads any more, and the schedules must go on
                 while data:
                     data = data[os.write(line[0], data) :]

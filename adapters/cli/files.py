@@ -21,6 +21,7 @@ from ...kernel.state.series import DESTROYED
 from ..display.views import describe, view
 from ..files.disk import replacing
 from ..hosting.declared import coding_agents
+from ..process.posix import is_posix
 from ..routines import MAX_ROUTINES_FILE, NO_ROUTINES, RoutinesFile, parse_file
 from .caller import Caller
 from .commands import command, json_option, pass_invocation
@@ -226,7 +227,7 @@ def _make_private(out: BinaryIO) -> None:
     """`export > FILE` gets the same protection as `export FILE`, if the shell has just made that file."""
     with suppress(OSError):
         found = os.fstat(out.fileno())
-        if stat.S_ISREG(found.st_mode) and not found.st_size:
+        if is_posix() and stat.S_ISREG(found.st_mode) and not found.st_size:
             os.fchmod(out.fileno(), 0o600)
 
 

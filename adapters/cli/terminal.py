@@ -36,7 +36,13 @@ def one_line(text: str, limit: int) -> str:
 
 
 def say(text: str = "") -> None:
-    click.echo(escaped(text))
+    _echo(escaped(text))
+
+
+def _echo(text: str) -> None:
+    """Spells out what stdout's encoding lacks. On Windows, that of a pipe or a file is not UTF-8."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def remark(text: str) -> None:
@@ -88,7 +94,7 @@ class Table:
             room = max(shutil.get_terminal_size().columns - sum(width + 2 for width in self._widths[:-1]), 30)
         lines = [] if self._begun else [click.style(self._line(self._headers, room), bold=True)]
         self._begun = True
-        click.echo("\n".join(lines + [self._line(row, room) for row in cells]))
+        _echo("\n".join(lines + [self._line(row, room) for row in cells]))
 
     def _line(self, row: Sequence[str], room: int) -> str:
         line = ""

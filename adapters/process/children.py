@@ -20,6 +20,7 @@ from ...kernel.model.wake import Wake
 from . import environment
 from .fence import Fence, StrPath, is_database
 from .pipes import Input, Lines, Output
+from .posix import require_processes
 from .reaper import Reaper, open_reaper
 
 STDERR_KEPT = 1200  # bytes; with its preamble it fits in a run's reason
@@ -156,11 +157,7 @@ async def open_child(
     A cancellation ends it even while the block is shielded, so a block can read a child's last words. A
     `stop_signal` other than TERM goes to its group first, a second ahead of TERM.
     """
-    if os.name != "posix":
-        raise AgentFailed(
-            "commands need Linux, macOS or another POSIX system. Use a Python agent instead.",
-            spent_nothing=True,
-        )
+    require_processes()
     await anyio.lowlevel.checkpoint()
     folder, stores = working_folder(wake, cwd), _stores(store)
     added = ({} if wake is None else await environment.of_run(wake)) | dict(env or {})

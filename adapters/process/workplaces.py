@@ -30,6 +30,7 @@ from ..files.places import data_folder
 from . import reaper
 from .children import working_folder
 from .git import GitFailed
+from .posix import require_posix
 from .worktree import Repository, Worktree
 
 PATIENCE = 120.0  # seconds in which to check and remove a worktree
@@ -171,6 +172,7 @@ class Workplace:
 @asynccontextmanager
 async def open_worktree(wake: Wake) -> AsyncIterator[Path]:
     """The folder that stands for `wake.cwd` in this run's worktree, or `AgentFailed` with the reason."""
+    require_posix("A worktree", "turn worktree off")
     cwd = Path(working_folder(wake) or ".").resolve()
     with ExitStack() as stack:
         try:

@@ -10,6 +10,7 @@ from ...kernel.model.wake import RetryLater
 from ..display.views import view
 from ..process.children import STDERR_KEPT, argument_list, open_child
 from ..process.fence import StrPath
+from ..process.posix import require_processes
 
 _BAD_ENTRY = 65  # EX_DATAERR of sysexits.h, as sendmail uses it
 _DOWN = (69, 75, 126, 127)  # EX_UNAVAILABLE, EX_TEMPFAIL, and a shell's for a program that it cannot run
@@ -19,6 +20,7 @@ class CommandReceiver:
     """Runs `command` with the entry on stdin, as one line of JSON. Exit status 0 acknowledges it."""
 
     def __init__(self, command: Sequence[StrPath], *, env: Mapping[str, str] | None = None) -> None:
+        require_processes()
         self.command = argument_list(command)
         self._env = dict(env or {})
 

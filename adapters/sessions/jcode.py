@@ -15,6 +15,7 @@ from ...kernel.model.snapshots import Outcome
 from ...kernel.model.wake import Wake
 from ...kernel.ports import SessionState
 from ..process.pids import is_alive
+from ..process.posix import require_posix
 from .lines import records_backwards
 
 QUIET = timedelta(seconds=120)  # after this, an active session that names no process has crashed
@@ -26,6 +27,7 @@ class JcodeSessions:
     """`home` is jcode's own folder, usually `~/.jcode`. Session names are jcode's session ids."""
 
     def __init__(self, home: str | os.PathLike[str], *, clock: Clock | None = None) -> None:
+        require_posix("Reading jcode's sessions", "do without them")
         self.home = self.folder = Path(home).expanduser().resolve()
         self._clock = clock or Clock()
         if not self.home.is_dir():  # every session would look gone, and no lease would hold

@@ -4,7 +4,6 @@ Every line repeats how the session stands after it, so the last line is all that
 turn is an `flock` on the file, which ends with its process. Callers hold the folder's lock.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from datetime import datetime
@@ -75,6 +74,8 @@ class TranscriptFile:
         return next(self.messages_backwards(), None) is not None
 
     def take_turn(self) -> bool:
+        import fcntl  # here, so that Windows can import this module and be told what it lacks
+
         try:
             fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -82,6 +83,8 @@ class TranscriptFile:
         return True
 
     def leave_turn(self) -> None:
+        import fcntl
+
         fcntl.flock(self._fd, fcntl.LOCK_UN)  # closing is not enough if the host has forked
 
     def in_turn(self) -> bool:

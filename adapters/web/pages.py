@@ -10,11 +10,14 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from .replies import Refusal, error_reply
 from .site import UNATTACHED, Site
 
 STATIC = Path(__file__).parent / "static"
+
+_TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml"}
 
 
 def _policy(scripts: str, styles: str) -> str:
@@ -56,8 +59,18 @@ def refusal_for(request: Request, refusal: HTTPException) -> Response:
     return HTMLResponse(page, refusal.status_code, headers)
 
 
+class _Files(StaticFiles):
+    """Types are not left to `mimetypes`: Windows' registry may call a script text, and no browser then runs it."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        if response.status_code == 200 and (known := _TYPES.get(Path(path).suffix)):
+            response.headers["content-type"] = known
+        return response
+
+
 def page_routes(site: Site) -> list[BaseRoute]:
     async def index(request: Request) -> Response:
         return HTMLResponse(_INDEX) if site.attached else refusal_for(request, Refusal(503, UNATTACHED))
 
-    return [Route("/", index), Mount("/static", StaticFiles(directory=STATIC))]
+    return [Route("/", index), Mount("/static", _Files(directory=STATIC))]

@@ -21,6 +21,7 @@ from ....kernel.model.workplace import allowed, folder, kinds_in, model_name
 from ...process.children import argument_list, open_child, working_folder
 from ...process.environment import name_patterns
 from ...process.fence import StrPath, named_paths, writable_paths
+from ...process.posix import require_processes
 from ..answers import variables
 from ..pricing import Prices, Pricing
 from ..session_files import SessionFiles
@@ -99,6 +100,7 @@ class CodingAgent:
         return None
 
     async def __call__(self, wake: Wake) -> str | None:
+        require_processes()  # and not when it is made, since `serve` makes one for each that is installed
         await anyio.to_thread.run_sync(importlib.import_module, "genai_prices")  # which would stall the loop
         cwd = os.path.realpath(working_folder(wake, self.cwd) or ".")
         over_acp = self._files("acp") if self.was_acp else None

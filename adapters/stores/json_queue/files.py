@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from ....kernel.errors import StoreUnavailable
 from ...files.disk import finish, sync_folder
+from ...process.posix import require_posix
 
 REBUILD = '{"rebuild": true}'  # as the content of either file, asks for it to be made from the other
 
@@ -64,6 +65,7 @@ class QueueFile:
     """The queue file as it was last read. It is read again only when it may have changed."""
 
     def __init__(self, path: Path) -> None:
+        require_posix("The JSON queue", "use SQLite, with a path that does not end in .json")
         self.path = path
         self.digest = ""
         self._signature: tuple[int, ...] | None = None
