@@ -1,4 +1,4 @@
-"""The one check for what Windows lacks: process groups and their signals, `flock`, and replacing a file that is open."""
+"""The one check for what Windows lacks: process groups, their signals, `flock`, and replacing an open file."""
 
 import os
 

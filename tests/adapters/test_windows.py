@@ -54,7 +54,8 @@ for name, make in {
 
 async def main():
     clock, daily = VirtualClock(patience=30), Cron("0 9 * * *", "Europe/Berlin")
-    async with open_scheduler("schedules.db", lambda wake: "Done.", agents={"gemini": Gemini()}, clock=clock) as scheduler:
+    agents = {"gemini": Gemini()}
+    async with open_scheduler("schedules.db", lambda wake: "Done.", agents=agents, clock=clock) as scheduler:
         await scheduler.add(Schedule(daily, "Check", name="plain", owner="user-1"))
         await scheduler.add(Schedule(daily, "Check", name="monitor", monitor=["true"]))
         await scheduler.add(Schedule(daily, "Check", name="worktree", cwd=".", worktree=True))
