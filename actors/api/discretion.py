@@ -1,4 +1,4 @@
-"""A store's errors and a series' file name paths and hosts, which are not an owner's business."""
+"""A store's errors, a series' file and a run's failure can name paths, hosts and keys, which no owner may see."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterator
@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from attrs import evolve
 
 from ...kernel.errors import CommitUnknown, StoreError
-from ...kernel.model.snapshots import Series
+from ...kernel.model.snapshots import LogLine, Run, Series
+from ...kernel.rules.redaction import redacted
+from ...kernel.state.runs import SUCCESSES
 from ..host import log
 
 T = TypeVar("T")
@@ -29,7 +31,7 @@ def hiding_the_store() -> Iterator[None]:
 
 
 def discreet(cls: type[T]) -> type[T]:
-    """Puts every async method of a class, inherited ones too, under `hiding_the_store`, and blanks `Series.file`."""
+    """Puts each async method, inherited ones too, under `hiding_the_store`, and its result through `for_an_owner`."""
     for name, method in inspect.getmembers(cls, inspect.iscoroutinefunction):
         setattr(cls, name, _hidden(method))
     return cls
@@ -39,13 +41,27 @@ def _hidden(method: Callable[..., Awaitable[T]]) -> Callable[..., Awaitable[T]]:
     @wraps(method)
     async def call(*args: Any, **kwargs: Any) -> T:
         with hiding_the_store():
-            result: T = _without_files(await method(*args, **kwargs))
+            result: T = for_an_owner(await method(*args, **kwargs))
             return result
 
     return call
 
 
-def _without_files(result: Any) -> Any:
-    if isinstance(result, list):
-        return list(map(_without_files, result))
-    return evolve(result, file=None) if isinstance(result, Series) and result.file else result
+def for_an_owner(result: Any) -> Any:
+    match result:
+        case list():
+            return list(map(for_an_owner, result))
+        case Series():
+            health = evolve(result.health, reason=_told(result.health.reason))
+            return evolve(
+                result, file=None, health=health, waiting=_told(result.waiting), broken=_told(result.broken)
+            )
+        case Run() if result.outcome not in SUCCESSES:  # a success has only remarks, which are for the user
+            return evolve(result, reason=_told(result.reason))
+        case LogLine():
+            return evolve(result, text=redacted(result.text))
+    return result
+
+
+def _told(text: str | None) -> str | None:
+    return text and redacted(text)

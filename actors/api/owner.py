@@ -29,7 +29,7 @@ from . import arguments, listing, single_runs
 from .arguments import a_schedule, schedule_list
 from .budgets import Budgets
 from .changes import Changes, Edit, edit_of
-from .discretion import discreet, hiding_the_store
+from .discretion import discreet, for_an_owner, hiding_the_store
 from .inbox import OwnerInbox, without_receivers
 from .listing import HealthName, Outcomes, RunOrderName, SeriesOrderName, Statuses
 from .references import Ref, RunRef, author, reference
@@ -271,5 +271,5 @@ class _Following(single_runs.Following):
 
 def _as_owners_see_it(event: Event) -> Event | None:
     if event.entry is None:
-        return event
+        return evolve(event, run=for_an_owner(event.run))
     return evolve(event, entry=without_receivers(event.entry)) if event.entry.kind in OWNERS_KINDS else None

@@ -4,18 +4,24 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from heapq import merge
 
+from attrs import evolve
+
 from ...kernel.checks import label
 from ...kernel.errors import Conflict
 from ...kernel.model.snapshots import SentSignal
+from ...kernel.model.terms import Terms
 from ...kernel.model.wake import Signal
 from ...kernel.rules import listening, trust
 from ...kernel.rules.listening import MOST_IN_A_WAKE, MOST_WAITING
+from ...kernel.rules.redaction import redacted
 from ...kernel.rules.results import Settlement
 from ...kernel.state import notes
 from ...kernel.state.notes import Spreading
-from ...kernel.state.runs import RunState
+from ...kernel.state.rows import SignalRow
+from ...kernel.state.runs import SUCCESSES, RunState
 from ...kernel.state.series import SeriesState
 from ...kernel.state.signals import FROM_OWNER, Feed, leader_in, listener_in, listeners_of, signal_of
+from ...kernel.state.terms import terms_from
 from ...kernel.time.listeners import signal_name
 from ...kernel.time.units import DAY, HOUR
 from . import faults, feeds, purge_orders
@@ -114,7 +120,7 @@ def _hear(work: UnitOfWork, series: SeriesState, spreading: Spreading) -> bool:
 def gather(work: UnitOfWork, series: SeriesState, run: RunState, out: Settlement) -> tuple[Signal, ...]:
     """The signals for an attempt that is about to start: those of the attempt before, or the oldest that wait."""
     if run.signals is not None:
-        return tuple(map(signal_of, work.tx.signals(run.signals)))
+        return tuple(_as_heard(work, series, row) for row in work.tx.signals(run.signals))
     waiting = [_positions(work, series, feed) for feed in series.feeds or ()]
     positions = list(merge(*waiting))
     if len(positions) > MOST_WAITING:
@@ -123,7 +129,31 @@ def gather(work: UnitOfWork, series: SeriesState, run: RunState, out: Settlement
     if taken:
         left = [sum(position > taken[-1].position for position in each) for each in waiting]
         listening.take(series, run, taken, left, work.now)
-    return tuple(map(signal_of, taken))
+    return tuple(_as_heard(work, series, row) for row in taken)
+
+
+def _as_heard(work: UnitOfWork, series: SeriesState, row: SignalRow) -> Signal:
+    """A user may wait on any name and follow a run that fails, and must not read the host's data by doing so."""
+    signal = signal_of(row)
+    if not series.lineage:
+        return signal
+    if signal.outcome is not None:
+        failed = signal.outcome not in SUCCESSES and signal.payload
+        return evolve(signal, payload=redacted(signal.payload)) if failed else signal
+    if row.owner or not _is_the_hosts(work, signal.name) or _is_offered(work, series, signal.name):
+        return signal
+    return evolve(signal, payload=None if signal.payload is None else listening.WITHHELD, id=None)
+
+
+def _is_the_hosts(work: UnitOfWork, name: str) -> bool:
+    """Whether a series with no owner waits on it."""
+    return bool(work.tx.notes_under(f"{notes.LISTENER.prefix}{name}\t\t", limit=1))
+
+
+def _is_offered(work: UnitOfWork, series: SeriesState, name: str) -> bool:
+    note = work.notes.get(notes.TERMS, series.id)
+    terms = terms_from(note.value) if note else Terms()
+    return bool(terms.signals) and terms.signals_without(name) is None
 
 
 def _positions(work: UnitOfWork, series: SeriesState, feed: Feed) -> list[int]:

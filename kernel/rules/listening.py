@@ -23,6 +23,11 @@ LARGEST_WAKE = 128 * 1024  # of their payloads
 MOST_WAITING = 1000  # for one series
 LONGEST_DEBOUNCE = 5  # a steady stream fires after this many times its debounce
 
+WITHHELD = (
+    "[Withheld, since this is one of the host's own signals. To share it, the host sends it with this series' "
+    "owner, or names it in the term `signals`.]"
+)
+
 # Why a feed is closed. All but the first are said of the series that it follows.
 PAST_UNTIL = "its time is up"
 FINISHED, CANCELLED, DESTROYED = "has finished", "was cancelled", "was destroyed"

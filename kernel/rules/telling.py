@@ -8,6 +8,7 @@ from ..state.entries import FAILED_CAUSE, Notice
 from ..state.runs import BACKFILL, CRASHED, OK, RunState
 from ..state.series import SeriesState
 from ..time.units import HOUR, MINUTE, local_text
+from .redaction import redacted
 from .results import Settlement
 
 CAUSES_REMEMBERED = 8
@@ -69,7 +70,7 @@ def no_answer(series: SeriesState, run: RunState, now: int, out: Settlement) -> 
     if run.manual or cause != series.told_cause or not 0 <= now - series.told_at < TELL_AGAIN_AFTER:
         series.told_cause, series.told_at = cause, now
         due = local_text(run.due, series.spec.tz)
-        text = f"The run that was due at {due} gave no answer: {run.reason}{_task(series)}"
+        text = f"The run that was due at {due} gave no answer: {redacted(run.reason or run.outcome)}{_task(series)}"
         _report(series, run, text, out, cause=FAILED_CAUSE)
 
 
