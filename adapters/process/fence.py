@@ -20,7 +20,7 @@ from attrs import frozen
 from ...kernel.errors import AgentFailed, InvalidInput
 from ...kernel.model.wake import Wake
 from ..files.places import data_folder
-from . import installed
+from . import installed, secret_files
 from .checkouts import checkout_around, history_outside
 from .environment import CA_BUNDLES
 from .mounts import Mounts, View, links_on_the_way, real
@@ -88,13 +88,16 @@ class Fence:
         except FileNotFoundError:
             raise _refused("the scheduler's working folder was deleted. Give the schedule a cwd.") from None
         try:
-            mounts, sees_cwd = await anyio.to_thread.run_sync(self._mounts, command, cwd)
+            mounts = await anyio.to_thread.run_sync(self._mounts, command, cwd)
+            sees_cwd = not mounts.hides(real(cwd))
+            await self._hide_secrets(mounts, real(cwd), wake)
+            views = await anyio.to_thread.run_sync(mounts.arguments, real(cwd))
         except InvalidInput as error:
             raise _refused(str(error)) from None
         if not sees_cwd:
             tell = wake.remark if self.cwd else wake.log
             tell(f"A scout sees {cwd} as empty, though it works there. Give it a narrower folder as cwd.")
-        arguments = [os.path.abspath(bwrap), "--unshare-all", "--share-net", "--cap-drop", "ALL", *mounts]
+        arguments = [os.path.abspath(bwrap), "--unshare-all", "--share-net", "--cap-drop", "ALL", *views]
         arguments.append("--")
         trial = await anyio.run_process(
             [*arguments, "/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, env={}, check=False
@@ -106,7 +109,7 @@ class Fence:
             )
         return [*arguments, *command]
 
-    def _mounts(self, command: Sequence[str], cwd: Path) -> tuple[list[str], bool]:
+    def _mounts(self, command: Sequence[str], cwd: Path) -> Mounts:
         writable = writable_paths(self.writable, self.stores)
         readable = named_paths("readable", self.readable)
         mounts = Mounts()
@@ -121,8 +124,28 @@ class Fence:
             mounts.reveal(path)
         for key in _database_keys(self.stores):
             mounts.set(key, View.BLANK)
-        sees_cwd = not mounts.hides(real(cwd))
-        return mounts.arguments(real(cwd)), sees_cwd
+        return mounts
+
+    async def _hide_secrets(self, mounts: Mounts, cwd: Path, wake: Wake) -> None:
+        """Those in its checkout, or in a cwd that is in none. A path that the host has named stays as it is."""
+        checkout = checkout_around(cwd)
+        if mounts.hides(top := cwd if checkout is None or mounts.hides(checkout) else checkout):
+            return
+        named = set(map(real, named_paths("readable", [*self.readable, *self.writable])))
+
+        def passed_over(path: Path) -> bool:
+            return path in named or mounts.covers(path)
+
+        found = await anyio.to_thread.run_sync(secret_files.named_as_secrets, top, passed_over)
+        for file in (files := await secret_files.untracked(found.files, top)):
+            mounts.set(file, View.BLANK)
+        if files:
+            names = ", ".join(os.path.relpath(file, top) for file in files)
+            wake.log(f"Hidden from this scout, unless they are named in readable: {names}")
+        if not found.whole:
+            wake.remark(
+                f"Only the first {secret_files.MAX_ENTRIES:,} entries of {top} were searched for secrets to hide."
+            )
 
     def _hide(self, mounts: Mounts) -> None:
         mounts.set(Path("/run"), View.BLANK)

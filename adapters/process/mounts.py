@@ -80,6 +80,10 @@ class Mounts:
                 break
         return self._views.get(each, View.BLANK) in _HIDDEN
 
+    def covers(self, path: Path) -> bool:
+        """Whether a rule for this very path puts something else in its place."""
+        return self._views.get(path, View.READ_ONLY) not in _SHOWN
+
     def view_of(self, path: Path) -> View:
         return next(self._views[each] for each in (path, *path.parents) if each in self._views)
 

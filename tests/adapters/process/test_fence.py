@@ -78,6 +78,29 @@ async def test_the_scratch_folder_is_writable_and_then_removed(bwrap, tmp_path):
     assert (tmp_path / "kept").stat().st_mode & 0o777 == 0o400
 
 
+SECRETS = (".env", "api/.env.local", "api/tls.pem", "secrets/db", "deploy/client_secret.json", "vault/linked")
+HARMLESS = (".env.example", "app.log", "main.py", ".venv/lib/site-packages/certifi/cacert.pem")
+
+
+@pytest.mark.parametrize("in_git", [True, False])
+async def test_a_scout_cannot_read_the_secrets_in_its_checkout(home, in_git):
+    app = files(home / "app", dict.fromkeys(SECRETS, "secret\n") | dict.fromkeys(HARMLESS, "shown\n"))
+    files(app, {"web/.env": Path("../vault/linked"), "named.env": "named\n", ".gitignore": "*"})
+    if in_git:
+        files(app, {"test.key": "tracked\n"})
+        for arguments in (["init"], ["add", "-f", "test.key"], ["commit", "-m", "First"]):
+            git(app, *arguments)
+    paths, logged = [app / name for name in (*SECRETS, *HARMLESS, "web/.env", "named.env", "test.key")], []
+    read = await output_of(
+        sh('cat "$@"; git status --short; true', *paths),
+        logged,
+        cwd=app / "api" if in_git else app,
+        readable=[app / "named.env"],
+    )
+    assert read.split() == ["shown"] * len(HARMLESS) + ["named"] + ["tracked"] * in_git
+    assert logged[0].startswith("Hidden from this scout") and "api/.env.local" in logged[0]
+
+
 async def test_a_path_that_the_host_names_is_writable(bwrap, tmp_path):
     (out := tmp_path / "out").mkdir()
     await scout('echo hi > "$1/note"', out, writable=[out], store=tmp_path / "schedules.db")
