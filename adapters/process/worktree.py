@@ -4,6 +4,7 @@ Git's own `worktree move` and `remove` refuse some worktrees, and go by a `.git`
 """
 
 import os
+import re
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,15 @@ from .git import Git, GitFailed
 from .keeper import remove_tree
 
 _MAKES_NO_COMMIT = ("checkout:", "reset:")  # in the reflog
+_IGNORED = "!! "  # in the status
+# What tools make again from the same commit: caches, installed packages and builds. Any other ignored file may be
+# what the run was for.
+_MADE_AGAIN = re.compile(
+    r"""(?:^|/) (?: [^/]*cache(?:__)? | node_modules | vendor | \.?venv | \.tox | \.nox | [^/]*\.egg-info
+        | build | dist | target | obj | \.gradle | \.next | \.nuxt | \.turbo | \.terraform | \.opencode
+        | \.hypothesis | \.?coverage | htmlcov | \.DS_Store | [^/]*\.(?:pyc|o|class|tsbuildinfo) ) (?:/|$)""",
+    re.VERBOSE,
+)
 
 
 @frozen
@@ -88,14 +98,19 @@ class Worktree:
             _write(self.git_dir / "gitdir", f"{place}/.git\n")
 
     async def changes(self) -> list[str]:
-        """In words, such as `2 changed files`. As for git itself, ignored files do not count."""
+        """In words, such as `2 changed files`."""
         git = await self._git()
         status = await git(
-            "status", "--porcelain", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"
+            *("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=dirty"),
+            *("--untracked-files=all", "--ignored=matching"),
         )
-        files = len(status.split("\n")) if status else 0
+        entries = [entry for entry in status.split("\0") if entry]
+        files = sum(not entry.startswith(_IGNORED) for entry in entries)
+        ignored = [entry.removeprefix(_IGNORED) for entry in entries if entry.startswith(_IGNORED)]
+        work = [path for path in ignored if not _MADE_AGAIN.search(path)]
         found = {
             f"{files:,} changed file{'s' if files > 1 else ''}": files > 0,
+            f"files that git ignores ({', '.join(work[:3])})": bool(work),
             "new commits": await self._has_commits(git),
             "files in a submodule": await self._has_filled_submodule(git),
         }

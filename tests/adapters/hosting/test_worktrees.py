@@ -19,7 +19,7 @@ class Project:
         self.path, self.data, self.remarks = folder / "app", folder / "data", []
         (self.path / "src").mkdir(parents=True)
         (self.path / "src/main.py").write_text("one")
-        (self.path / ".gitignore").write_text("cache")
+        (self.path / ".gitignore").write_text("cache\nnode_modules/\n*.pyc\n*.csv")
         for arguments in (["init"], ["add", "."], ["commit", "-m", "First"]):
             git(self.path, *arguments)
 
@@ -70,7 +70,9 @@ async def test_a_run_works_on_head_and_leaves_nothing_if_it_changed_nothing(proj
 
     def work(folder):
         look(folder.parent)
-        (folder / "cache").write_text("ignored")
+        for made_again in ("cache", "node_modules/left-pad/index.js", "new/main.pyc"):
+            (folder / made_again).parent.mkdir(parents=True, exist_ok=True)
+            (folder / made_again).write_text("ignored")
 
     folder = Path(await project.run(work, cwd="src"))
     assert folder.name == "src" and folder.is_relative_to(project.data)
@@ -85,6 +87,7 @@ async def test_a_run_works_on_head_and_leaves_nothing_if_it_changed_nothing(proj
         (edit, "has 1 changed file,"),
         (lambda folder: (folder / "new").touch(), "has 1 changed file,"),
         (commit_and_go_back, "has new commits,"),
+        (lambda folder: (folder / "src/sales.csv").touch(), "has files that git ignores (src/sales.csv),"),
     ],
 )
 async def test_a_changed_worktree_is_kept_and_named_and_the_next_run_has_the_same_path(project, work, told):
