@@ -121,6 +121,25 @@ async def test_each_kind_permits_its_own_tools_and_side_calls_are_booked_with_th
     await desk.check_ledger()
 
 
+USERS_RULES = r"""rule = [
+    { toolName = "read_file", argsPattern = 'private\.txt', decision = "deny", priority = 1 },
+    { toolName = "run_shell_command", commandPrefix = "touch", decision = "deny", priority = 1 },
+    { toolName = "run_shell_command", decision = "deny", priority = 1 },
+    { toolName = "run_shell_command", commandPrefix = "git", decision = "allow", priority = 2 },
+]"""
+
+
+async def test_what_the_user_has_denied_stays_denied(desk, calls):
+    (policies := desk.home / ".gemini/policies").mkdir()
+    (policies / "mine.toml").write_text(USERS_RULES)
+    (desk.repo / "private.txt").write_text("Not for models.")
+    calls += [("read_file", {"file_path": name}) for name in ("private.txt", "README")]
+    calls += [shell("touch made"), shell("git log")]
+    await desk.wake("tag=script", allow=["execute"])
+    assert refusals(desk) == [True, False, True, False]
+    assert not (desk.repo / "made").exists() and "Not for models." not in json.dumps(contents(desk))
+
+
 async def test_a_folder_with_variables_needs_its_users_trust(desk):
     (desk.repo / ".env").write_text("BASH_ENV=start.sh\n")
     run = await desk.wake("sh=git log")

@@ -3,8 +3,11 @@
 import hashlib
 import os
 import shlex
+import tomllib
 from collections.abc import Iterable
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
 from ....kernel import codec
 from .flags import Flags
@@ -21,6 +24,7 @@ TOOLS = {
 }
 
 _USERS_OWN = ("-y", "--yolo", "--approval-mode", "--allowed-tools", "--policy", "--admin-policy")
+_ABOUT_ARGUMENTS = {"argsPattern", "commandPrefix", "commandRegex"}
 # What a scout gets of its settings folder, which also holds other projects' conversations.
 _FOR_A_SCOUT = (
     ".env", "GEMINI.md", "agents", "extensions", "gemini-credentials.json", "google_accounts.json", "installation_id",
@@ -62,6 +66,10 @@ def permissions(job: Job, flags: Flags) -> list[str]:
         path.write_text("\n".join(_rules(job)))
         # --policy counts where an administrator has rules, which make it ignore --admin-policy.
         arguments += [f"--policy={path}", "--approval-mode=default"]
+        # A file with one bad rule is dropped whole, so each of these has a file of its own.
+        for number, rule in enumerate(_users_denials(job)):
+            (own := job.folder / f"denial-{number}.toml").write_text(rule)
+            arguments += [f"--admin-policy={own}", f"--policy={own}"]
         arguments += [f"--allowed-mcp-server-names={SERVER}"] * (not job.may("other"))
     arguments += [f"--allowed-mcp-server-names={SERVER}"] * flags.has("--allowed-mcp-server-names")
     arguments += [f"--extensions={SERVER}"] * flags.has("-e", "--extensions")
@@ -71,8 +79,8 @@ def permissions(job: Job, flags: Flags) -> list[str]:
 def _rules(job: Job) -> Iterable[str]:
     """The highest priority decides. With nobody there, `ask_user` refuses a call, where `deny` hides the tool."""
     yield _rule("deny", 999, ["ask_user", "enter_plan_mode", "exit_plan_mode"])
-    yield _rule("allow", 998, "schedule", mcpName=SERVER)
-    yield _rule("allow", 998, _READING_TOOLS)
+    yield _rule("allow", 999, "schedule", mcpName=SERVER)
+    yield _rule("allow", 997, _READING_TOOLS)
     # A rule with a pattern is taken at its word. Without one, its own idea of a safe command would decide.
     if job.may("execute"):
         yield _rule(
@@ -88,9 +96,57 @@ def _rules(job: Job) -> Iterable[str]:
         yield from (_PATH_CHECKER.format(tool=tool) for tool in TOOLS["edit"])
 
 
-def _rule(decision: str, priority: int, tools: object, **conditions: object) -> str:
+def _users_denials(job: Job) -> Iterable[str]:
+    """The `deny` rules of the user's own policy files, ranked above all that `allow` permits.
+
+    One that denies a whole tool so that a higher rule can permit part of it is left out, and `allow` decides.
+    """
+    rules = [
+        rule for file in sorted(_users_home(job).glob(".gemini/policies/*.toml")) for rule in _rules_in(file)
+    ]
+    for rule in (each for each in rules if each.get("decision") == "deny"):
+        if rule.keys() & _ABOUT_ARGUMENTS or not any(_makes_exception(each, rule) for each in rules):
+            conditions = {name: rule[name] for name in rule.keys() - {"decision", "priority", "toolName"}}
+            yield _rule("deny", 998, rule.get("toolName", "*"), **conditions)
+
+
+def _rules_in(file: Path) -> list[dict[str, Any]]:
+    """None in a file that Gemini CLI could not read either."""
+    try:
+        return [
+            dict(rule) | {"priority": int(rule["priority"])}
+            for rule in tomllib.loads(file.read_text())["rule"]
+        ]
+    except (OSError, ValueError, KeyError, TypeError):
+        return []
+
+
+def _makes_exception(rule: dict[str, Any], denial: dict[str, Any]) -> bool:
+    permitted, denied = (_tools_of(each) for each in (rule, denial))
+    overlaps = "*" in denied or any(tool in denied for tool in permitted)
+    return rule.get("decision") == "allow" and rule["priority"] > denial["priority"] and overlaps
+
+
+def _tools_of(rule: dict[str, Any]) -> list[object]:
+    tools = rule.get("toolName", "*")
+    return tools if isinstance(tools, list) else [tools]
+
+
+def _rule(decision: str, priority: int, tools: object, /, **conditions: object) -> str:
     fields = {"decision": decision, "priority": priority, "toolName": tools, **conditions}
-    return "[[rule]]\n" + "".join(f"{name} = {codec.dumps(value)}\n" for name, value in fields.items())
+    return "\n".join(["[[rule]]", *starmap(_pair, fields.items()), ""])
+
+
+def _pair(name: str, value: object) -> str:
+    """TOML writes all but a table as JSON does."""
+    text = (
+        f"{{ {', '.join(starmap(_pair, value.items()))} }}" if isinstance(value, dict) else codec.dumps(value)
+    )
+    return f"{codec.dumps(name)} = {text}"
+
+
+def _users_home(job: Job) -> Path:
+    return Path(job.env.get("GEMINI_CLI_HOME") or job.home).absolute()
 
 
 def _has_env_file(job: Job) -> bool:
@@ -108,7 +164,7 @@ class Home:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._users = Path(job.env.get("GEMINI_CLI_HOME") or job.home).absolute()
+        self._users = _users_home(job)
         self._settings = self._users / ".gemini"
         self.path = job.folder / "home"
         self.project = _project_folder(self._settings / "tmp", job.cwd)
