@@ -2,8 +2,10 @@
 
 import base64
 import hmac
+import logging
 import time
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -23,6 +25,13 @@ if TYPE_CHECKING:
 MAX_RESPONSE = 4 << 20
 CONNECT_TIMEOUT = 10.0
 DEFAULT_RETRY = 60
+
+_posting = ContextVar("posting", default=False)
+
+
+def _is_anothers(_: logging.LogRecord) -> bool:
+    """httpx2 logs each request's whole URL. What it logs for the rest of the program is left alone."""
+    return not _posting.get()
 
 
 @frozen
@@ -53,6 +62,7 @@ class Endpoint:
             import httpx2
         except ImportError:
             raise missing_extra("A webhook or HTTP agent", "http") from None
+        logging.getLogger("httpx2").addFilter(_is_anothers)
         try:
             given = httpx2.URL(url.strip())
         except (httpx2.InvalidURL, AttributeError, ValueError):
@@ -96,6 +106,7 @@ class Endpoint:
             trust_env=self._url.host not in ("localhost", "127.0.0.1", "::1"),  # a proxy cannot reach those
         )
         headers = self._headers(quote(message_id, safe=":"), body)
+        token = _posting.set(True)
         try:
             async with client, client.stream("POST", self._url, content=body, headers=headers) as response:
                 with anyio.CancelScope() as reading:
@@ -107,6 +118,8 @@ class Endpoint:
             raise RetryLater(DEFAULT_RETRY, f"{self.name} cannot be reached ({self._cause(error)})") from None
         except httpx2.HTTPError as error:
             raise AgentFailed(f"{self.name} gave no complete answer ({self._cause(error)})") from None
+        finally:
+            _posting.reset(token)
         text = received[:limit].decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
         return Response(response.status_code, response.headers, text, len(received) > limit)
 

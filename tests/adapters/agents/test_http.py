@@ -182,7 +182,7 @@ async def test_credentials_are_sent_and_never_shown(caplog):
             shown += [repr(agent), *traceback.format_exception(failure.value)]
     assert server.requests[0].headers["authorization"] == f"Basic {base64.b64encode(b'me:hunter2').decode()}"
     assert not [text for text in shown if password in text or token in text or SECRET[6:30] in text]
-    assert password not in caplog.text
+    assert password not in caplog.text and token not in caplog.text
 
 
 @pytest.mark.parametrize(
