@@ -11,7 +11,7 @@ from ..state.showing import not_here
 from ..state.signals import Feed
 from ..state.spec import Definition, Spec
 from ..time.units import DAY
-from . import backfills, cron_steps, history, listening, status, timing, waiting
+from . import backfills, cron_steps, history, listening, rezoning, status, timing, waiting
 from .results import Settlement
 
 MAX_QUEUED = 20
@@ -42,7 +42,9 @@ def redefine(
     cron_steps.check(new.spec, series.spec)
     out, old = Settlement(), series.spec
     retimed = (old.trigger.identity, series.anchor) != (new.spec.trigger.identity, new.anchor)
-    if (due := timing.same_time_in_new_zone(series, new)) is not None:
+    due: int | None
+    if rezoned := rezoning.rezone(series, new, now):
+        due, series.passed = rezoned
         retimed, series.due = False, due  # it is the same occurrence, so nothing is lost
     else:
         due = _first_due(series, new, since or now) if retimed else _due_within(series, new.spec, now)

@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from tests.actors.support import Recorder, at, outcomes, replying, taking
-from wakeful import Clock, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
+from wakeful import AnyOf, Clock, Cron, Every, Heartbeat, InvalidInput, Once, Schedule, open_scheduler
 from wakeful.testing import crash
 
 
@@ -253,6 +253,32 @@ async def test_a_change_of_zone_neither_repeats_nor_drops_a_days_run(clock, zone
         await clock.advance_to(at(days=4, hours=18))
     local = [wake.due_at.astimezone(ZoneInfo(wake.tz)) for wake in agent.wakes]
     assert [(time.day, time.hour) for time in local] == [(day, 9) for day in (2, 3, 4, 5)]
+
+
+@pytest.mark.parametrize("hour", [2, 10, 16])
+@pytest.mark.parametrize(
+    "zones",
+    [
+        ("Europe/Berlin", "America/New_York"),
+        ("America/New_York", "Europe/Berlin"),
+        ("Europe/Berlin", "America/New_York", "Europe/Berlin"),
+    ],
+)
+async def test_a_change_of_zone_repeats_no_run_of_fixed_times_beside_others(clock, zones, hour):
+    def both(zone):
+        return AnyOf(Cron("0 9 * * *", zone), Every("3h", at(minutes=30), tz=zone))
+
+    async with open_scheduler(":memory:", Recorder(clock), clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(both(zones[0]), "x"))
+        await clock.advance_to(at(days=1, hours=hour))
+        for zone in zones[1:]:
+            await scheduler.update(series, trigger=both(zone))
+        await clock.advance_to(at(days=3))
+        runs = await scheduler.runs()
+    assert {run.count for run in runs} == {1}
+    dues = sorted(run.due_at for run in runs)
+    assert [due for due in dues if due.minute] == [at(hours=hours, minutes=30) for hours in range(0, 72, 3)]
+    assert [due.day for due in dues if not due.minute] == [1, 2, 3]
 
 
 async def test_an_hourly_cron_has_no_gap_at_a_change_of_zone(clock):
