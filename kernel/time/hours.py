@@ -78,12 +78,7 @@ def _spans(start: TimeOfDay, end: TimeOfDay) -> list[tuple[int, int]]:
         spans.append((start.other, last))
     if len(spans) > 1:  # "9-5pm" does not start in the evening
         spans = [span for span in spans if span[0] < (span[1] or _DAY)] or spans
-    elif (
-        first > last
-        and end.other is not None
-        and end.other > first
-        and not (start.has_minutes and end.has_minutes)
-    ):
+    elif first > last and end.other is not None and end.other > first:
         spans.append((first, end.other))  # "9-5" may or may not be overnight
     return [
         (begins // _MINUTE, ends // _MINUTE)

@@ -207,7 +207,7 @@ def test_a_duration_with_no_one_length_is_refused(text, says):
     9am-5pm | 9 AM – 5 PM | 9-5pm | 9am to 5 | from 9 to 17 | 9.00-17.00 | 0900-1700 | 9h-17h -> 09:00-17:00
     10pm-6am | 22-6 | between 22:00 and 6am -> 22:00-06:00
     noon-midnight | 12pm-12am -> 12:00-00:00
-    9:00-5:00 -> 09:00-05:00
+    9:00-05:00 -> 09:00-05:00
     """),
 )
 def test_hours_are_read(text, hours):
@@ -217,7 +217,7 @@ def test_hours_are_read(text, hours):
 @pytest.mark.parametrize(
     ("text", "says"),
     cases("""
-    9-5 -> '09:00-05:00' or '09:00-17:00'
+    9-5 | 9:00-5:00 -> '09:00-05:00' or '09:00-17:00'
     8-10pm -> '08:00-22:00' or '20:00-22:00'
     9am-9am | 9am-5pm PST | 13pm-2pm | 9am -> is not a span
     """),
