@@ -8,13 +8,14 @@ from click.shell_completion import CompletionItem
 
 from ...kernel.checks import MAX_PROMPT
 from ...kernel.errors import InvalidInput, WakefulError
-from ...kernel.model.options import ALIASES, OPTIONS, TRIGGERS
-from ...kernel.model.parsing import split_command
+from ...kernel.model.options import ALIASES, OPTIONS, TRIGGER_OPTIONS, TRIGGERS
+from ...kernel.model.parsing import fields_of, split_command
 from ...kernel.model.schedule import Mode, Overlap, Priority, Schedule, Shape, Target
 from ...kernel.model.snapshots import Series, Status
 from ...kernel.model.workplace import ALL, KINDS
 from ...kernel.rules.requests import signals_of
 from ...kernel.time.listeners import On
+from ...kernel.time.triggers import AnyOf
 from .caller import Caller
 from .commands import options
 from .invocation import Invocation
@@ -196,12 +197,29 @@ def _with_trigger(fields: dict[str, Any], *, several: bool) -> dict[str, Any]:
             "--any takes a flag for every trigger that the series is to have, and two or more. "
             'Write it like --any --cron "0 9 * * *" --on-signal ci-failed.',
         )
+    return _shared_out(others, [{kind: value} for kind, value in given])
+
+
+def with_members(fields: dict[str, Any], base: Schedule | None) -> dict[str, Any]:
+    """In an edit that keeps a series' several triggers, an option of a trigger holds for each that it goes with."""
+    if base is None or not isinstance(base.trigger, AnyOf) or fields.keys() & TRIGGERS.keys():
+        return fields
+    return _shared_out(fields, fields_of(base)["any_of"]) if fields.keys() & TRIGGER_OPTIONS else fields
+
+
+def _shared_out(fields: dict[str, Any], members: Sequence[dict[str, Any]]) -> dict[str, Any]:
     members = [
-        {kind: value} | {name: each for name, each in others.items() if kind in OPTIONS[name].triggers}
-        for kind, value in given
+        member | {name: each for name, each in fields.items() if _goes_with(name, member)}
+        for member in members
     ]
-    rest = {name: value for name, value in others.items() if not any(name in each for each in members)}
+    rest = {
+        name: value for name, value in fields.items() if not any(_goes_with(name, each) for each in members)
+    }
     return rest | {"any_of": members}
+
+
+def _goes_with(name: str, member: dict[str, Any]) -> bool:
+    return name in TRIGGER_OPTIONS and any(kind in member for kind in OPTIONS[name].triggers)
 
 
 def with_mission_mode(fields: dict[str, Any], base: Schedule | None = None) -> dict[str, Any]:

@@ -16,7 +16,14 @@ from ..forecast import forecast_in
 from . import backfill, delivery, finding, screens, single_runs, workplaces
 from .caller import Caller
 from .commands import Group, json_option, pass_invocation
-from .flags import complete_series, fields_from, owner_option, schedule_options, with_mission_mode
+from .flags import (
+    complete_series,
+    fields_from,
+    owner_option,
+    schedule_options,
+    with_members,
+    with_mission_mode,
+)
 from .invocation import Invocation, default_tz
 from .lanes import remark_on_stoppages
 from .local_time import zone_hint
@@ -241,7 +248,11 @@ def _parse(invocation: Invocation, fields: dict[str, Any], base: Schedule | None
     """A new schedule, or with `base` an edited one."""
     now, trusted = datetime.now(UTC), not invocation.key
     return parse_schedule(
-        with_mission_mode(fields, base), now=now, tz=default_tz(), base=base, trusted=trusted
+        with_members(with_mission_mode(fields, base), base),
+        now=now,
+        tz=default_tz(),
+        base=base,
+        trusted=trusted,
     )
 
 

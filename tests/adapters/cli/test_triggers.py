@@ -86,6 +86,15 @@ def test_a_series_that_listens_is_shown_as_waiting_and_not_as_finished(cli):
     assert cli.json("schedule runs")[0]["source"] == "signal"
 
 
+def test_an_edit_gives_a_triggers_option_to_those_of_several_that_it_goes_with(cli):
+    before = cli.json(f"{CREATE} n --any --interval 1h --on-signal ci")
+    after = cli.json("schedule edit n --debounce 1m")
+    assert after["schedule"]["any_of"][1] == {"on_signal": "ci", "debounce": "1m"}
+    assert after["next_times"] == before["next_times"]
+    assert cli.json("schedule edit n --unset debounce")["schedule"] == before["schedule"]
+    assert "it goes with after_series" in cli.refused("schedule edit n --after-on failed")
+
+
 def test_a_waiting_signal_does_not_move_the_times_that_are_shown(cli):
     flags = "--any --interval 1h --on-signal ci --debounce 7m"
     before = cli.json(f"{CREATE} n {flags}")["next_times"]
