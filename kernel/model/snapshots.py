@@ -199,7 +199,7 @@ class Entry:
     name: str | None
     key: str | None
     session: str | None  # the conversation that it is for
-    cause: str | None  # of an alert, or `failed` for a report of a failure; docs/unattended.md lists them
+    cause: str | None  # of an alert, or `failed` for a report of a failure; docs/delivery.md lists them
     metadata: dict[str, Any]
     attempts: int  # how often it has been claimed or sent
     claimed_by: str | None

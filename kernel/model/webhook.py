@@ -1,4 +1,4 @@
-"""An address that turns signed requests into one signal, and the limits on what it takes. See docs/webhooks.md."""
+"""An address that turns signed requests into one signal, and the limits on what it takes. See docs/signals.md."""
 
 from datetime import datetime
 from typing import Any

@@ -28,7 +28,7 @@ OPTIONS = {
     "daily_budget": [Budget(usd=3), Budget(runs=8)],
 }
 
-# What may be done in each status, and the statuses that may follow. From docs/schedules.md.
+# What may be done in each status, and the statuses that may follow. From docs/records.md.
 ALLOWED = {
     "pause": {"active": {"paused"}, "paused": {"paused"}},
     "resume": {"active": {"active"}, "paused": {"active", "completed"}},

@@ -1,4 +1,4 @@
-"""The database's work for each fire, counted. With `pytest -s` it prints the figures in docs/deployment.md."""
+"""The database's work for each fire, counted. With `pytest -s` it prints the figures in docs/postgres.md."""
 
 from datetime import timedelta
 
