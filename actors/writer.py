@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import anyio
-from attrs import Factory, define
 
 from ..kernel.errors import CommitUnknown, StoreError, StoreUnavailable, TryAgain, WakefulError
 from ..kernel.model.snapshots import Event
@@ -18,6 +17,7 @@ from ..kernel.state import notes
 from ..kernel.time.units import MINUTE, SECOND
 from .clock import Bell
 from .host import Host, log, log_alerts
+from .jobs import Batch, Job, carry_out
 from .transactions import clock_jumps, keyed, queries, signals
 from .transactions.work import SeriesFault, UnitOfWork
 
@@ -27,25 +27,6 @@ _MOST_JOBS = 500  # in one transaction
 
 # Set while the calling code carries out a request that has an idempotency key.
 keyed_attempt: ContextVar[keyed.Attempt | None] = ContextVar("wakeful_keyed_attempt", default=None)
-
-
-@define(eq=False)
-class Job:
-    do: Callable[[UnitOfWork], Any]
-    reads: Callable[[UnitOfWork | None], Reads] | None = None  # given what is likely to be at hand already
-    done: anyio.Event = Factory(anyio.Event)
-    result: Any = None
-    error: Exception | None = None
-
-
-@define(eq=False)
-class _Batch:
-    """The jobs of one transaction, which does as many as it has time for."""
-
-    jobs: list[Job]
-    faults: dict[tuple[int, object], str] = Factory(dict)
-    finished: int = 0  # jobs that have returned, in the last try
-    work: UnitOfWork | None = None  # of the last try, once all that was left of it was the commit
 
 
 class Writer:
@@ -119,7 +100,7 @@ class Writer:
                 await self.host.clock.wait(self._bell, None)
             queue, most = (self._urgent, 1) if self._urgent else (self._ordinary, _MOST_JOBS)
             self._taken = [queue.popleft() for _ in range(min(most, len(queue)))]
-            await self._finish(_Batch(self._taken))
+            await self._finish(Batch(self._taken))
             queue.extendleft(job for job in reversed(self._taken) if not job.done.is_set())
             self._taken = []
 
@@ -132,7 +113,7 @@ class Writer:
         if self._closed:
             raise WakefulError("The scheduler is closed. Use it inside its `async with` block.")
 
-    async def _finish(self, batch: _Batch) -> None:
+    async def _finish(self, batch: Batch) -> None:
         """Commits the first of a batch's jobs, or fails at least one."""
         while True:
             try:
@@ -144,14 +125,10 @@ class Writer:
                 if isinstance(error, SeriesFault) and (error.n, error.step) not in batch.faults:
                     log.error("A rule failed on one series, which is left out", exc_info=error.__cause__)
                     batch.faults[error.n, error.step] = type(error.__cause__).__name__
-                elif (
-                    0 < batch.finished < len(batch.jobs)
-                ):  # one job's bad input must not undo those before it
-                    batch.jobs = batch.jobs[: batch.finished]
-                else:
+                elif not batch.narrow():
                     return _fail(batch.jobs[:1], error)
 
-    def _announce(self, batch: _Batch, work: UnitOfWork) -> None:
+    def _announce(self, batch: Batch, work: UnitOfWork) -> None:
         if self.problem and (work.wrote or self.host.agents):
             self._note_health(None)
         if (damage := work.accounts.store_damage()) is not None:
@@ -161,7 +138,7 @@ class Writer:
         log_alerts(work.alerts.texts)
         self.on_commit(work)
 
-    async def _commit(self, batch: _Batch) -> UnitOfWork:
+    async def _commit(self, batch: Batch) -> UnitOfWork:
         attempt = 0
         while True:
             try:
@@ -193,7 +170,7 @@ class Writer:
             note = UnitOfWork(tx, self.host.settings).notes.get(notes.BATCH, self.id)
             return note.value if note else None
 
-    def _transact(self, batch: _Batch, observed: bool) -> UnitOfWork:
+    def _transact(self, batch: Batch, observed: bool) -> UnitOfWork:
         clock = self.host.clock
         last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
@@ -210,13 +187,13 @@ class Writer:
                 is_alive=self.host.store.is_alive,
             )
             work.faults = batch.faults
-            for job in batch.jobs:
-                job.result = job.do(work)
+            for jobs in batch.steps():
+                carry_out(jobs, work)
                 work.flush()
                 if work.signals.unspread:
                     signals.spread(work)
                 work.needs_tick |= work.signals.unfinished
-                batch.finished += 1
+                batch.finished += len(jobs)
                 if work.out_of_time():
                     break
             if looked := abs(work.now - self._clock_seen) > MINUTE:

@@ -143,7 +143,7 @@ class Transaction(Protocol):
     def apply(self, changes: Changes) -> None: ...
 
     def expect(self, reads: "Reads") -> None:
-        """Says what is about to be read, so that a distant store can fetch it all in one round trip. It may be ignored."""
+        """Says what is about to be read, so that a distant store can fetch it in one round trip. Others ignore it."""
 
     def allocate(self, count: int) -> Sequence[int]:
         """Rising numbers for new series, which no stored series has or has had."""
@@ -330,7 +330,8 @@ class Store(Protocol):
     ) -> AbstractContextManager[Transaction]:
         """Commits durably on exit, or rolls back on an exception. A failed commit is `CommitUnknown`.
 
-        Write transactions run one at a time, and any number of reads beside them. `reads` are as for `Transaction.expect`.
+        Write transactions run one at a time, and any number of reads beside them.
+        `reads` are as for `Transaction.expect`.
         """
 
     def changed(self) -> bool:

@@ -18,6 +18,7 @@ from ...kernel.rules.requests import Requester
 from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration, aware, to_micros
 from ..events import EventStream
+from ..jobs import Joint
 from ..root import Root
 from ..transactions import backfills, commands, declare, lanes, queries, run_queries, signals
 from ..transactions.commands import Command
@@ -106,7 +107,9 @@ class Scheduler:
                 )
         added: builtins.list[Series] = []
         for start in range(0, len(given), CHUNK):
-            added += await self._writer.write(partial(add, schedules=given[start : start + CHUNK]))
+            chunk = given[start : start + CHUNK]
+            names = {(each.name, each.owner) for each in chunk if each.name}
+            added += await self._writer.write(Joint(add, chunk, kind=who, subjects=names))
         return [series for _, series in sorted(zip(order, added, strict=True))]
 
     async def update(

@@ -3,18 +3,19 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from ...kernel import codec
 from ...kernel.errors import Conflict, InvalidInput, shown
 from ...kernel.model.budget import Usage
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Series
-from ...kernel.ports import Filter
+from ...kernel.ports import Filter, Transaction
 from ...kernel.rules import chains, cron_steps, lifecycle, starts, status, trust, waiting
 from ...kernel.rules.telling import trouble_topic
 from ...kernel.rules.trust import HOST, Author
 from ...kernel.state import notes, waits
-from ...kernel.state.accounts import SERIES, Account, Ledger, shared_scopes
+from ...kernel.state.accounts import SERIES, STORE, Account, Ledger, shared_scopes
 from ...kernel.state.damage import ledger_left_in, parents_left_in
 from ...kernel.state.rows import DAMAGE, SeriesRow
 from ...kernel.state.runs import read_run
@@ -76,6 +77,7 @@ def _declare(
     if parent is not None:
         schedules = [trust.inherit(schedule, parent) for schedule in schedules]
         _share_ledger(work, parent)
+    work.tx.expect(partial(_first_reads, schedules=schedules))
     purge_orders.refuse(work, (schedule.owner for schedule in schedules))
     holders, terms = _read_ahead(work, schedules), parent and work.notes.get(notes.TERMS, parent.id)
     count = len(schedules)
@@ -118,12 +120,27 @@ def _is_unchanged(work: UnitOfWork, series: SeriesState, new: Definition) -> boo
     )
 
 
+def _scopes(schedules: Sequence[Schedule]) -> list[str]:
+    return [STORE, *(scope for each in schedules for scope in shared_scopes(None, each.mission, each.owner))]
+
+
+def _names(schedules: Sequence[Schedule]) -> list[tuple[str, str]]:
+    return [(each.name, each.owner or "") for each in schedules if each.name]
+
+
+def _first_reads(tx: Transaction, schedules: Sequence[Schedule]) -> None:
+    purges = [notes.PURGE.prefix + each.owner for each in schedules if each.owner]
+    tx.notes([notes.TALLY.prefix, notes.EVENTS.prefix, *purges])
+    tx.notes_under(notes.LANE.prefix)
+    tx.accounts(_scopes(schedules))
+    tx.by_name(_names(schedules))
+    tx.allocate(0)
+
+
 def _read_ahead(work: UnitOfWork, schedules: Sequence[Schedule]) -> dict[tuple[str, str], Holder]:
-    """Fetches the accounts that run budgets are checked against, and returns who holds each name and owner."""
-    budgeted = (each for each in schedules if each.run_budget)
-    work.accounts.fetch(scope for each in budgeted for scope in shared_scopes(None, each.mission, each.owner))
-    names = [(each.name, each.owner or "") for each in schedules if each.name]
-    return {(row.name, row.owner): work.checked(row) or row for row in work.tx.by_name(names)}
+    """Fetches the accounts that they will draw on, and returns who holds each name and owner."""
+    work.accounts.fetch(_scopes(schedules))
+    return {(row.name, row.owner): work.checked(row) or row for row in work.tx.by_name(_names(schedules))}
 
 
 def _replace(work: UnitOfWork, holder: Holder | None, new: Definition, author: Author) -> SeriesState | None:
