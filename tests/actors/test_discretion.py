@@ -31,7 +31,7 @@ async def test_a_user_learns_why_a_run_failed_and_only_the_operator_learns_the_d
             (await mine.runs("brief"))[0].reason,
             (await mine.list())[0].health.reason,
             (await mine.logs("brief"))[0].text,
-            [line async for line in mine.follow("brief")][0].text,
+            (await anext(mine.follow("brief"))).text,
             listed.text,
             agent.wakes[-1].prompt,
         ]
