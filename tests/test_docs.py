@@ -73,7 +73,8 @@ def serving(command, shown, folder):
         try:
             output = ""
             while not is_shown_as(output, shown.replace("8000", "...")):
-                assert (line := server.stdout.readline()), output
+                line = server.stdout.readline()
+                assert line, output
                 output += line
             yield re.search(r"http://\S+", output)[0]
         finally:
