@@ -29,6 +29,7 @@ FORMAT_FILES = (
     "adapters/stores/schema.py",
     "adapters/stores/json_queue/journal.py",
     "bench/real_run.py",
+    "bench/workloads/stocking.py",
 )
 
 

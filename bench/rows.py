@@ -1,7 +1,5 @@
 """Every row of the benchmark: what is measured, on whom, and what wakeful is meant to reach."""
 
-from dataclasses import replace
-
 from .entrants import (
     APS3,
     APS3_MEMORY,
@@ -20,17 +18,15 @@ from .real_rows import REAL_RUN, RealRows
 from .targets import Row, Target, faster, flat_cost
 from .trials import KillTrial, SteadySearch, Trial
 from .trigger_rows import TriggerRows
+from .width_rows import WidthRows
 
 
-class Rows(RealRows, PostgresRows, TriggerRows):
+class Rows(RealRows, PostgresRows, TriggerRows, WidthRows):
     """Each public method gives a row."""
 
     def all(self) -> dict[str, Row]:
-        methods = vars(RealRows) | vars(PostgresRows) | vars(Rows) | vars(TriggerRows)
+        methods = vars(RealRows) | vars(PostgresRows) | vars(Rows) | vars(TriggerRows) | vars(WidthRows)
         return {name.replace("_", "-"): make(self) for name, make in methods.items() if _is_row(name)}
-
-    def _mixed(self, count: int):
-        return "stocking.mixed", {"count": self._n(count)}
 
     def burst_100k(self) -> Row:
         whole = [self._burst(entrant, 100_000) for entrant in (OURS, OURS_TRIO, OURS_JSON, APS3, APS3_MEMORY)]
@@ -287,59 +283,6 @@ class Rows(RealRows, PostgresRows, TriggerRows):
                 ),
             ],
         )
-
-    def tool(self) -> Row:
-        work = "width.every_operation", {"count": self._n(100_000), "through": ["tool"]}
-        figures = [f"tool: {name}" for name in ("create", "list 50", "edit", "pause", "resume", "cancel")]
-        return Row(
-            f"A tool call, with {self._n(100_000):,} series stored",
-            "Mixed series, while the scheduler fires.",
-            figures,
-            [Trial(OURS, work, self._mixed(100_000))],
-            [Target(OURS.label, figure, "<", 10) for figure in figures],
-        )
-
-    def dashboard(self) -> Row:
-        pace = {"rate": 100, "seconds": self._seconds(5), "stride": 4}
-        shut = Trial(OURS.but("wakeful, no dashboard"), ("firing.paced", pace), self._mixed(1_000_000))
-        watched = replace(shut, entrant=OURS.but("wakeful, dashboard open"), work=("dashboard.watched", pace))
-        bounds = ("list_page", 100), ("overview", 100), ("late_p99", 20)
-        return Row(
-            f"The dashboard, with {self._n(1_000_000):,} series stored and 100 firing a second",
-            "Another process asks for all that the list page and the overview need, twice a second.",
-            ["late_p99", "late_p50", "list_page", "overview"],
-            [shut, watched],
-            [Target(watched.entrant.label, figure, "<", bound) for figure, bound in bounds],
-        )
-
-    def _width(self, entrant: Entrant, largest: int) -> Row:
-        through = ["library", "cli", "http", "tool"]
-        trials = [
-            Trial(
-                entrant.but(f"{self._n(count):,} series"),
-                ("width.every_operation", {"count": self._n(count), "through": through}),
-                self._mixed(count),
-            )
-            for count in (10, 10_000, largest)
-        ]
-        return Row(
-            f"Every operation: {entrant.label}",
-            "Median milliseconds of 15 calls, or of up to 3 for a command, which includes starting Python. Mixed "
-            "triggers, long prompts and many sessions, while ten agents a second each wait half a second. Export, "
-            "import and simulate run once, and only up to 10,000 series.",
-            [],
-            trials,
-            once=True,
-        )
-
-    def width_sqlite(self) -> Row:
-        return self._width(OURS, 1_000_000)
-
-    def width_json(self) -> Row:
-        return self._width(OURS_JSON, 100_000)
-
-    def width_postgres(self) -> Row:
-        return self._width(OURS_POSTGRES, 1_000_000)
 
 
 def _is_row(name: str) -> bool:

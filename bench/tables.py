@@ -20,6 +20,11 @@ HEADINGS = {
     "took": "time (ms)",
     "seconds": "time (s)",
     "runs": "runs",
+    "export": "export (s)",
+    "import": "import (s)",
+    "export_memory": "export's peak memory (MB)",
+    "import_memory": "import's peak memory (MB)",
+    "file": "file (MB)",
     "in_flight": "most runs at once",
     "spend_p50": "median spend (ms)",
     "spend_p99": "p99 spend (ms)",
@@ -42,7 +47,6 @@ HEADINGS = {
 }
 SIGNS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt}
 CLI_BOUND_MS = 250
-MAY_GROW = ("export", "import", "search", "simulate")
 
 
 class Verdict(NamedTuple):
@@ -132,7 +136,7 @@ def _wide(row: Row, results: Results) -> str:
         text = " / ".join("–" if value is None else number(value) for value in values) if any(values) else ""
         slow = name.startswith("cli") and max(value or 0 for value in values) >= CLI_BOUND_MS
         grows = values[0] and values[-1] and values[-1] > 2 * values[0] + 2
-        return f"**{text}**" if (slow or grows) and not name.split(": ")[1].startswith(MAY_GROW) else text
+        return f"**{text}**" if slow or grows else text
 
     lines = [[operation, *(cell(f"{each}: {operation}") for each in interfaces)] for operation in operations]
     legend = (

@@ -74,3 +74,39 @@ async def simulate(contender: Contender, count: int, days: int) -> dict[str, flo
     if abs(runs - count * days * 24) > count:
         raise RuntimeError(f"it forecast {runs:,} runs for {count:,} hourly series in {days} days")
     return {"seconds": seconds, "runs": runs}
+
+
+def _measured(store: str, *words: str) -> tuple[dict[str, int], float, float]:
+    """What a command has counted, its seconds, and its peak megabytes."""
+    began = time.perf_counter()
+    with subprocess.Popen(
+        [WAKEFUL, *words, "--json"], env=environment(store), stdout=subprocess.PIPE
+    ) as command:
+        output = command.stdout.read()
+        _, status, usage = os.wait4(command.pid, 0)
+    if status:
+        raise RuntimeError(f"wakeful {words[0]} failed")
+    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss / 1024
+
+
+async def transfer(contender: Contender, count: int) -> dict[str, float]:
+    """Exports the store, and imports that into a new one of its kind."""
+    shared = "://" in contender.where
+    with tempfile.TemporaryDirectory(dir=None if shared else Path(contender.where).parent) as folder:
+        file = f"{folder}/all.jsonl"
+        copy = f"{contender.where}?schema=copied" if shared else f"{folder}/copy.db"
+        written, export_seconds, export_memory = _measured(contender.where, "export", file)
+        read, import_seconds, import_memory = _measured(copy, "import", file)
+        async with open_scheduler(copy) as scheduler:
+            stored = sum((await scheduler.status()).series.values())
+        if read != written or stored != count:
+            raise RuntimeError(
+                f"{written} were exported and {read} imported, and {stored:,} series are stored"
+            )
+        return {
+            "export": export_seconds,
+            "import": import_seconds,
+            "export_memory": export_memory,
+            "import_memory": import_memory,
+            "file": os.path.getsize(file) / 2**20,
+        }

@@ -4,7 +4,7 @@ import json
 import select
 import sys
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from http.client import HTTPConnection
 from statistics import median
 from urllib.parse import urlsplit
@@ -38,6 +38,14 @@ class Client:
         if response.status >= 300:
             raise RuntimeError(f"{method} {path}: {response.status} {content[:300]!r}")
         return content
+
+    def first_event(self, path: str, of_the_store: bool) -> None:
+        """Opens a stream, and closes it at its first event: any, or one that is not the opening `status`."""
+        self._connection.request("GET", path, headers={"Authorization": f"Bearer {TOKEN}"})
+        with closing(self._connection), self._connection.getresponse() as response:
+            kinds = (line.split()[1] for line in response if line.startswith(b"event:"))
+            if not any(kind != b"status" or not of_the_store for kind in kinds):
+                raise RuntimeError(f"GET {path}: {response.status}, and no event")
 
 
 @asynccontextmanager

@@ -64,7 +64,7 @@ def _of_new_owners(first: int, count: int) -> list[Schedule]:
 
 
 async def adds(contender: Contender, away: float, count: int, calls: int, together: bool) -> dict[str, float]:
-    """Medians of `calls` times `count` series, in one `add_many` if `together`, or else in an `add` each, all at once."""
+    """Adds `count` series, `calls` times: in one `add_many` if `together`, or else in concurrent `add` calls."""
     trips, spans = [], []
     with relayed(contender.where, away) as relay:
         async with open_scheduler(relay.url, _nothing) as scheduler:

@@ -1,8 +1,7 @@
 """Times every operation through every interface, while the scheduler fires agents that really wait."""
 
 import json
-import os
-import sys
+import shlex
 import tempfile
 import time
 from datetime import UTC, datetime, timedelta
@@ -14,16 +13,16 @@ from types import SimpleNamespace
 import anyio
 import anyio.to_thread
 
-from wakeful import Every, Once, OnSignal, Schedule, Scheduler, Series, Wake, open_scheduler
+from wakeful import Every, Lane, OnSignal, Schedule, Scheduler, Series, Wake, open_scheduler
 from wakeful.adapters.tool import ScheduleTool
 
 from ..contenders import PROMPT, Contender
+from .commands import WAKEFUL, environment
 from .dashboard import Client, serving
-from .operations import OPERATIONS, WHOLE_STORE, Operation
+from .operations import OPERATIONS, Operation
 
-CALLS = {"library": 15, "http": 15, "tool": 15, "cli": 3}
-SLOW = 1.0  # seconds
-WHOLE_STORE_UP_TO = 10_000
+CALLS = {"library": 11, "http": 11, "tool": 11, "cli": 3}
+SLOW = 1.0  # seconds, after which an operation is not called again
 BUSY = 10  # series that fire every second
 
 
@@ -32,40 +31,50 @@ async def _agent(wake: Wake) -> None:
     await wake.spend(usd=0.0001)
 
 
+async def _quick(wake: Wake) -> str:
+    await wake.spend(usd=0.0001)
+    return "Nothing has changed."
+
+
 class Interfaces:
     """One method for each. It does the operation, or raises."""
 
     def __init__(self, scheduler: Scheduler, where: str, port: int) -> None:
-        self._scheduler, self._where, self._port = scheduler, where, port
-        self._tool = ScheduleTool(scheduler, session="bench")
+        self.scheduler, self._where, self._port = scheduler, where, port
         self._client: Client | None = None
 
-    async def library(self, call, about: dict) -> None:
-        await call(self._scheduler, SimpleNamespace(**about))
+    async def library(self, call, about: SimpleNamespace) -> None:
+        await call(self.scheduler, about)
 
-    async def cli(self, line: str, about: dict) -> None:
-        words = [Template(word).substitute(about) for word in line.split()]
-        command = [Path(sys.executable).with_name("wakeful"), *words]
-        done = await anyio.run_process(command, env=os.environ | {"WAKEFUL_STORE": self._where}, check=False)
+    async def cli(self, line: str, about: SimpleNamespace) -> None:
+        words = [Template(word).substitute(vars(about)) for word in shlex.split(line)]
+        done = await anyio.run_process([WAKEFUL, *words], env=environment(self._where), check=False)
         if done.returncode:
             raise RuntimeError(f"wakeful {line}: {done.stderr.decode()}")
 
-    async def http(self, line: str, about: dict) -> None:
-        method, path, *body = Template(line).substitute(about).split(" ", 2)
+    async def http(self, line: str, about: SimpleNamespace) -> None:
+        method, path, *body = Template(line).substitute(vars(about)).split(" ", 2)
+        if method == "STREAM":
+            return await anyio.to_thread.run_sync(Client(self._port).first_event, path, "after=" in path)
         self._client = self._client or Client(self._port)
         await anyio.to_thread.run_sync(self._client.request, method, path, *map(json.loads, body))
 
-    async def tool(self, arguments: str, about: dict) -> None:
-        result = await self._tool.call(json.loads(Template(arguments).substitute(about)))
+    async def tool(self, arguments: str, about: SimpleNamespace) -> None:
+        result = await about.tool.call(json.loads(Template(arguments).substitute(vars(about))))
         if not result.ok:
             raise RuntimeError(f"{arguments}: {result.text}")
 
-
-async def _tasks(scheduler: Scheduler, count: int) -> list[str]:
-    await scheduler.add_many([Schedule(Once(datetime.now(UTC)), PROMPT, mode="task")] * count)
-    while len(entries := await scheduler.inbox.list("task")) < count:
-        await anyio.sleep(0.05)
-    return [entry.id for entry in entries]
+    async def time(self, interface: str, operation: Operation, abouts: list[SimpleNamespace]) -> float:
+        spans: list[float] = []
+        for about in abouts:
+            if operation.before:
+                await operation.before(self.scheduler, about)
+            began = time.perf_counter()
+            await getattr(self, interface)(getattr(operation, interface), about)
+            spans.append(time.perf_counter() - began)
+            if sum(spans) > SLOW and not operation.needed:
+                break
+        return median(spans)
 
 
 async def _start_busy(scheduler: Scheduler) -> list[Series]:
@@ -75,45 +84,39 @@ async def _start_busy(scheduler: Scheduler) -> list[Series]:
 
 
 async def every_operation(contender: Contender, count: int, through: list[str]) -> dict[str, float]:
-    """Median milliseconds, by `interface: operation`. If `create` is slow, all are timed fewer times."""
-    figures = {}
+    """Median milliseconds, by `interface: operation`."""
+
+    async def never_ends(wake: Wake) -> None:
+        for step in range(100):
+            wake.log(f"Step {step}: {PROMPT}")
+        stuck.add(wake.key)
+        await anyio.sleep_forever()
+
+    figures, stuck = {}, set()
+    lanes = {"coder": Lane(_agent, limit=2), "quick": _quick, "stuck": never_ends}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "routines.toml").write_text('[routines.applied]\ninterval = "1d"\nprompt = "Check."\n')
-        async with open_scheduler(contender.where, _agent) as scheduler, serving(scheduler) as port:
+        async with (
+            open_scheduler(contender.where, _agent, agents=lanes) as scheduler,
+            serving(scheduler) as port,
+        ):
             interfaces, busy = Interfaces(scheduler, contender.where, port), await _start_busy(scheduler)
-            entries = await _tasks(scheduler, sum(CALLS.values()))
-            await scheduler.add(Schedule(OnSignal("event"), PROMPT))
-            old = await scheduler.get(f"s{count * 9 // 10}")
+            await scheduler.add_many(Schedule(OnSignal("event"), PROMPT, owner=o) for o in (None, "owner-0"))
             common = {
                 "folder": folder,
                 "busy": busy[0].id,
-                "old": old.cursor,
-                "since": busy[0].created_at.isoformat(),
+                "old": (await scheduler.get(f"s{count * 9 // 10}")).cursor,
+                "since": f"{busy[0].created_at:%Y-%m-%dT%H:%M:%SZ}",
+                "stuck": stuck,
+                "tool": ScheduleTool(scheduler, session="bench"),
             }
             for interface in through:
-                names = [f"{interface}-{i}" for i in range(CALLS[interface])]
-                abouts = [{"name": name, "entry": entries.pop(), **common} for name in names]
+                abouts = [
+                    SimpleNamespace(interface=interface, number=i, name=f"{interface}-{i}", **common)
+                    for i in range(CALLS[interface])
+                ]
                 for operation in OPERATIONS:
-                    if spelling := getattr(operation, interface):
-                        spans = await _time(getattr(interfaces, interface), spelling, abouts, operation)
-                        figures[f"{interface}: {operation.title}"] = 1000 * median(spans)
-                        if operation.title == "create":
-                            del abouts[len(spans) :]
-            if "cli" in through and count <= WHOLE_STORE_UP_TO:
-                for series in busy:  # or they would be nearly all that is simulated
-                    await scheduler.cancel(series)
-                for operation in WHOLE_STORE:
-                    spans = await _time(interfaces.cli, operation.cli, [common], operation)
-                    figures[f"cli: {operation.title}"] = 1000 * spans[0]
+                    if getattr(operation, interface):
+                        seconds = await interfaces.time(interface, operation, abouts)
+                        figures[f"{interface}: {operation.title}"] = 1000 * seconds
     return figures
-
-
-async def _time(do, spelling, abouts: list[dict], operation: Operation) -> list[float]:
-    spans: list[float] = []
-    for about in abouts:
-        began = time.perf_counter()
-        await do(spelling, about)
-        spans.append(time.perf_counter() - began)
-        if sum(spans) > SLOW and operation.title.startswith(("create", "search")):  # the rest need each other
-            break
-    return spans
