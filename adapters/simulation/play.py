@@ -30,8 +30,9 @@ from ...kernel.state.spec import schedule_of
 from ...kernel.time.units import DAY, HOUR, SECOND, maybe_datetime, to_datetime
 from ..display.views import describe
 from .memory import Memory
+from .short_cuts import count_clear_runs, count_skips
 from .size import MAX_SERIES, check_size
-from .tally import Peak, Tally, bound, caps_of, spends, together
+from .tally import Peak, Tally, bound, caps_of, spends, step_of, together
 from .values import SeriesSimulation, Simulation
 from .wakes import Arrivals, Chains, copy_signals, extra_runs, runs_left, signal_names
 
@@ -44,11 +45,14 @@ class _Counting(UnitOfWork):
     """Counts what would go to history, and keeps none of it. Inbox entries are as if taken at once."""
 
     on_record: Callable[[SeriesState, RunState, int], None] | None = None
+    stopped: list[int]  # the series that a limit has just skipped
 
     def save(self, series: SeriesState, settlement: Settlement | None = None) -> None:
         """A run ends before the next tick, so its start is written only if others wait for its session."""
         if series.turn or not series.node or (settlement and settlement.ended):
             super().save(series, settlement)
+        if settlement and settlement.used_up and settlement.ended and settlement.ended[-1].outcome == SKIPPED:
+            self.stopped.append(series.n)
 
     def record(self, series: SeriesState, run: RunState) -> None:
         if self.on_record is not None:
@@ -76,6 +80,7 @@ class Play:
         self.series: dict[int, SeriesState] = {}
         self.tallies: dict[int, Tally] = {}
         self.peak = Peak()
+        self.occurrences = 0
 
     def run(self, source: Store | None, progress: Callable[[int], object]) -> Simulation:
         copied = Changes() if source is None else self._read(source)
@@ -90,7 +95,7 @@ class Play:
 
     def _work(self, tx: Transaction) -> _Counting:
         work = _Counting(tx, self.settings)
-        work.series = self.series
+        work.series, work.stopped = self.series, []
         return work
 
     def _read(self, source: Store) -> Changes:
@@ -138,7 +143,15 @@ class Play:
             bounds = {a.scope: caps.get((a.scope, a.ceilings)) or caps_of(a) for a in drawn_on if a.ceilings}
             cost, known = self._cost(series)
             self.tallies[series.n] = Tally(
-                series, cost, known, runs_left(series), series.wake_at(), bounds, Peak(), extra_runs(series)
+                series,
+                cost,
+                known,
+                runs_left(series),
+                series.wake_at(),
+                bounds,
+                Peak(),
+                extra_runs(series),
+                self.start // DAY,
             )
         for series in list(self.series.values()):
             if series.running():  # it ends now, and frees what it has reserved
@@ -164,6 +177,7 @@ class Play:
 
     def _play(self, tx: Transaction, arrivals: Arrivals, progress: Callable[[int], object]) -> None:
         now, work, done, carried = self.start, None, 0, Carried(first=False)
+        counted: int | None = None
         listening = spreading = any(series.feeds or series.followed for series in self.series.values())
         while now <= self.end:
             anyio.from_thread.check_cancelled()
@@ -172,6 +186,7 @@ class Play:
                 work = self._work(tx)
                 work.on_record = self._count
                 work.accounts.get(STORE).ledger.past = None  # or every flush would encode it
+                counted = self._take_short_cut(work, counted)
                 if done < (done := (now - self.start) // DAY):
                     progress(done)
             work.now, work.wrote = now, False
@@ -182,6 +197,8 @@ class Play:
             ticked = tick(work, Ticker(_NODE, MAX_BATCH, now - self.start, carried, spreading), ())
             for claim, _ in ticked.claims:
                 self._perform(work, claim)
+            while work.stopped:
+                self.occurrences += count_skips(work, self.tallies[work.stopped.pop()], self._day_ends(now))
             work.flush()
             outlook, carried = work.outlook(), ticked.carried
             if spreading := listening and bool(tx.notes_under(notes.SPREADING.prefix, limit=1)):
@@ -193,32 +210,39 @@ class Play:
                 now += SECOND
         progress(math.ceil(self.days))
 
+    def _take_short_cut(self, work: UnitOfWork, before: int | None) -> int:
+        """It looks at every series, so it is tried only while days have as many occurrences. Returns those so far."""
+        counted = self.occurrences
+        if before is None or counted - before >= len(self.tallies):
+            self.occurrences += count_clear_runs(
+                work, self.tallies.values(), self._day_ends(work.now), self.peak
+            )
+        return counted
+
+    def _day_ends(self, now: int) -> int:
+        return min((now // DAY + 1) * DAY - 1, self.end)
+
     def _perform(self, work: UnitOfWork, claim: Claim) -> None:
         tally = self.tallies[claim.n]
         series, cost = tally.series, tally.cost
         if cost is not None:
             assert series.lease is not None and series.lease.reserved is not None
-            held = series.lease.reserved
-            # A run is stopped at a ceiling, so it uses no more than it could reserve.
-            usd, count = min(cost.usd or 0, held.usd), min(cost.steps, held.steps)
-            steps.spend(work, claim, Step(usd, min(cost.tokens or 0, held.tokens)))
-            if count > 1:
-                ledger.charge(work.accounts.drawn_on(series, claim.scopes), Usage(steps=count - 1))
-            tally.spent += usd
+            used = step_of(cost, series.lease.reserved)
+            steps.spend(work, claim, Step(used.usd, used.tokens))
+            if used.steps > 1:
+                ledger.charge(work.accounts.drawn_on(series, claim.scopes), Usage(steps=used.steps - 1))
+            tally.spent += used.usd
         settle.settle(work, claim, Ending(OK, called=series.spec.calls_agent))
         series.last_cost = cost
 
     def _count(self, series: SeriesState, run: RunState, now: int) -> None:
         tally = self.tallies[series.n]
-        tally.days |= 1 << (now // DAY - self.start // DAY)
+        self.occurrences += 1
         tally.heard += run.source in HEARD
         if run.outcome == SKIPPED:
-            tally.skips += 1
-            tally.skip_reason = tally.skip_reason or run.reason
+            tally.count_skip(now, run.reason)
         else:
-            tally.runs += 1
-            tally.peak.count(now)
-            self.peak.count(now)
+            tally.count_runs([now], self.peak)
 
     def _result(self, chains: Chains) -> Simulation:
         def unprompted(series: SeriesState) -> int:

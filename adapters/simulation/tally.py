@@ -2,12 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from attrs import define, frozen
+from attrs import Factory, define, frozen
 
-from ...kernel.model.budget import DAILY, MONTHLY, RUNS, TOTAL, USD
+from ...kernel.model.budget import DAILY, MONTHLY, RUNS, TOTAL, USD, Usage
 from ...kernel.state.accounts import Account
 from ...kernel.state.series import Cost, SeriesState
 from ...kernel.time.units import DAY, MINUTE
@@ -15,18 +15,23 @@ from ...kernel.time.units import DAY, MINUTE
 
 @define(eq=False)
 class Peak:
-    """The minute with the most runs. They are counted in time order."""
+    """The first minute with the most runs. They are counted day by day, in any order within one."""
 
     minute: int | None = None
     runs: int = 0
-    _current: int | None = None
-    _count: int = 0
+    _day: int | None = None
+    _counts: dict[int, int] = Factory(dict)  # by minute, in that day
 
-    def count(self, now: int) -> None:
-        minute = now - now % MINUTE
-        self._current, self._count = minute, self._count + 1 if minute == self._current else 1
-        if self._count > self.runs:
-            self.minute, self.runs = minute, self._count
+    def count(self, times: Sequence[int]) -> None:
+        """They are all in one UTC day."""
+        if (day := times[0] // DAY) != self._day:
+            self._day, self._counts = day, {}
+        counts = self._counts
+        for at in times:
+            minute = at - at % MINUTE
+            runs = counts[minute] = counts.get(minute, 0) + 1
+            if runs > self.runs or (runs == self.runs and minute < (self.minute or 0)):
+                self.minute, self.runs = minute, runs
 
 
 @frozen
@@ -70,6 +75,7 @@ class Tally:
     caps: dict[str, tuple[Cap, Cap]]  # on dollars and on runs, by scope
     peak: Peak
     extra: int  # runs besides those, such as a backfill's
+    first_day: int  # of the simulation
     runs: int = 0
     skips: int = 0
     heard: int = 0  # those of both that a signal or another series brought about
@@ -77,6 +83,24 @@ class Tally:
     spent: int = 0
     days: int = 0  # a bit for each UTC day on which it could spend
     worst: float = 0
+
+    def count_runs(self, times: Sequence[int], of_all: Peak) -> None:
+        """They are all in one UTC day."""
+        self.runs += len(times)
+        self.days |= 1 << (times[0] // DAY - self.first_day)
+        self.peak.count(times)
+        of_all.count(times)
+
+    def count_skip(self, at: int, reason: str | None) -> None:
+        self.skips += 1
+        self.days |= 1 << (at // DAY - self.first_day)
+        self.skip_reason = self.skip_reason or reason
+
+
+def step_of(cost: Cost, held: Usage) -> Usage:
+    """What a run reports. It is stopped at a ceiling, so it uses no more than it could reserve."""
+    usd, tokens = min(cost.usd or 0, held.usd), min(cost.tokens or 0, held.tokens)
+    return Usage(usd, tokens, max(min(cost.steps, held.steps), 1), held.runs)
 
 
 def spends(tally: Tally, *, free: bool) -> bool:
