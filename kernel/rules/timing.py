@@ -1,17 +1,15 @@
 """Which occurrence of a series is due, and which comes next."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 
 from ..errors import InvalidInput
 from ..model.schedule import Schedule
 from ..state.series import SeriesState
-from ..state.spec import Definition, Spec, definition_of
-from ..time import cron
+from ..state.spec import Spec, definition_of
 from ..time.occurrences import missed, staggered
-from ..time.rrule import instant_of
-from ..time.timetables import MAX_COUNT, ON_TIME, CalendarTimetable, CronTimetable, Span
-from ..time.union import Member, UnionTimetable, members_of
+from ..time.timetables import MAX_COUNT, ON_TIME, Span
+from ..time.union import UnionTimetable, members_of
 from ..time.units import HOUR, MINUTE, local_text, to_datetime, to_micros
 from .starts import pinned
 
@@ -146,51 +144,6 @@ def from_now(series: SeriesState, now: int) -> int | None:
         if series.due <= at <= now and timetable.resume(at - 1, at, None) == at:
             return at
     return timetable.resume(now, series.due, series.grid())
-
-
-def same_time_in_new_zone(series: SeriesState, new: Definition) -> int | None:
-    """For a change of zone that leaves the rest of the trigger: the series' next occurrence, as that zone has it.
-
-    It may be past, and then fires at once. Counting from now instead would repeat or drop that day's run.
-    """
-    old, due, timetable = series.spec, series.due, new.spec.timetable
-    if due is None or old.tz == new.spec.tz or old.once:
-        return None
-    if timetable.period:
-        same = (old.trigger.identity, series.anchor) == (new.spec.trigger.identity, new.anchor)
-        if not same or old.hours or new.spec.hours or series.pace:
-            return None
-        return timetable.resume(due - timetable.period // 2, due, series.grid())
-    before, after = members_of(old.trigger, series.anchor), members_of(new.spec.trigger, new.anchor)
-    if list(map(_apart_from_zone, before)) != list(map(_apart_from_zone, after)):
-        return None
-    if not any(map(_has_fixed_times, before)):
-        return None
-    moments = [_moved(was, becomes, due) for was, becomes in zip(before, after, strict=True)]
-    moment = min((each for each in moments if each is not None), default=due)
-    return timetable.resume(moment - 1, moment, new.anchor)
-
-
-def _moved(was: Member, becomes: Member, due: int) -> int | None:
-    """A member's first time from `due` on, in its new zone."""
-    if not _has_fixed_times(was):
-        return becomes.next_after(due - 1)
-    moment = was.next_after(due - 1)
-    return moment and instant_of(becomes.timetable.tz, cron.wall_time(was.timetable.tz, moment))
-
-
-def _apart_from_zone(member: Member) -> Hashable:
-    timetable, anchor = member
-    if isinstance(timetable, CalendarTimetable):
-        return timetable.rule, anchor and cron.wall_time(timetable.tz, anchor)
-    return timetable.expr if isinstance(timetable, CronTimetable) else timetable.identity, anchor
-
-
-def _has_fixed_times(member: Member) -> bool:
-    timetable = member.timetable
-    if isinstance(timetable, CalendarTimetable):
-        return not timetable.rule.follows_clock
-    return isinstance(timetable, CronTimetable) and not cron.parse(timetable.expr).follows_clock
 
 
 def gap_after(series: SeriesState, due: int) -> int:
