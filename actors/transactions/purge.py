@@ -20,10 +20,20 @@ from ...kernel.state.notes import NoteKind, PurgedSeries
 from ...kernel.state.rows import DAMAGE, EntryRow, NoteRow, RunRow, SeriesRow
 from ...kernel.state.runs import read_run
 from ...kernel.state.series import DESTROYED, VISIBLE
-from . import commands, declared_ceilings, events, keyed, purge_orders, sessions, signals, webhooks
+from ...kernel.state.transcripts import spawner_of
+from . import (
+    commands,
+    declared_ceilings,
+    events,
+    keyed,
+    purge_orders,
+    sessions,
+    signals,
+    transcripts,
+    webhooks,
+)
 from .lookup import Reference
 from .purge_orders import ERASED, deleted_series
-from .purge_survey import spawner_of
 from .work import UnitOfWork
 
 PAGE = 500
@@ -99,6 +109,24 @@ def _erase_session_entries(work: UnitOfWork, mine: Belongings, after: str) -> st
         _drop_entries(work, mine.owner, [row for row in rows if not row.owner])
         work.notes.drop(notes.HOST_TURN, session)
     return _next(page)
+
+
+def _erase_transcripts(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+    """Those that its runs spawned have gone with their series."""
+    page = sorted(session for session in mine.sessions if session > after)[:PAGE]
+    transcripts.forget(work, page)
+    return _next(page)
+
+
+def _erase_spawned_marks(kind: NoteKind[Any]) -> "Chore":
+    def erase(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
+        keys = [row.key for row in work.tx.notes_under(kind.prefix, after, PAGE)]
+        for session in (key.removeprefix(kind.prefix) for key in keys):
+            if spawner_of(session) in mine.series:
+                work.transcripts.unmark(session)
+        return _next(keys)
+
+    return erase
 
 
 def _erase_queues(work: UnitOfWork, mine: Belongings, after: str) -> str | None:
@@ -222,6 +250,9 @@ Chore = Callable[..., str | None]  # takes `mine` and `after`
 
 CHORES: tuple[Chore, ...] = (
     _erase_session_entries,
+    _erase_transcripts,
+    _erase_spawned_marks(notes.LIVE_SESSION),
+    _erase_spawned_marks(notes.CLOSED_SESSION),
     _erase_queues,
     _erase_lasting_alerts,
     _redact_alerts,

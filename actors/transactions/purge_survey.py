@@ -10,6 +10,7 @@ from ...kernel.state import notes
 from ...kernel.state.accounts import SERIES
 from ...kernel.state.notes import NodeInfo, Note, PurgeOrder
 from ...kernel.state.series import DESTROYED
+from ...kernel.state.transcripts import spawner_of
 from . import purge_orders, queries, sessions
 from .purge_orders import TOLD, deleted_series
 from .work import UnitOfWork
@@ -26,11 +27,6 @@ class Survey(NamedTuple):
     mine: Belongings
     at_work: Obstacle | None  # something that may still write for the owner
     unanswered: Obstacle | None  # someone who has yet to erase its sessions
-
-
-def spawner_of(session: str) -> str:
-    """The id of its series, if it is a spawned session."""
-    return session.rpartition("-")[0]
 
 
 def survey(work: UnitOfWork, owner: str, *, shared: bool, led: bool) -> Survey:

@@ -26,6 +26,12 @@ def count_uptime(work: UnitOfWork, elapsed: int) -> int:
     return retention.horizon(uptime, age, work.now)
 
 
+def horizon(work: UnitOfWork) -> int:
+    """The same, as of the running time that has been counted."""
+    uptime = work.notes.get(notes.UPTIME)
+    return retention.horizon(uptime.value, work.settings.history_age, work.now) if uptime else 0
+
+
 def prune(work: UnitOfWork, before: int) -> bool:
     """Says whether there may be more."""
     tx = work.tx
@@ -45,6 +51,7 @@ def prune(work: UnitOfWork, before: int) -> bool:
     events.prune(work, before)
     signals.prune(work, before)
     changes.drop_notes += tx.old_notes([kind.prefix for kind in notes.KINDS if kind.expires], before, PAGE)
+    work.transcripts.expire(changes.drop_notes)
     return bool(expired or changes)
 
 

@@ -5,15 +5,14 @@ from ...kernel.rules import transcribing
 from ...kernel.rules.results import Ending
 from ...kernel.state import notes
 from ...kernel.state.notes import LiveSession
-from ...kernel.state.runs import CRASHED, RunState
+from ...kernel.state.runs import CRASHED, SKIPPED, RunState
 from ...kernel.state.series import DESTROYED, SeriesState
 from ...kernel.state.showing_runs import wake_of
-from ...kernel.state.transcripts import StoredTurn
+from ...kernel.state.transcripts import StoredTurn, looks_spawned
 from .work import UnitOfWork
 
 
 def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending, at: int) -> None:
-    """It comes before the settlement, to which it says whether work goes on in a spawned session."""
     session, prompt = run.session, ending.prompt
     run.transcribed = False
     if prompt is None and ending.outcome == CRASHED:  # what was quoted in it died with its process
@@ -22,8 +21,10 @@ def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending,
         return
     if detached := ending.child == session:
         _keep_open(work, session, run)
-    elif ending.child is None and ending.retry_after is None and not run.resumed:
-        ending.child = session if session in work.transcripts.live() else None
+    elif not run.resumed and session in work.transcripts.live() and ending.outcome not in (CRASHED, SKIPPED):
+        work.transcripts.unmark(session)  # a spawned session ends with its run
+    if run.resumed and looks_spawned(session):
+        work.transcripts.keep_for_good(session)
     if transcribing.leaves_a_turn(ending.outcome):
         reply = ending.reply or transcribing.without_reply(ending.outcome, detached=detached)
         turn = StoredTurn(
@@ -37,6 +38,7 @@ def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending,
 
 def _keep_open(work: UnitOfWork, session: str, run: RunState) -> None:
     """A quick child may have closed it already."""
-    closed = work.notes.get(notes.CLOSED_SESSION, session)
-    if session not in work.transcripts.live() and (closed is None or closed.at < run.started):
-        work.transcripts.keep_open(session, LiveSession())
+    if session not in work.transcripts.live():
+        closed = work.notes.get(notes.CLOSED_SESSION, session)
+        if closed is None or closed.at < run.started:
+            work.transcripts.keep_open(session, LiveSession())

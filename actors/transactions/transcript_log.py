@@ -1,11 +1,15 @@
 """What one transaction adds to the transcripts that the store keeps, and which of their sessions are live."""
 
+from collections.abc import Iterable
+
 from ...kernel.ports import Changes, Transaction
 from ...kernel.state import notes
 from ...kernel.state.notes import LiveSession
 from ...kernel.state.rows import Row
-from ...kernel.state.transcripts import StoredTurn, turn_body
+from ...kernel.state.transcripts import StoredTurn, hosts_key, turn_body
 from .caches import Notes
+
+_ALL = 10**9
 
 
 class TranscriptLog:
@@ -25,6 +29,13 @@ class TranscriptLog:
         self._last = position = last + 1 if last >= self._tx.now else self._tx.now
         self._rows.append((position, session, n, ordinal, at, turn_body(turn)))
 
+    def keep_for_good(self, session: str) -> None:
+        """For a spawned session that has become a conversation. Its rows no longer go with their run."""
+        for key in (session, hosts_key(session)):
+            if any(row.n for row in self._tx.transcript(key, None, 1)):
+                rows = self._tx.transcript(key, None, _ALL)
+                self._rows += [row._replace(n=0, ordinal=0) for row in rows if row.n]
+
     def live(self) -> dict[str, LiveSession]:
         """The sessions in which work goes on outside any turn. There are few, so all are read together."""
         if self._live is None:
@@ -32,7 +43,8 @@ class TranscriptLog:
         return self._live
 
     def keep_open(self, session: str, by: LiveSession) -> None:
-        self.live()[session] = by
+        if self._live is not None:
+            self._live[session] = by
         self._notes.put(notes.LIVE_SESSION, session, by)
         self._notes.drop(notes.CLOSED_SESSION, session)
 
@@ -41,9 +53,17 @@ class TranscriptLog:
         self._notes.put(notes.CLOSED_SESSION, session, None)
 
     def unmark(self, session: str) -> None:
-        self.live().pop(session, None)
+        if self._live is not None:
+            self._live.pop(session, None)
         self._notes.drop(notes.LIVE_SESSION, session)
         self._notes.drop(notes.CLOSED_SESSION, session)
+
+    def expire(self, keys: Iterable[str]) -> None:
+        """`keys` are those of notes that are being dropped, of any kind."""
+        if self._live:
+            for key in keys:
+                if key.startswith(notes.LIVE_SESSION.prefix):
+                    self._live.pop(key.removeprefix(notes.LIVE_SESSION.prefix), None)
 
     def flush(self, changes: Changes) -> None:
         if self._rows:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from ...actors.api.scheduler import Scheduler
 from ...actors.clock import Clock
@@ -15,17 +16,19 @@ from ...kernel.model.budget import Budget
 from ...kernel.model.erasure import Forgetter
 from ...kernel.model.lane import Job, Lane, LaneTerms
 from ...kernel.model.schedule import DEFAULT_LANE, receiver_names
-from ...kernel.model.snapshots import EntryKind
+from ...kernel.model.snapshots import EntryKind, Outcome
 from ...kernel.model.wake import Wake
-from ...kernel.ports import Monitor, Receiver, SessionStore
+from ...kernel.ports import Monitor, Receiver, SessionState, SessionStore
 from ...kernel.settings import Settings
 from ...kernel.state import waits
 from ...kernel.time.units import MINUTE, Duration, duration
-from ..sessions.stored import StoredTranscripts
 from ..stores import StoreLike, store_at
 from .threads import as_agent
 from .tracing import traced
 from .worktrees import in_worktrees
+
+if TYPE_CHECKING:
+    from ..sessions.stored import StoredTranscripts
 
 _DEFAULT = Settings()
 
@@ -36,7 +39,7 @@ async def open_scheduler(
     agent: Job | Lane | None = None,
     *,
     agents: Mapping[str, Job | Lane] | None = None,
-    sessions: SessionStore | None = None,
+    sessions: "SessionStore | StoredTranscripts | None" = None,
     monitors: Mapping[str, Monitor] | None = None,
     notify: Receiver | Mapping[str, Receiver] | None = None,
     alerts: Sequence[str] | str | None = None,
@@ -68,6 +71,7 @@ async def open_scheduler(
     """
     lanes, receivers = _lanes(agent, agents), _receivers(notify)
     hosted = {name: lane.agent for name, lane in lanes.items()}
+    session_store, stored = _sessions(sessions)
     for name, budget in (("daily_budget", daily_budget), ("monthly_budget", monthly_budget)):
         if not isinstance(budget, Budget | None):
             raise InvalidInput(name, f"{shown(budget)} is not a Budget. Use Budget(usd=20), say.")
@@ -93,7 +97,7 @@ async def open_scheduler(
         ),
         fires=bool(hosted),
         has_sessions=sessions is not None,
-        keeps_transcripts=isinstance(sessions, StoredTranscripts),
+        keeps_transcripts=stored is not None,
         receivers=frozenset(receivers),
         routes=_routes(receivers, alerts) | ({EntryKind.TASK: [BOARD]} if board else {}),
         mission_session=partial(_mission_session, mission_session),
@@ -106,7 +110,7 @@ async def open_scheduler(
         clock=clock,
         agents={name: traced(in_worktrees(as_agent(each))) for name, each in hosted.items()},
         fencing=_claiming(hosted, "fences"),
-        sessions=sessions,
+        sessions=session_store,
         monitors=dict(monitors or {}),
         run_command=partial(_run_command, hosted),
         receivers=receivers | ({BOARD: board} if board else {}),
@@ -122,7 +126,8 @@ async def open_scheduler(
         for each in {id(each): each for each in hosted.values()}.values():
             if isinstance(each, AbstractAsyncContextManager):
                 await stack.enter_async_context(each)
-        root = await stack.enter_async_context(open_root(host))
+        opening = open_root(host)
+        root = await stack.enter_async_context(stored.bound_to(opening) if stored else opening)
         scheduler = Scheduler(root)
         if daily_budget is not None or monthly_budget is not None:
             await scheduler.budgets.set(daily=daily_budget, monthly=monthly_budget)
@@ -130,6 +135,33 @@ async def open_scheduler(
             await root.start()
         await root.start_erasing()
         yield scheduler
+
+
+class _InStore:
+    """The store's transcripts as the actors see them. A turn there is a run's lease, so it has no steps of its own."""
+
+    def __init__(self, transcripts: "StoredTranscripts") -> None:
+        self._transcripts, self.folder = transcripts, transcripts.folder
+
+    async def begin(self, wake: Wake) -> None:
+        """The claim has done it."""
+
+    async def end(self, wake: Wake, outcome: Outcome, reply: str | None, *, detached: bool) -> None:
+        """The settlement does it."""
+
+    async def state(self, session: str) -> SessionState:
+        return await self._transcripts.state(session)
+
+
+def _sessions(
+    given: "SessionStore | StoredTranscripts | None",
+) -> "tuple[SessionStore | None, StoredTranscripts | None]":
+    """What the actors get, and the transcripts if they are kept in the store."""
+    if given is None:
+        return None, None
+    from ..sessions.stored import StoredTranscripts
+
+    return (_InStore(given), given) if isinstance(given, StoredTranscripts) else (given, None)
 
 
 def _lanes(default: Job | Lane | None, named: Mapping[str, Job | Lane] | None) -> dict[str | None, Lane]:

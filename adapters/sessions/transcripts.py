@@ -1,23 +1,20 @@
-"""The built-in session store: a folder of JSON Lines transcripts in which roles always alternate."""
+"""A session store: a folder of JSON Lines transcripts in which roles always alternate."""
 
-import fcntl
 import hashlib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
-from attrs import evolve
 
 from ...actors.clock import Clock
-from ...kernel.checks import label, whole
+from ...kernel.checks import whole
 from ...kernel.codec import storable
-from ...kernel.errors import Conflict, InvalidInput, NotFound, SessionBusy, StoreUnavailable, shown
+from ...kernel.errors import NotFound, SessionBusy, StoreUnavailable
 from ...kernel.model.erasure import Erasure
 from ...kernel.model.schedule import Target
 from ...kernel.model.snapshots import Outcome
@@ -26,8 +23,9 @@ from ...kernel.ports import SessionState
 from ...kernel.rules import transcribing
 from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
-from . import expiry, owned
-from .choosing import LEAST_CHARS, Limits, Turn, choose
+from ..process.posix import require_posix
+from . import expiry, messages, owned
+from .messages import Picker, session_name
 from .transcript_file import Message, Role, TranscriptFile
 
 __all__ = ["Message", "Transcripts"]
@@ -56,6 +54,7 @@ class Transcripts:
         history_age: Duration = "30d",
         clock: Clock | None = None,
     ) -> None:
+        require_posix("A folder of transcripts", "keep them in a SQLite or PostgreSQL store")
         self.folder = Path(folder).expanduser().resolve()
         self._spawned = self.folder / "spawned"
         self._count = whole(history_runs, "history_runs", least=1)
@@ -75,7 +74,7 @@ class Transcripts:
             await run_sync(self._expire, wake.session)
 
     async def state(self, session: str) -> SessionState:
-        return await run_sync(self._state, _name(session))
+        return await run_sync(self._state, session_name(session))
 
     @property
     def place(self) -> str:
@@ -88,48 +87,42 @@ class Transcripts:
 
     def path(self, session: str) -> Path:
         """Where the session's transcript is, or would be."""
-        session = _name(session)
+        session = session_name(session)
         spawned = self._spawned_path(session)
         return spawned if spawned.exists() else self._named_path(session)
 
     async def read(self, session: str, *, last: int | None = None) -> list[Message]:
         """The messages, oldest first. With `last`, at most that many, starting with one from the user."""
-        return await run_sync(self._read, _name(session), None if last is None else whole(last, "last"))
+        return await run_sync(self._pick, session_name(session), messages.the_last(last))
 
     async def recent(self, session: str, *, turns: int = 20, chars: int = 200_000) -> list[Message]:
         """What to give a model: the user's latest turns, however many wakes have followed, and the latest wakes.
 
         A prompt that waits for its reply comes last.
         """
-        limits = Limits(whole(turns, "turns"), whole(chars, "chars", least=LEAST_CHARS))
-        return await run_sync(self._recent, _name(session), limits)
+        picker = messages.for_a_model(messages.checked_limits(turns, chars))
+        return await run_sync(self._pick, session_name(session), picker)
 
     async def append(self, session: str, role: Role, text: str) -> None:
         """Adds a message of the host's own, creating the session if need be. Do it inside `scheduler.turn`."""
-        if role not in ("user", "assistant"):
-            raise InvalidInput("role", f"{shown(role)} is neither 'user' nor 'assistant'.")
-        if not isinstance(text, str):
-            raise InvalidInput("text", f"{shown(text)} is not text. Give a string.")
-        await run_sync(self._append, _name(session), role, text)
+        await run_sync(self._append, session_name(session), role, messages.checked_text(role, text))
 
     async def keep_open(self, session: str, *, pid: int | None = None) -> None:
         """Marks a session as live until it is closed or, given `pid`, until that process dies."""
-        await run_sync(
-            self._mark, _name(session), "live", None if pid is None else whole(pid, "pid", least=1)
-        )
+        await run_sync(self._mark, session_name(session), "live", messages.checked_pid(pid))
 
     async def close(self, session: str) -> None:
         """Says that the work in a detached session is over, which frees its series' lease."""
-        await run_sync(self._mark, _name(session), "closed", None)
+        await run_sync(self._mark, session_name(session), "closed", None)
 
     async def forget(self, session: str) -> None:
         """Deletes a session's transcript. A wake that is in its turn there then records nothing."""
-        await run_sync(self._forget, _name(session))
+        await run_sync(self._forget, session_name(session))
 
     # In a worker thread
 
     def _begin(self, wake: Wake) -> None:
-        session, spawn = _name(wake.session), wake.target == Target.SPAWN
+        session, spawn = session_name(wake.session), wake.target == Target.SPAWN
         with ExitStack() as undo:
             with self._writing(session, parent=wake.parent_session, spawn=spawn) as file:
                 holder = undo.enter_context(closing(TranscriptFile(file.path, write=False)))
@@ -155,7 +148,7 @@ class Transcripts:
         with (
             closing(turn.file),
             suppress(_Forgotten),
-            self._writing(_name(wake.session), spawn=spawn, begun=turn.file) as file,
+            self._writing(session_name(wake.session), spawn=spawn, begun=turn.file) as file,
         ):
             turn.file.leave_turn()
             if detached:
@@ -175,40 +168,16 @@ class Transcripts:
         with self._reading(session) as file:
             return SessionState.GONE if file is None else file.state()
 
-    def _read(self, session: str, last: int | None) -> list[Message]:
+    def _pick(self, session: str, picker: Picker) -> list[Message]:
         with self._reading(session) as file:
-            messages = [] if file is None else list(islice(file.messages_backwards(), last))
-        if messages and last is not None and messages[-1].role != "user":
-            messages.pop()
-        return messages[::-1]
-
-    def _recent(self, session: str, limits: Limits) -> list[Message]:
-        latest: list[Turn[Message]] = []
-        with self._reading(session) as file:
-            if file is None:
-                return []
-            waiting = [each for each in islice(file.messages_backwards(), 1) if each.role == "user"]
-            users = 0
-            for turn in file.turns_backwards():
-                latest.append(turn)
-                users += turn.routine is None
-                if min(users, len(latest) - users) >= limits.turns:
-                    break
-        return [
-            evolve(message, text=text)
-            for turn in choose(latest[::-1], limits)
-            for message, text in zip(turn.messages, (turn.prompt, turn.reply), strict=True)
-        ] + waiting
+            return picker(file.messages_backwards()) if file else []
 
     def _append(self, session: str, role: Role, text: str) -> None:
         with self._writing(session) as file:
             if file.in_turn():
-                raise Conflict(
-                    f"Session {session!r} is in the turn of run {file.turn}, whose wake and reply are recorded "
-                    "for it. To wait for that turn, append inside `async with scheduler.turn(session)`."
-                )
+                raise transcribing.in_turn_error(session, file.turn)
             file.turn = None
-            file.say(role, _text(text), self._clock.now())
+            file.say(role, text, self._clock.now())
 
     def _mark(self, session: str, status: str, pid: int | None) -> None:
         if status == "closed" and self._state(session) is SessionState.GONE:
@@ -218,6 +187,8 @@ class Transcripts:
             file.note(self._clock.now())
 
     def _forget(self, session: str) -> None:
+        if not self.folder.exists():
+            return
         with self._locked():
             for path in (self._named_path(session), self._spawned_path(session)):
                 with suppress(FileNotFoundError):
@@ -230,7 +201,9 @@ class Transcripts:
             self._forget(session)
         with self._explained():
             found = list(owned.folders_of(erasure, self._spawned))
-        for folder in {*found, *(self._spawned / _file_name(series) for series in erasure.series)}:
+        for folder in filter(
+            Path.exists, {*found, *(self._spawned / _file_name(each) for each in erasure.series)}
+        ):
             with self._locked(), suppress(FileNotFoundError):
                 owned.remove(folder)
 
@@ -254,6 +227,8 @@ class Transcripts:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """One short lock for the folder, so that no file is looked at while it is moved or removed."""
+        import fcntl  # here, so that Windows can import this module and be told what it lacks
+
         with self._explained():
             _make_folder(self.folder)
             fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -308,10 +283,6 @@ class Transcripts:
             yield
         except OSError as error:
             raise StoreUnavailable(f"The transcripts in {self.folder} cannot be used: {error}.") from error
-
-
-def _name(session: str) -> str:
-    return label("session", "" if session is None else session) or ""
 
 
 def _file_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """What the end of a wake leaves in its session's transcript, wherever that is kept."""
 
+from ..errors import Conflict
 from ..state.runs import OK, SILENT, SKIPPED
 
 
@@ -13,3 +14,11 @@ def without_reply(outcome: str, *, detached: bool) -> str:
     if outcome == OK:
         return "[No reply yet: the work goes on.]" if detached else "[No reply.]"
     return f"[No reply: the run ended as {outcome}.]"
+
+
+def in_turn_error(session: str, key: str | None) -> Conflict:
+    """For a message of the host's that would come between a wake and its reply."""
+    return Conflict(
+        f"Session {session!r} is in the turn of run {key}, whose wake and reply are recorded "
+        "for it. To wait for that turn, append inside `async with scheduler.turn(session)`."
+    )

@@ -26,11 +26,13 @@ from wakeful import (
 )
 from wakeful.actors.api import purging
 from wakeful.actors.transactions import purge
+from wakeful.adapters.sessions.stored import StoredTranscripts
 from wakeful.adapters.sessions.transcripts import Transcripts
 from wakeful.testing import VirtualClock
 
 GONE, STAYS = "user-1", "user-2"
 one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+both_kinds = pytest.mark.parametrize("sessions", ["folder", "stored"], indirect=True)
 
 
 @pytest.fixture
@@ -39,8 +41,12 @@ def clock():
 
 
 @pytest.fixture
-def sessions(tmp_path):
-    return Transcripts(tmp_path / "sessions")
+def sessions(request, tmp_path):
+    return (
+        StoredTranscripts()
+        if getattr(request, "param", "") == "stored"
+        else Transcripts(tmp_path / "sessions")
+    )
 
 
 @pytest.fixture
@@ -124,6 +130,7 @@ async def test_nothing_of_one_owner_is_left_and_all_of_another(store, tmp_path, 
         assert (await scheduler.add(hourly(GONE))).status == "active"
 
 
+@both_kinds
 async def test_a_run_is_stopped_and_leaks_no_reservation_or_place_in_its_lane(
     store, tmp_path, clock, sessions
 ):
@@ -186,6 +193,7 @@ async def test_a_late_spend_counts_for_the_store_alone(db, tmp_path, clock):
 
 
 @one_loop
+@both_kinds
 async def test_a_series_that_cannot_be_read_goes_too(db, tmp_path, clock, sessions):
     async with open_scheduler(db, agent, sessions=sessions, clock=clock) as scheduler:
         await scheduler.add(hourly(GONE))
@@ -200,6 +208,7 @@ async def test_a_series_that_cannot_be_read_goes_too(db, tmp_path, clock, sessio
 
 
 @one_loop
+@both_kinds
 async def test_sessions_that_others_share_are_kept_and_named(db, clock, sessions):
     async with open_scheduler(db, agent, sessions=sessions, clock=clock) as scheduler:
         for owner in (GONE, STAYS):
@@ -214,6 +223,7 @@ async def test_sessions_that_others_share_are_kept_and_named(db, clock, sessions
 
 
 @one_loop
+@both_kinds
 async def test_an_owner_with_the_name_of_anothers_session_does_not_take_it(db, clock, sessions):
     async with open_scheduler(db, agent, sessions=sessions, clock=clock) as scheduler:
         await scheduler.add_many([hourly(STAYS, "resume", session="chat"), hourly(STAYS, "spawn")])
@@ -242,6 +252,7 @@ async def test_queues_go_with_their_alerts_and_leave_those_of_a_longer_name(db, 
 
 
 @one_loop
+@both_kinds
 async def test_a_child_session_of_another_name_goes_too(db, tmp_path, clock, sessions):
     async def detaching(wake):
         await sessions.keep_open(f"job of {GONE}")
@@ -314,6 +325,42 @@ async def test_firing_goes_on_between_its_pages(db, clock, monkeypatch):
 
 
 @one_loop
+@pytest.mark.parametrize("where", ["schedules.db", "queue.json", "postgres"])
+async def test_any_process_erases_the_transcripts_in_the_store(request, tmp_path, clock, monkeypatch, where):
+    store = request.getfixturevalue("postgres_url") if where == "postgres" else tmp_path / where
+    sessions = StoredTranscripts()
+    monkeypatch.setattr(purge, "PAGE", 2)
+
+    async def detaching(wake):
+        await agent(wake)
+        if "parent" in wake.name:
+            await sessions.close(wake.session)
+        return Result.detached(wake.session, f"answer for {wake.owner}")
+
+    async with open_scheduler(store, detaching, sessions=sessions, clock=clock) as scheduler:
+        for owner in (GONE, STAYS):
+            await give_everything(scheduler, owner)
+        await clock.advance("1h")
+        used = {
+            owner: {run.session for run in await scheduler.runs(owner=owner)} - {None}
+            for owner in (GONE, STAYS)
+        }
+        for owner, names in used.items():
+            for name in (*names, owner):
+                await sessions.append(name, "user", f"words of {owner}")
+            await scheduler.destroy(f"destroyed of {owner}", owner=owner)
+        kept = [(await sessions.read(name), await sessions.state(name)) for name in used[STAYS]]
+        ids = [series.id for series in await scheduler.list(owner=GONE)]
+    async with open_scheduler(store, clock=clock) as manager:
+        await manager.purge(GONE)
+    assert [word for word in (GONE, *ids) if traces(word, tmp_path, store)] == []
+    async with open_scheduler(store, sessions=sessions, clock=clock):
+        assert [(await sessions.read(name), await sessions.state(name)) for name in used[STAYS]] == kept
+    assert len(kept) == 6
+
+
+@one_loop
+@both_kinds
 async def test_a_manager_has_the_node_stop_its_run_and_erase_its_files(store, tmp_path, sessions):
     started = anyio.Event()
 

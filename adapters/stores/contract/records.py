@@ -1,4 +1,4 @@
-"""The part of the contract that is about accounts, runs, the inbox and notes."""
+"""The part of the contract that is about accounts, runs, transcripts, the inbox and notes."""
 
 from ....kernel.ports import Changes, RunFilter
 from ....kernel.state.rows import (
@@ -14,9 +14,10 @@ from ....kernel.state.rows import (
     SignalRow,
 )
 from .samples import NOW, NewStore, add, entry, keys, writing
+from .transcripts import TranscriptsContract
 
 
-class RecordsContract:
+class RecordsContract(TranscriptsContract):
     def test_accounts_are_found_without_the_parts_granted_to_nodes(self, new_store: NewStore) -> None:
         scopes = ["owner:", "owner:B", "owner:a", "store"]
         accounts = [AccountRow(scope, "", 2**40, NOW, "body") for scope in scopes]
