@@ -51,7 +51,7 @@ def import_store(store: StoreLike, source: BinaryIO, *, progress: Progress | Non
             arriving = Import(tx, target)
             for page in _pages(map(file.decoded, copy), counts, progress):
                 arriving.take(page)
-            arriving.finish(checksum if counts["inbox"] else None)
+            arriving.finish(checksum if counts["inbox"] or counts["transcripts"] else None)
     return counts
 
 

@@ -18,8 +18,9 @@ def rows_in(tx: Transaction) -> Iterator[ExportRow]:
     yield from _as_they_are(tx, "account")
     yield from _as_they_are(tx, "wait")
     yield from _series(tx)
+    yield from _naming_series(tx, "turn")
     yield from _as_they_are(tx, "signal")
-    yield from _entries(tx)
+    yield from _naming_series(tx, "entry")
     yield from _notes(tx)
 
 
@@ -57,12 +58,12 @@ def _series(tx: Transaction) -> Iterator[ExportRow]:
             yield from (export_row(kind, row._asdict()) for row in table.rows_of(schedule.n))
 
 
-def _entries(tx: Transaction) -> Iterator[ExportRow]:
-    entries = _scan(tx, "inbox")
-    while page := list(islice(entries, PAGE)):
-        ids = {row.n: row.id for row in tx.series(list({entry.n for entry in page}))}
-        for entry in page:
-            yield export_row("entry", entry._asdict() | {"series": ids.get(entry.n, "")})
+def _naming_series(tx: Transaction, kind: str) -> Iterator[ExportRow]:
+    rows = _scan(tx, *TABLES_OF[kind])
+    while page := list(islice(rows, PAGE)):
+        ids = {series.n: series.id for series in tx.series(list({row.n for row in page}))}
+        for row in page:
+            yield export_row(kind, row._asdict() | {"series": ids.get(row.n, "")})
 
 
 def _notes(tx: Transaction) -> Iterator[ExportRow]:

@@ -11,7 +11,7 @@ from ...kernel.rules import waiting
 from ...kernel.settings import Settings
 from ...kernel.state import notes
 from ...kernel.state.accounts import Account, account_row, read_account
-from ...kernel.state.rows import TABLES, AccountRow, EntryRow, LineKey, NoteRow, SignalRow, WaitRow
+from ...kernel.state.rows import TABLES, AccountRow, EntryRow, LineKey, NoteRow, SignalRow, TurnRow, WaitRow
 from ...kernel.state.series import NAMED
 from ...kernel.state.waits import read_queue
 from .layout import LOCAL_NOTES, OF_A_SERIES, TABLES_OF, ExportRow, Values, table_row
@@ -39,6 +39,7 @@ class Import:
         work.changes.signals += [table_row(SignalRow, values) for values in by_kind["signal"]]
         work.flush()
         _take_waits(work, [table_row(WaitRow, values) for values in by_kind["wait"]])
+        _take_turns(work, by_kind["turn"])
         _take_entries(work, by_kind["entry"])
         _take_notes(work, [table_row(NoteRow, values) for values in by_kind["note"]])
         work.flush()
@@ -120,6 +121,17 @@ def _take_waits(work: UnitOfWork, rows: list[WaitRow]) -> None:
     for row in rows:
         waiting.open_wide(queue := work.queues.get(row.cause) or read_queue(row))
         work.queues.put(queue)
+
+
+def _take_turns(work: UnitOfWork, turns: list[Values]) -> None:
+    """They come after all that the target has, so that none takes the position of another."""
+    if turns:
+        numbers = {row.id: row.n for row in work.tx.by_id(list({values["series"] for values in turns}))}
+        position = work.tx.last_turn()
+        for values in turns:
+            position = max(values["position"], position + 1)
+            n = numbers.get(values["series"], 0)
+            work.changes.transcripts.append(table_row(TurnRow, values | {"position": position}, n))
 
 
 def _take_entries(work: UnitOfWork, entries: list[Values]) -> None:

@@ -1,7 +1,7 @@
 """The kinds of row in an export, and their columns.
 
 An export holds no series numbers, since each store gives out its own. A series is followed by its runs and logs, and
-an inbox entry names its series by id.
+an inbox entry or a turn of a transcript names its series by id.
 """
 
 from typing import Any, NamedTuple, get_type_hints
@@ -32,6 +32,7 @@ TABLES_OF = {
     "series": ("schedules", "states"),
     "run": ("runs",),
     "log": ("logs",),
+    "turn": ("transcripts",),
     "signal": ("signals",),
     "entry": ("inbox",),
     "note": ("notes",),
@@ -42,7 +43,7 @@ COUNTED_AS = {kind: kind if kind == "series" else tables[0] for kind, tables in 
 LAYOUT: Layout = {
     kind: columns_of(*(TABLES[table].row for table in tables)) for kind, tables in TABLES_OF.items()
 }
-LAYOUT["entry"]["series"] = str
+LAYOUT["entry"]["series"] = LAYOUT["turn"]["series"] = str
 
 LOCAL_NOTES = tuple(kind.prefix for kind in notes.KINDS if not kind.exported)
 

@@ -24,6 +24,7 @@ from wakeful import (
     open_scheduler,
 )
 from wakeful.actors.api.scheduler import crash
+from wakeful.adapters.sessions.stored import StoredTranscripts
 from wakeful.adapters.stores import store_at
 from wakeful.adapters.transfer import export_store, import_store
 from wakeful.kernel.model.budget import Limits
@@ -74,7 +75,8 @@ def rows(store, table):
 
 
 async def fill(store, clock):
-    async with open_scheduler(store, agent, clock=clock, daily_budget=Budget(usd=50)) as scheduler:
+    options = {"daily_budget": Budget(usd=50), "sessions": StoredTranscripts()}
+    async with open_scheduler(store, agent, clock=clock, **options) as scheduler:
         await scheduler.destroy(await scheduler.add(Schedule(Every("1h"), "leaves a gap in the numbers")))
         await scheduler.add(Schedule(Every("10m"), "poll", name="poll", owner="ann", metadata={"k": 1}))
         await scheduler.add(Schedule(Cron("*/20 * * * *", "Asia/Tokyo"), "task", mode="task", mission="m"))
@@ -87,8 +89,11 @@ async def fill(store, clock):
 
 async def everything(store, clock):
     """All that a user can see, less the cursors, which hold the store's own numbers."""
-    async with open_scheduler(store, clock=clock) as scheduler:
+    async with open_scheduler(store, sessions=(sessions := StoredTranscripts()), clock=clock) as scheduler:
         return {
+            "transcripts": [
+                await sessions.read(run.session) for run in await scheduler.runs() if run.session
+            ],
             "series": [evolve(series, cursor="") for series in await scheduler.list()],
             "runs": [evolve(run, cursor="") for run in await scheduler.runs()],
             "inbox": await scheduler.inbox.list(),
@@ -103,7 +108,12 @@ async def test_a_store_moves_whole_and_carries_on(source, store, clock):
     counts = load(store, data := exported(source), progress=steps.append)
     assert await everything(store, clock) == before and all(before.values())
     assert exported(store) == data
-    assert (counts["series"], counts["runs"], steps[-1]) == (5, 7, sum(counts.values()))
+    assert (counts["series"], counts["runs"], counts["transcripts"], steps[-1]) == (
+        5,
+        7,
+        5,
+        sum(counts.values()),
+    )
     async with open_scheduler(store, agent, clock=clock) as scheduler:
         await clock.advance("5m")
         assert [run.key[-2:] for run in await scheduler.runs("poll")] == [":5", ":4", ":3", ":2", ":1"]
@@ -206,6 +216,32 @@ async def test_logs_and_signals_move_under_the_new_numbers(source, store, clock)
     apply(source, Changes(logs=[log], signals=[signal]))
     load(store, exported(source))
     assert (rows(store, "logs"), rows(store, "signals")) == ([log._replace(n=2)], [signal])
+
+
+async def test_transcripts_join_the_targets_and_spawned_ones_stay_with_their_series(source, store, clock):
+    sessions = StoredTranscripts()
+    async with open_scheduler(source, agent, sessions=sessions, clock=clock) as scheduler:
+        spawning = await scheduler.add(Schedule(Every("1h"), "p"))
+        await clock.advance("1h")
+        await sessions.keep_open(spawned := f"{spawning.id}-1")
+        await sessions.append("ops", "assistant", "theirs")
+    async with open_scheduler(store, sessions=sessions, clock=clock) as scheduler:
+        first = await scheduler.add(Schedule(Every("1h"), "takes the first number"))
+        await sessions.append("ops", "user", "ours")  # at the same instant, and so at the same position
+        load(store, exported(source))
+        await scheduler.destroy(first)
+        assert (len(await sessions.read(spawned)), await sessions.state(spawned)) == (2, "live")
+        await scheduler.destroy(spawning.id)
+        assert await sessions.read(spawned) == []
+        assert [message.text for message in await sessions.read("ops")] == ["ours", "theirs"]
+
+
+async def test_transcripts_alone_do_not_come_in_twice(source, store, clock):
+    async with open_scheduler(source, sessions=(sessions := StoredTranscripts()), clock=clock):
+        await sessions.append("ops", "user", "Hello")
+    load(store, data := exported(source))
+    with pytest.raises(Conflict, match="this export"):
+        load(store, data)
 
 
 @pytest.mark.parametrize("ahead", ["export", "target"])
