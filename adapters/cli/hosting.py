@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from attrs import evolve, frozen
@@ -22,6 +22,10 @@ from .commands import options
 from .delivery import Delivery, delivery, receiver_options
 from .flags import flag_of
 from .invocation import Invocation
+from .session import transcripts_of
+
+if TYPE_CHECKING:
+    from ..sessions.stored import StoredTranscripts
 
 _AGENTS = ("exec", "acp", "agent", "url")
 _DETAILS = ("allow", "model", "output", *declared.JSON_LINES)  # of the default agent
@@ -83,7 +87,11 @@ hosting_options = options(
         multiple=True,
         help="A variable that scouts may see, such as GH_TOKEN or 'AWS_*'; may be repeated.",
     ),
-    click.option("--transcripts", type=_FOLDER, help="Where transcripts go. Default: beside the store."),
+    click.option(
+        "--transcripts",
+        type=_FOLDER,
+        help="Keep transcripts as files in this folder. Default: in the store, or beside a JSON queue.",
+    ),
     click.option("--jcode-home", type=_FOLDER, help="Use jcode's sessions in this folder, not transcripts."),
     click.option(
         "--monitor", metavar="NAME=COMMAND", multiple=True, help="Register a monitor; may be repeated."
@@ -96,7 +104,7 @@ hosting_options = options(
 class Hosting:
     agent: Lane
     agents: dict[str, Lane]
-    sessions: SessionStore
+    sessions: "SessionStore | StoredTranscripts"
     monitors: dict[str, Monitor]
     delivery: Delivery
     remarks: list[str]  # for the operator, at start
@@ -221,7 +229,7 @@ def _program(line: str, name: str) -> list[str]:
 
 def _sessions(
     invocation: Invocation, flags: dict[str, Any], *, agentless: bool, others: bool
-) -> tuple[SessionStore, str]:
+) -> tuple["SessionStore | StoredTranscripts", str]:
     kind, folder = _one_of(flags, "transcripts", "jcode_home")
     if kind == "jcode_home":
         from ..sessions.jcode import JcodeSessions
@@ -231,20 +239,26 @@ def _sessions(
                 "--jcode-home records no wakes, so it needs an agent, such as --agent, --exec or --acp."
             )
         return JcodeSessions(folder), f"Sessions are jcode's, in {folder}."
-    from ..sessions.transcripts import Transcripts
+    from ..sessions.stored import StoredTranscripts
 
-    folder = folder or invocation.beside("transcripts")
-    nearest = next(each for each in (folder, *folder.parents) if each.exists())
-    if kind and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InvalidInput("transcripts", f"{nearest} is not a folder that you can write to. Name another.")
-    kept = {name: flags[name] for name in ("history_runs", "history_age") if flags[name] is not None}
+    if kind is not None:
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InvalidInput(
+                "transcripts", f"{nearest} is not a folder that you can write to. Name another."
+            )
+    limits = {name: flags[name] for name in ("history_runs", "history_age") if flags[name] is not None}
+    kept = transcripts_of(invocation, folder, **limits)
     wakes = "wakes that name none" if others else "wakes"
-    where = (
+    what = (
         f"No default agent is given (see --agent), so {wakes} are written to transcripts"
         if agentless
         else "Transcripts are"
     )
-    return Transcripts(folder, **kept), f"{where} in {folder}"
+    if not isinstance(kept, StoredTranscripts):
+        return kept, f"{what} in {kept.folder}"
+    earlier = f" Earlier ones are read from {kept.folder}" if kept.folder else ""
+    return kept, f"{what} in the store. `wakeful session show NAME` prints one.{earlier}"
 
 
 def _monitor(given: str, scouts: Mapping[str, list[str]]) -> tuple[str, Monitor]:

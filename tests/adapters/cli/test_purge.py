@@ -37,17 +37,14 @@ def test_a_terminal_is_asked(cli, program, two_owners, answer, left):
     assert "Erase all of user-1" in done.stderr and owners(cli) == left
 
 
-def test_what_a_stopped_serve_kept_is_erased_too(cli, start):
+@pytest.mark.parametrize("flags", ["", "--transcripts schedules.db.transcripts"])
+def test_what_a_stopped_serve_kept_is_erased_too(cli, start, flags):
     def holders():
-        return [
-            path
-            for path in Path().glob("schedules.db*/**/*")
-            if path.is_file() and "secret" in path.read_text()
-        ]
+        return [path for path in Path().rglob("*") if path.is_file() and b"secret" in path.read_bytes()]
 
     cli("schedule create --name job --at 'in 0s' --message secret --owner user-1 --session chat-1")
-    server = start("serve --no-web")
+    server = start(f"serve --no-web {flags}")
     server.wait_until(lambda: re.search("job +ok", server.output))
-    assert server.stop() == 0 and holders()
+    assert server.stop() == 0 and "secret" in cli("session show chat-1").stdout
     assert "1 session" in cli("purge user-1 --yes").stdout
-    assert holders() == [] and b"secret" not in cli.store.read_bytes()
+    assert holders() == []

@@ -28,8 +28,9 @@ def test_the_example_fires_with_no_agent_and_a_standby_takes_over(cli, start, tm
     first = start("serve --no-web --load", EXAMPLE)
     first.wait_until(lambda: re.search(r"heartbeat +ok .*\$0\.00", first.output))
     assert "5 added" in first.output
-    folder = Path(re.search("written to transcripts in (.+)", first.output)[1])
-    assert any("Look over the open work" in each.read_text() for each in folder.rglob("*.jsonl"))
+    assert "written to transcripts in the store" in first.output and not list(tmp_path.glob("*.transcripts"))
+    woken = cli.json("schedule runs heartbeat")[0]["session"]
+    assert "Look over the open work" in cli("session show", woken).stdout
     assert [node["pid"] for node in cli.json("status")["nodes"]] == [first.child.pid]
     assert cli("schedule create --interval 1h --message x").stderr == ""
 
