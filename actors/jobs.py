@@ -31,7 +31,7 @@ class Joint(Generic[Item]):
 @define(eq=False)
 class Job:
     do: Callable[[UnitOfWork], Any]
-    reads: Callable[[UnitOfWork | None], Reads] | None = None  # given what is likely to be at hand already
+    reads: Callable[[UnitOfWork | None], Reads] | None = None  # a tick's, given what is likely to be at hand
     done: anyio.Event = Factory(anyio.Event)
     result: Any = None
     error: Exception | None = None

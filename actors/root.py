@@ -52,7 +52,7 @@ class Root:
         self.writer.on_commit, self.writer.on_health = self._on_commit, self.hub.announce
         self.writer.observed = lambda: bool(self.hub.observers)
         bell = Bell()
-        self.pool = Pool(host, Outbox(bell), spawn)
+        self.pool = Pool(host, Outbox(bell, host.clock), spawn)
         self.timer = Timer(self.writer, self.pool, bell, self._on_tick)
         self.membership = Membership(self.writer, self.pool, self.timer)
         self.upkeep = Upkeep(self.writer)

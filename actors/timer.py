@@ -100,8 +100,8 @@ class Timer:
         pool, wake_at = self._pool, self._wake_at
         asked, self._asked, self._wake_at, self._look_at = self._asked, False, None, None
         self._bell.answer()
-        messages = pool.outbox.take()
-        if pool.outbox.backed_up():  # after an outage: runs that ended long ago still look alive
+        messages, backed_up = pool.outbox.take()
+        if backed_up:
             free = None
         up_for = self._seen_monotonic - self._up_since
         self.ticking_since, asked_at = anyio.current_time(), self._clock.micros()

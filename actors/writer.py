@@ -19,6 +19,7 @@ from .clock import Bell
 from .host import Host, log, log_alerts
 from .jobs import Batch, Job, carry_out
 from .transactions import clock_jumps, keyed, queries, signals
+from .transactions.lag import expect_lag
 from .transactions.work import SeriesFault, UnitOfWork
 
 T = TypeVar("T")
@@ -175,7 +176,7 @@ class Writer:
         last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
         first = batch.jobs[0].reads  # others are taken to go on writing, or not, as they did before
-        reads = first and first(last if last and last.tx.undisturbed else None)
+        reads = first(last if last and last.tx.undisturbed else None) if first else expect_lag
         with self.host.store.transaction(clock.micros(), write=True, reads=reads) as tx:
             work = UnitOfWork(
                 tx,
@@ -187,6 +188,8 @@ class Writer:
                 is_alive=self.host.store.is_alive,
             )
             work.faults = batch.faults
+            if not (first and last and tx.undisturbed):
+                work.lag.catch_up()
             for jobs in batch.steps():
                 carry_out(jobs, work)
                 work.flush()
@@ -212,7 +215,7 @@ class Writer:
         return work
 
     def _read(self, do: Callable[[UnitOfWork], T]) -> T:
-        with self.host.store.transaction(self.host.clock.micros(), write=False) as tx:
+        with self.host.store.transaction(self.host.clock.micros(), write=False, reads=expect_lag) as tx:
             return do(UnitOfWork(tx, self.host.settings, is_alive=self.host.store.is_alive))
 
     def _fail_waiting(self, error: Exception) -> None:

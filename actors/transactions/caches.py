@@ -12,11 +12,13 @@ from ...kernel.state.rows import AccountRow, NoteRow, WaitRow
 from ...kernel.state.series import SeriesState
 from ...kernel.state.waits import Queue, read_queue, wait_row
 from ...kernel.time.units import DAY
+from .lag import Lag
 
 T = TypeVar("T")
 
 PAGE = 1000
 
+_UNKNOWN = AccountRow("", "", 0, 0, "")  # as what is stored, it differs from any account
 _BLANK_LANE = stored_lane(LaneState())
 _STORED_LANE = NoteKind[dict[str, Any]](LANE.prefix, dict)
 
@@ -72,12 +74,13 @@ class Notes:
 class Accounts:
     """Every account comes out on the present day. Get one again after a flush before changing it."""
 
-    def __init__(self, tx: Transaction, earlier: "Accounts | None" = None) -> None:
+    def __init__(self, tx: Transaction, lag: Lag, earlier: "Accounts | None" = None) -> None:
         """`earlier` are those of the transaction before, if nobody has written since."""
-        self._tx = tx
+        self._tx, self._lag = tx, lag
         self._loaded: dict[str, Account] = {}
         self._stored: dict[str, AccountRow] = {}
         self._in_use: dict[str, Account] = {}
+        self._stepped: dict[str, Account] = {}  # only their ledgers have changed, so their rows may lag
         self._dropped: list[str] = []
         self._today = tx.now // DAY
         same_day = earlier is not None and earlier._today == self._today
@@ -89,7 +92,10 @@ class Accounts:
         for scope in wanted & loaded.keys():
             self._loaded[scope], self._stored[scope] = loaded[scope], stored[scope]
         if missing := list(wanted - loaded.keys()):
-            rows, now = {row.scope: row for row in self._tx.accounts(missing)}, self._tx.now
+            rows, now = (
+                {row.scope: self._lag.account_row(row) for row in self._tx.accounts(missing)},
+                self._tx.now,
+            )
             for scope in missing:
                 account = self._loaded[scope] = read_account(scope, row := rows.get(scope))
                 if row is None:
@@ -108,21 +114,24 @@ class Accounts:
         return scopes - self._loaded.keys()
 
     def get(self, scope: str) -> Account:
-        if (account := self._in_use.get(scope)) is None:
-            if scope not in self._loaded:
-                self.fetch([scope])
-            account = self._in_use[scope] = self._loaded[scope]
+        return self._in_use.get(scope) or self._take(scope, self._in_use)
+
+    def _take(self, scope: str, into: dict[str, Account]) -> Account:
+        if scope not in self._loaded:
+            self.fetch([scope])
+        account = into[scope] = self._loaded[scope]
         return account
 
     def drop(self, scope: str) -> None:
-        for cache in (self._loaded, self._stored, self._in_use, *self._earlier):
+        for cache in (self._loaded, self._stored, self._in_use, self._stepped, *self._earlier):
             cache.pop(scope, None)
+        self._lag.end_for_account(scope)
         self._dropped.append(scope)
 
     def start_afresh(self, scope: str) -> Account:
         account = self._loaded[scope] = self._in_use[scope] = read_account(scope, None)
         ledger.start_day(account, self._tx.now)
-        self._stored[scope] = AccountRow(scope, "", 0, 0, "")
+        self._stored[scope] = _UNKNOWN
         return account
 
     def own(self, series: SeriesState) -> Account:
@@ -134,14 +143,17 @@ class Accounts:
             ledger.start_day(account, self._tx.now)
         return account
 
-    def drawn_on(self, series: SeriesState | None, scopes: list[str] | None) -> list[Account]:
+    def drawn_on(
+        self, series: SeriesState | None, scopes: list[str] | None, *, may_lag: bool = False
+    ) -> list[Account]:
         """Every account that a run draws on, from its series' own to the store's."""
-        store = self._in_use.get(STORE) or self.get(STORE)
+        used = self._stepped if may_lag else self._in_use
+        store = used.get(STORE) or self._take(STORE, used)
         if series is not None and scopes is None:
             return [self.own(series), store]
         accounts = [] if series is None else [self.own(series)]
         for scope in scopes or ():
-            account = self.get(scope)
+            account = used.get(scope) or self._take(scope, used)
             if scope.startswith(OWNER):
                 account = account.with_defaults(store, by_agent=series is None or bool(series.lineage))
             accounts.append(account)
@@ -162,9 +174,15 @@ class Accounts:
         return self._loaded[STORE].damage if STORE in self._loaded else None
 
     def flush(self, changes: Changes) -> None:
+        for scope in self._stepped.keys() - self._in_use.keys():
+            if not (account := self._stepped[scope]).damage:
+                self._lag.take_account(account)
+                self._stored[scope] = _UNKNOWN
+        self._stepped.clear()
         for scope, account in self._in_use.items():
             row, stored = account_row(account, self._tx.now), self._stored[scope]
-            if not account.damage and (row.body != stored.body or row.served != stored.served):
+            lagged = self._lag.end_for_account(scope)
+            if not account.damage and (lagged or row.body != stored.body or row.served != stored.served):
                 self._stored[scope] = row
                 changes.accounts.append(row)
         changes.drop_accounts += self._dropped

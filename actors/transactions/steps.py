@@ -19,10 +19,15 @@ def spend(work: UnitOfWork, claim: Claim, step: Step) -> str | None:
         ]  # a purged owner's must not come back
         spending.charge_step(None, step, work.accounts.drawn_on(None, kept))
         return spending.ENDED
-    run = _run_of(work, series, claim)
-    live = run is not None and run is series.running() and run.attempt == claim.attempt
-    accounts = work.accounts.drawn_on(series, claim.scopes)
-    work.save(series, result := spending.spend(series, run, step, accounts, work.settings, live=live))
+    run = series.running()
+    if not (live := run is not None and run.seq == claim.seq and run.attempt == claim.attempt):
+        run = _run_of(work, series, claim)
+    may_lag = live and work.lag.allowed
+    accounts = work.accounts.drawn_on(series, claim.scopes, may_lag=may_lag)
+    result = spending.spend(series, run, step, accounts, work.settings, live=live)
+    if not may_lag or result.notices or result.stop or not work.lag.take(series):
+        work.accounts.drawn_on(series, claim.scopes)
+        work.save(series, result)
     return result.stop
 
 

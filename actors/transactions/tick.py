@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import Factory, define, frozen
 
-from ...kernel.model.wake import Wake
+from ...kernel.model.wake import Step, Wake
 from ...kernel.ports import Outlook, Reads, Transaction
 from ...kernel.rules import deadlines, waiting
 from ...kernel.rules import lanes as rules
@@ -17,7 +17,7 @@ from ...kernel.state.accounts import OWNER, STORE
 from ...kernel.state.lanes import WHOLE_STORE
 from ...kernel.state.notes import Spreading
 from ...kernel.state.series import SeriesState
-from . import commands, damage, faults, lanes, lookout, queues, signals
+from . import commands, damage, faults, lag, lanes, lookout, queues, signals
 from .claim import MAX_BATCH, Opening, Round, claim, share_of
 from .lookout import Plan
 from .messages import Claim, Message, Probe
@@ -81,7 +81,7 @@ def first_reads(
             tx.notes_under(notes.LANE.prefix)
         if held is None or not held.has_outlook():
             tx.outlook()
-        tx.notes([notes.EVENTS.prefix, notes.TALLY.prefix])
+        tx.notes([notes.EVENTS.prefix, notes.TALLY.prefix, notes.LAG.prefix])
         numbers, scopes = _concerned(messages)
         tx.series(sorted(numbers - held.series.keys() if held else numbers))
         tx.accounts(list(held.accounts.lacking(scopes) if held else scopes))
@@ -155,6 +155,8 @@ def _deliver(work: UnitOfWork, messages: Sequence[Message]) -> list[Any]:
     work.load(numbers)
     work.accounts.fetch(scopes)
     lanes.hear(work, messages)
+    if work.tx.undisturbed and len(messages) >= lag.LEAST_STEPS:
+        work.lag.allowed = [type(detail) for _, _, detail in messages].count(Step) >= lag.LEAST_STEPS
     return [faults.guarded(work, handle, about, detail) for handle, about, detail in messages]
 
 

@@ -24,6 +24,7 @@ from ...kernel.time.units import SECOND
 from .alerts import Alerts
 from .caches import Accounts, Lanes, Notes, Queues
 from .event_log import Events
+from .lag import Lag
 from .signal_log import Signals
 from .transcript_log import TranscriptLog
 
@@ -58,7 +59,8 @@ class UnitOfWork:
         self.is_alive = is_alive  # of a node that drains on a file store
         self.series: dict[int, SeriesState] = earlier.series if earlier else {}
         self._finished_with = earlier._forget_idle() if earlier else []
-        self.accounts: Accounts = Accounts(tx, earlier.accounts if earlier else None)
+        self.lag: Lag = Lag(tx, earlier.lag if earlier else None)
+        self.accounts: Accounts = Accounts(tx, self.lag, earlier.accounts if earlier else None)
         self.notes, self.queues = Notes(tx), Queues(tx)
         self.lanes: Lanes = Lanes(self.notes, earlier.lanes if earlier else None)
         self.alerts = Alerts(tx, self.notes)
@@ -128,7 +130,7 @@ class UnitOfWork:
         series = self.series.get(n := row.n)
         if series is None and row.status != BROKEN:
             try:
-                series = self.series[n] = read(row)
+                series = self.series[n] = read(self.lag.series_row(row) if row.node else row)
             except DAMAGE:
                 return None
             self._seen.append(n)
@@ -167,6 +169,7 @@ class UnitOfWork:
             assert series.stored is not None
             self._open_queues_left(series)
             self.signals.list_feeds(series)
+            self.lag.end_for_series(series)
             self.drop(series.n, series.owner, series.stored)
         else:
             self._dirty[series.n] = series
@@ -289,6 +292,7 @@ class UnitOfWork:
         for cache in (
             self.alerts,
             self.accounts,
+            self.lag,
             self.queues,
             self.events,
             self.lanes,
@@ -318,6 +322,7 @@ class UnitOfWork:
         if series.opens or (before and before.turn != series.turn):
             self._open_queues_left(series)
         series.stored = place
+        self.lag.end_for_series(series)
         if series.feeds or series.listed:
             self.signals.list_feeds(series)
         if before is None or before.status != place.status:

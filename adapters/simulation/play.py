@@ -128,7 +128,7 @@ class Play:
                     scopes.update(series.scopes() or (), [SERIES + series.id] * (series.ledger is None))
                     if series.lease is not None:
                         scopes.update(series.lease.scopes or ())
-                copied = Changes(accounts=list(tx.accounts(list(scopes))))
+                copied = Changes(accounts=list(map(work.lag.account_row, tx.accounts(list(scopes)))))
                 copy_signals(tx, self.series.values(), copied)
                 return copied
 

@@ -70,9 +70,10 @@ class Limits(NamedTuple):
     steps: int | None = None
     runs: int | None = None
 
-    def items(self) -> list[tuple[str, int]]:
+    @lru_cache(maxsize=1024)  # noqa: B019  # it is a value, and every run asks
+    def items(self) -> tuple[tuple[str, int], ...]:
         """Each dimension that has a limit, with that limit."""
-        return [(name, limit) for name, limit in zip(DIMENSIONS, self, strict=True) if limit is not None]
+        return tuple((name, limit) for name, limit in zip(DIMENSIONS, self, strict=True) if limit is not None)
 
 
 def limits_of(budget: Budget) -> Limits:

@@ -10,6 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from attrs import frozen
 
 from .. import codec
+from .lag import read_figures
 from .lanes import read_lane
 from .rows import DAMAGE, NoteRow
 
@@ -194,6 +195,7 @@ TALLY = NoteKind("tally", _counts, exported=False)  # how many series have each 
 CLOCK = NoteKind("clock", _nothing)  # `at` is, to the minute, when anything was last written
 UPTIME = NoteKind("uptime", _uptime)  # `at` is when it was last added to
 REWIND = NoteKind("ask:rewind", int)  # the clock went far back; series up to this number have been put right
+LAG = NoteKind("lag", read_figures, exported=False)
 EVENTS = NoteKind(  # someone has asked for events
     "events", lambda value: EventLog(str(value[0]), *map(int, value[1:])), exported=False
 )
@@ -256,7 +258,7 @@ REQUESTS = (
 )
 
 KINDS: tuple[NoteKind[Any], ...] = (
-    *(TALLY, CLOCK, UPTIME, REWIND, EVENTS),
+    *(TALLY, CLOCK, UPTIME, REWIND, LAG, EVENTS),
     *(NODE, BATCH, STOP, LANE, RECEIVER, ALERT, USED_UP),
     *(HOST_TURN, BROKEN, ITEM, TERMS, IMPORTED, ROUTINE, IN_SOURCE, DECLARED),
     *(IN_SESSION, SESSION_OF, LIVE_SESSION, CLOSED_SESSION),

@@ -77,6 +77,7 @@ class RunState:
 
 
 _NAMES = [field.name for field in fields(RunState)]
+position_of = _NAMES.index  # of a field, in the stored array
 _RESERVED, _ASSUMED = _NAMES.index("reserved"), _NAMES.index("assumed")
 _all_fields = reader(_NAMES)
 history_fields = reader(_NAMES[:_RESERVED])

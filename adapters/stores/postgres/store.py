@@ -67,14 +67,17 @@ class PostgresStore:
         self, now: int, *, write: bool, reads: Reads | None = None
     ) -> AbstractContextManager[Transaction]:
         own = None if self._real_time else now
-        return self._write(own, reads) if write else self._read(own)
+        return self._write(own, reads) if write else self._read(own, reads)
 
     @contextmanager
-    def _read(self, now: int | None) -> Iterator[Transaction]:
+    def _read(self, now: int | None, reads: Reads | None) -> Iterator[Transaction]:
         limits = beginning.READING if self._format == FORMAT else beginning.MIGRATING
-        with self._begin(limits, now, write=False) as begun:
+        first = statements_of(reads) if reads and self._format == FORMAT else ()
+        with self._begin(limits, now, write=False, reads=first) as begun:
             tx = PostgresTransaction(begun, self._statistics)
             if begun.format == FORMAT:
+                if reads:
+                    reads(tx)
                 yield tx
                 return
             copy = self._copies.of(tx, begun.commits)

@@ -36,8 +36,8 @@ def url():
 
 
 async def test_fires_that_are_due_together_share_their_statements_and_commits(url, clock, monkeypatch):
-    trips, fires, steps, answer = [], [], [], Link._answer
-    monkeypatch.setattr(Link, "_answer", lambda *arguments: trips.append(1) or answer(*arguments))
+    trips, fires, steps, answer = [], [], [], Link.wait
+    monkeypatch.setattr(Link, "wait", lambda *arguments: trips.append(1) or answer(*arguments))
     # What a node does by the clock, however many series fire, is left out.
     monkeypatch.setattr(Membership, "keep_lease", lambda self: anyio.sleep_forever())
     monkeypatch.setattr(PostgresStore, "changed", lambda self: False)
@@ -74,10 +74,11 @@ async def test_fires_that_are_due_together_share_their_statements_and_commits(ur
         await clock.advance(3600 - 9 - SINGLES)
         steps.append(0.001)
         await measure("100 at a time, with one spend", 1, SERIES)
-        await measure("alone, with one spend", 7 + SINGLES, SINGLES - 1)
+        spending = await measure("alone, with one spend", 7 + SINGLES, SINGLES - 1)
         steps.clear()
         execute(url, "CHECKPOINT")
         await measure("alone, first after a checkpoint", 1, 1)
 
-    assert together["round trips"] < 0.2 and together["commits"] < 0.03 and together["rows written"] < 4.1
-    assert alone["round trips"] <= 15 and alone["commits"] < 2.1
+    assert together["round trips"] < 0.05 and together["commits"] < 0.03 and together["rows written"] < 4.1
+    assert spending["round trips"] < 6.5
+    assert alone["round trips"] < 4.5 and alone["commits"] < 2.1
