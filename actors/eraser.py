@@ -5,7 +5,7 @@ A purge goes through these stages, and any process can take it from one to the n
 1. The owner's series and inbox entries are deleted, and its runs are interrupted.
 2. Those runs end, and so do the host's turns in its sessions.
 3. Its sessions are erased: by every node that is alive, and in every *place*, such as a folder, that is on record.
-4. The rest of it goes from the store, with the transcripts that are kept there, and then the store's files are scrubbed.
+4. The rest of it goes from the store, with the transcripts kept there, and then the store's files are scrubbed.
 """
 
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Transcripts in the scheduler's own store. The commit that ends a run writes its wake and reply; this is the host's side."""
+"""The host's side of the transcripts in the store. A wake and its reply are written by the commit that ends the run."""
 
 import os
 import socket

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
-from itertools import islice
+from itertools import chain, islice
 from typing import BinaryIO
 
 from ...kernel.errors import StoreError
@@ -23,6 +23,10 @@ from .importing import Import
 from .layout import COUNTED_AS, PAGE, ExportRow
 
 __all__ = ["export_store", "import_store"]
+
+BATCH = (
+    4 << 20
+)  # bytes that go in together. Each batch rewrites the index of words for its last thousand series.
 
 Progress = Callable[[int], object]
 
@@ -49,8 +53,8 @@ def import_store(store: StoreLike, source: BinaryIO, *, progress: Progress | Non
         copy.seek(0)
         with _transaction(target, write=True) as tx:
             arriving = Import(tx, target)
-            for page in _pages(map(file.decoded, copy), counts, progress):
-                arriving.take(page)
+            while lines := copy.readlines(BATCH):
+                arriving.take(list(chain.from_iterable(_pages(map(file.decoded, lines), counts, progress))))
             arriving.finish(checksum if counts["inbox"] or counts["transcripts"] else None)
     return counts
 

@@ -53,7 +53,7 @@ def _series(tx: Transaction) -> Iterator[ExportRow]:
     states, parts = _Beside(tx, "states"), {kind: _Beside(tx, *TABLES_OF[kind]) for kind in OF_A_SERIES}
     for schedule in _scan(tx, "schedules"):
         state = next(states.rows_of(schedule.n), _NO_STATE)
-        yield export_row("series", state._asdict() | schedule._asdict())
+        yield export_row("series", schedule._asdict() | state._asdict() | {"owner": schedule.owner})
         for kind, table in parts.items():
             yield from (export_row(kind, row._asdict()) for row in table.rows_of(schedule.n))
 

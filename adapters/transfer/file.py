@@ -1,6 +1,7 @@
 """An export as a file: a header with its format, one line for each row, and a last line with their checksum."""
 
 import hashlib
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO
 
@@ -8,13 +9,13 @@ from ...kernel import codec
 from ...kernel.errors import InvalidInput
 from ..stores.schema import FORMAT
 from . import format1
-from .layout import LAYOUT, OF_A_SERIES, ExportRow, Layout, fits
+from .layout import LAYOUT, OF_A_SERIES, ExportRow, Layout, misfits
 
 MAX_LINE = 64 << 20
 
 
 def _line(value: Any) -> bytes:
-    return codec.dumps(value).encode() + b"\n"
+    return codec.to_bytes(value) + b"\n"
 
 
 def _encoded(rows: Iterable[ExportRow]) -> bytes:
@@ -53,8 +54,8 @@ def check(source: BinaryIO, copy: BinaryIO) -> str:
             fault = "damaged" if raw.endswith(b"\n") else "cut short"
             raise _refusal(f"line {number:,} is {fault}")
         in_series = row.kind == "series" or row.kind in OF_A_SERIES
-        checksum.update(raw.strip() + b"\n")
-        copy.write(_encoded([row] if version == FORMAT else upgrade.rows_for(row)))
+        checksum.update(line := raw.strip() + b"\n")
+        copy.write(line.removeprefix(BOM_UTF8) if version == FORMAT else _encoded(upgrade.rows_for(row)))
     raise _refusal("it is cut short")
 
 
@@ -63,7 +64,7 @@ def _lines(source: BinaryIO) -> Iterator[tuple[int, bytes, Any]]:
     for number, raw in enumerate(iter(lambda: source.readline(MAX_LINE), b""), 1):
         if raw.strip():
             try:
-                value = codec.loads(raw.decode("utf-8-sig"))
+                value = codec.loads(raw.removeprefix(BOM_UTF8))
             except ValueError:
                 value = None
             yield number, raw, value
@@ -93,8 +94,7 @@ def _row(value: Any, layout: Layout) -> ExportRow | None:
     [(kind, values)] = value.items()
     if kind not in layout or not isinstance(values, dict) or values.keys() != layout[kind].keys():
         return None
-    sound = all(fits(values[column], hint) for column, hint in layout[kind].items())
-    return ExportRow(kind, values) if sound else None
+    return None if misfits(values, layout[kind]) else ExportRow(kind, values)
 
 
 def _refusal(why: str) -> InvalidInput:

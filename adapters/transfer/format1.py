@@ -41,7 +41,8 @@ def _upgraded(row: ExportRow, lane: str) -> Iterator[ExportRow]:
         schedule = table_row(ScheduleRow, values)
         upgrade_series(schedule, table_row(ProgressRow, values), schedule.created_at, changes)
         [state] = changes.states
-        yield export_row(kind, values | StateRow(*state)._asdict())
+        values = values | StateRow(*state)._asdict()
+        yield export_row(kind, {column: values[column] for column in layout.LAYOUT[kind]})
     elif kind == "note":
         upgrade_note(NoteRow(values["key"], values["at"], values["body"]), changes)
     elif kind == "entry":

@@ -48,22 +48,28 @@ LAYOUT["entry"]["series"] = LAYOUT["turn"]["series"] = str
 LOCAL_NOTES = tuple(kind.prefix for kind in notes.KINDS if not kind.exported)
 
 
-def fits(value: Any, hint: Any) -> bool:
-    """Whether every store can hold this value in a column of that type."""
-    if hint is str:
-        return isinstance(value, str) and "\0" not in value
-    return (type(value) is int and -(2**63) <= value < 2**63) or (value is None and hint is not int)
+def misfits(values: Values, columns: dict[str, Any]) -> list[str]:
+    """The columns whose value not every store can hold. `columns` has the type of each."""
+    found = []
+    for column, hint in columns.items():
+        value = values[column]
+        if hint is str:
+            if type(value) is not str or "\0" in value:
+                found.append(column)
+        elif not (-(2**63) <= value < 2**63 if type(value) is int else value is None and hint is not int):
+            found.append(column)
+    return found
 
 
 def export_row(kind: str, values: Values) -> ExportRow:
-    """SQLite lets a damaged row hold any type. It travels as what the column can hold, and stays damaged."""
-    return ExportRow(
-        kind,
-        {
-            column: value if fits(value := values[column], hint) else repr(value) if hint is str else 0
-            for column, hint in LAYOUT[kind].items()
-        },
-    )
+    """It takes `values` over, less the series' number.
+
+    SQLite lets a damaged row hold any type. It travels as what the column can hold, and stays damaged.
+    """
+    values.pop("n", None)
+    for column in misfits(values, columns := LAYOUT[kind]):
+        values[column] = repr(values[column]) if columns[column] is str else 0
+    return ExportRow(kind, values)
 
 
 def table_row(row: Any, values: Values, n: int = 0) -> Any:
