@@ -32,7 +32,10 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--out", type=Path, help="default: bench/results/soak-STORE")
     parser.add_argument(
-        "--no-mount", action="store_true", help="imitate the full disk, even if a tmpfs is allowed"
+        "--no-mount", action="store_true", help="imitate the full disk, even if mounting is allowed"
+    )
+    parser.add_argument(
+        "--folder", type=Path, default=Path("/var/tmp"), help="on the disk that is to hold the store"
     )
     parser.add_argument("--no-plot", action="store_true")
     parser.add_argument(
@@ -66,15 +69,17 @@ def gather(options: argparse.Namespace) -> Evidence:
 
     common = {"series": options.series, "duration": options.span, "seed": options.seed, "progress": progress}
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeful-soak-")))
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeful-soak-", dir=options.folder))
+        )
         megabytes = 1500 + options.series // 200
         disk = stack.enter_context(open_disk(folder, megabytes, mount=not options.no_mount))
-        place = stack.enter_context(open_place(options.store, folder))
+        place = stack.enter_context(open_place(options.store, disk.folder))
         if options.virtual:
             evidence = anyio.run(partial(virtual_time.soak, place, **common))
         else:
             evidence = anyio.run(partial(real_time.soak, place, disk, out=options.out, **common))
-    evidence.history_in_memory = options.store == "json"
+    evidence.is_journal = options.store == "json"
     return evidence
 
 

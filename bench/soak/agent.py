@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from zlib import crc32
 
 import anyio
 
-from wakeful import AgentFailed, RetryLater, Scheduler, Wake, open_scheduler
+from wakeful import AgentFailed, Lane, RetryLater, Scheduler, Wake, open_scheduler
 
-from .evidence import STEP_COST
+from .evidence import LANES, STEP_COST
 from .mix import to_micros
 
 
@@ -21,11 +22,21 @@ class Witness:
         self._sleep = sleep
 
     def open(self, store, **options):
-        return open_scheduler(store, self, monitors={"coin": _coin}, max_unmetered_calls=None, **options)
+        lanes = {
+            name: Lane(
+                partial(self.__call__, lane=name), limit=limit or None, rate=f"{rate}/s" if rate else None
+            )
+            for name, (limit, rate) in LANES.items()
+        }
+        return open_scheduler(
+            store, self, agents=lanes, monitors={"coin": _coin}, max_unmetered_calls=None, **options
+        )
 
-    async def __call__(self, wake: Wake) -> str | None:
+    async def __call__(self, wake: Wake, lane: str = "") -> str | None:
         call, ending = (wake.name, wake.key, wake.attempt), "raised"
-        self._say("began", *call, to_micros(wake.due_at), [each.id for each in wake.signals], wake.backfill)
+        self._say(
+            "began", *call, to_micros(wake.due_at), [each.id for each in wake.signals], wake.backfill, lane
+        )
         try:
             reply = await self._behave(wake, **wake.metadata)
             ending = "answered"

@@ -4,16 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from . import causes
-from .evidence import DAY, MINUTE, SECOND, STEP_COST, Call, Evidence, Sample, Spec
+from . import causes, growth, leases
+from .evidence import DAY, MEGABYTE, MINUTE, STEP_COST, Evidence, Sample, Spec
 from .occurrences import unaccounted, when
 
-HISTORY_RUNS = 100
-HISTORY_AGE = 30 * DAY
-NODE_LEASE = 12 * SECOND  # a node that is away this long may have been given up for dead
 LONG_ENOUGH = 5 * MINUTE  # to tell a leak from warming up
-MEGABYTE = 2**20
-BYTES_A_ROW = 2048
 
 
 def check(evidence: Evidence) -> dict[str, list[str]]:
@@ -33,9 +28,15 @@ def check(evidence: Evidence) -> dict[str, list[str]]:
         ),
         "A backfill runs what it promised, and repeats no success": of_each_series(causes.misfilled),
         "History agrees with the agent": of_each_series(_disagreements),
-        "No series or session overlaps itself": list(_overlaps(evidence)),
+        "No series or session overlaps itself": list(leases.overlaps(evidence)),
+        "A run is on record as crashed only if its process was struck": list(leases.false_crashes(evidence)),
+        "Each lane keeps to its series, its limit, its rate and its holds": list(
+            leases.lane_breaches(evidence)
+        ),
         "The ledger adds up": [*of_each_series(_miscosts), *_imbalances(evidence)],
-        "The store stays within its retention": list(_excesses(evidence)),
+        "The store stays within its retention": list(growth.excesses(evidence)),
+        "The store's size levels off": list(growth.unlevelled(evidence)),
+        "The migration from format 1 loses nothing": list(_lost_in_migration(evidence)),
         "Memory, descriptors and tasks stay flat": list(_leaks(evidence)),
     }
 
@@ -82,33 +83,6 @@ def _disagreements(evidence: Evidence, spec: Spec) -> Iterator[str]:
             yield f"{edit.key} was asked for and has no record"
 
 
-def _overlaps(evidence: Evidence) -> Iterator[str]:
-    groups: dict[str, list[tuple[Call, Spec]]] = defaultdict(list)
-    for name, calls in evidence.calls.items():
-        spec = evidence.specs[name]
-        groups[spec.session or name] += [(call, spec) for call in calls]
-    for group, calls in groups.items():
-        alive: list[tuple[Call, Spec]] = []
-        for call, spec in sorted(calls, key=lambda pair: pair[0].began):
-            alive = [pair for pair in alive if _holds_lease(evidence, *pair, call)]
-            if alive:
-                yield f"{group}: {call.key} began at {when(call.began)}, while {alive[0][0].key} was alive"
-            alive.append((call, spec))
-
-
-def _holds_lease(evidence: Evidence, call: Call, spec: Spec, newcomer: Call) -> bool:
-    now = newcomer.began
-    if (call.ended or evidence.deaths.get(call.node, evidence.ended)) <= now:
-        return False
-    if spec.behaviour == "resists" and now >= call.due + max(3 * spec.gap, spec.timeout):
-        return False
-    return call.node == newcomer.node or not any(
-        fault.began + NODE_LEASE <= now and call.began < fault.ended
-        for fault in evidence.faults
-        if fault.kind == "full disk" or (fault.kind == "freeze" and fault.node == call.node)
-    )
-
-
 def _miscosts(evidence: Evidence, spec: Spec) -> Iterator[str]:
     entries = evidence.history.get(spec.name, ())
     asked, booked = Counter(), Counter()
@@ -137,22 +111,20 @@ def _imbalances(evidence: Evidence) -> Iterator[str]:
     total = sum(entry.cost for entries in evidence.history.values() for entry in entries)
     if total != evidence.spent:
         yield f"all runs cost {total}, but the store's ledger says {evidence.spent}"
+    owners = Counter()
+    for name, entries in evidence.history.items():
+        owners[evidence.specs[name].owner] += sum(entry.cost for entry in entries)
+    for owner in owners.keys() - {""} | evidence.owners_spent.keys():
+        if owners[owner] != (booked := evidence.owners_spent.get(owner, 0)):
+            yield f"the runs of {owner} cost {owners[owner]}, but its ledger says {booked}"
     if evidence.reserved:
         yield "something is still reserved, with nothing running"
 
 
-def _excesses(evidence: Evidence) -> Iterator[str]:
-    for what, most in (("runs", evidence.most_runs_kept), ("reports", evidence.most_reports_kept)):
-        if most > HISTORY_RUNS:
-            yield f"a series keeps {most} {what}"
-    if evidence.oldest_kept is not None:
-        oldest = evidence.oldest_kept
-        down = sum(fault.ended - fault.began for fault in evidence.faults if fault.ended > oldest)
-        if evidence.ended - oldest - down > HISTORY_AGE + DAY:
-            yield f"a run from {when(oldest)} is still kept"
-    rows = len(evidence.specs) + evidence.runs_kept + evidence.entries_kept
-    if evidence.sizes and (size := evidence.sizes[-1][1]) > 64 * MEGABYTE + BYTES_A_ROW * rows:
-        yield f"the store takes {size // MEGABYTE} MB for {rows:,} series, runs and inbox entries"
+def _lost_in_migration(evidence: Evidence) -> Iterator[str]:
+    for name, before in evidence.before_migration.items():
+        if (after := evidence.after_migration.get(name, "gone")) != before:
+            yield f"{name} was {before}, and is {after}"
 
 
 def steady_stretches(evidence: Evidence) -> list[list[Sample]]:
@@ -170,9 +142,15 @@ def _leaks(evidence: Evidence) -> Iterator[str]:
         quarter = len(life) // 4
         early, late = life[quarter : 2 * quarter], life[-quarter:]
         memory = 12 * MEGABYTE
-        if evidence.history_in_memory:  # then it may grow with history, until retention stops that
-            entries = (entry for entries in evidence.history.values() for entry in entries[-HISTORY_RUNS:])
-            memory += BYTES_A_ROW // 2 * sum(early[0].at < entry.started < late[-1].at for entry in entries)
+        if (
+            evidence.is_journal
+        ):  # which is held in memory, so that grows with history, until retention stops that
+            entries = (
+                entry for entries in evidence.history.values() for entry in entries[-evidence.history_runs :]
+            )
+            memory += (
+                growth.BYTES_A_ROW // 2 * sum(early[0].at < entry.started < late[-1].at for entry in entries)
+            )
         for measure, allowance in (("memory", memory), ("descriptors", 3), ("tasks", 50)):
             before, after = (median(getattr(sample, measure) for sample in part) for part in (early, late))
             if after > before + allowance:

@@ -9,11 +9,14 @@ from pathlib import Path
 
 
 class SmallDisk:
-    """A tmpfs that is really filled, for every process that writes to it."""
-
-    description = "The store was on a tmpfs of its own (where a sync is free), which was filled with a file."
+    """A file system in an image on the real disk, which gets its syncs. It is really filled, for every process."""
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.description = (
+            f"The store was on an ext4 file system of its own, in an image on {_kind(folder.parent)}, "
+            "which was filled with a file."
+        )
         self._filler = folder / "filler"
 
     def fill(self, pids: list[int]) -> None:
@@ -29,9 +32,12 @@ class SmallDisk:
 class SizeLimit:
     """Makes every write to a file fail, in the schedulers' processes alone."""
 
-    description = (
-        "A full disk was imitated with RLIMIT_FSIZE on the schedulers, which PostgreSQL does not feel."
-    )
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.description = (
+            f"The store was on {_kind(folder)}. A full disk was imitated with RLIMIT_FSIZE on the schedulers, "
+            "which PostgreSQL does not feel."
+        )
 
     def fill(self, pids: list[int]) -> None:
         self._limit(pids, 0)
@@ -44,13 +50,25 @@ class SizeLimit:
             resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.getrlimit(resource.RLIMIT_FSIZE)[1]))
 
 
+def _kind(folder: Path) -> str:
+    command = ["findmnt", "--noheadings", "--first-only", "--output", "FSTYPE", "--target", folder]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
 @contextmanager
 def open_disk(folder: Path, megabytes: int, *, mount: bool) -> Iterator[SmallDisk | SizeLimit]:
-    command = ["mount", "-t", "tmpfs", "-o", f"size={megabytes}m,mode=755", "wakeful-soak", folder]
-    if not mount or subprocess.run(command, capture_output=True).returncode:
-        yield SizeLimit()
+    """Only root may mount one."""
+    if not mount or os.geteuid():
+        yield SizeLimit(folder)
         return
+    image, inside = folder / "image", folder / "mounted"
+    folder.chmod(0o755)  # PostgreSQL runs as another user
+    inside.mkdir()
+    subprocess.run(
+        ["mkfs.ext4", "-q", "-m", "0", image, f"{megabytes}m"], check=True, stdout=subprocess.DEVNULL
+    )
+    subprocess.run(["mount", "-o", "loop", image, inside], check=True)
     try:
-        yield SmallDisk(folder)
+        yield SmallDisk(inside)
     finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
+        subprocess.run(["umount", "--lazy", inside], check=True)

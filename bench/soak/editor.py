@@ -7,8 +7,8 @@ from random import Random
 from wakeful import Budget, Conflict, Scheduler, StoreError
 
 from .archive import Archive
-from .evidence import DAY, Edit, Evidence, Spec
-from .mix import OWNERS, schedule_of, to_datetime, to_micros
+from .evidence import Edit, Evidence, Spec
+from .mix import schedule_of, to_datetime, to_micros
 
 VERBS = {
     "pause": 20,
@@ -50,7 +50,8 @@ class Editor:
 
     async def edit(self, scheduler: Scheduler) -> None:
         verb = self._random.choices(list(VERBS), list(VERBS.values()))[0]
-        if self._cancelled and self._evidence.edits[self._cancelled[0]][-1].began < self._now() - 15 * DAY:
+        expiring = self._now() - self._evidence.history_age // 2
+        if self._cancelled and self._evidence.edits[self._cancelled[0]][-1].began < expiring:
             verb = "destroy"  # before it expires with history that has not been copied
         try:
             await self._edit(scheduler, verb)
@@ -101,7 +102,8 @@ class Editor:
 
     async def _signal(self, scheduler: Scheduler, name: str) -> None:
         """A few at once, and now and then one that is sent again."""
-        evidence, owner = self._evidence, self._random.choice(OWNERS)
+        evidence = self._evidence
+        owner = self._random.choice(["", self._random.choice(self._listeners[name]).owner])
         for _ in range(self._random.choice([1, 1, 3])):
             self._signals += 1
             signal_id = f"signal-{self._signals}"
@@ -127,7 +129,7 @@ class Editor:
 
     async def _destroy(self, scheduler: Scheduler, name: str) -> None:
         if all(run.outcome != "running" for run in await scheduler.runs(self._archive.ids[name])):
-            await self._archive.copy_one(scheduler, name)
+            await self._archive.copy_one(scheduler, name, self._now())
             await self._note(name, "destroy", scheduler.destroy(self._archive.ids[name]))
             del self._archive.ids[self._cancelled.popleft()]
 

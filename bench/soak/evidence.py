@@ -10,6 +10,15 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 STEP_COST = 1000  # of every spend
+MEGABYTE = 2**20
+
+
+class LaneLimits(NamedTuple):
+    limit: int = 0  # runs at once
+    a_second: int = 0  # starts
+
+
+LANES = {"narrow": LaneLimits(limit=3), "paced": LaneLimits(a_second=3), "wide": LaneLimits()}
 
 
 class Spec(NamedTuple):
@@ -43,6 +52,7 @@ class Spec(NamedTuple):
     debounce: int = 0
     owner: str = ""
     leader: str = ""  # it follows every end of that series' runs
+    lane: str = ""
 
     @property
     def listens(self) -> bool:
@@ -96,6 +106,14 @@ class Fault(NamedTuple):
     node: int = 0
 
 
+class Hold(NamedTuple):
+    """From when it was acknowledged until its release was asked for."""
+
+    lane: str
+    began: int
+    ended: int
+
+
 class Sample(NamedTuple):
     at: int
     node: int
@@ -116,6 +134,7 @@ class Call:
     began: int
     signals: tuple[str, ...] = ()  # their ids, or the keys of the runs that it follows
     backfill: bool = False
+    lane: str = ""  # whose agent was called
     ended: int | None = None
     answered: bool = False
     asked: int = 0  # spends begun
@@ -125,6 +144,8 @@ class Call:
 @dataclass
 class Evidence:
     patience: int  # how long something that is due may wait, outages included
+    history_runs: int = 100
+    history_age: int = 30 * DAY
     began: int = 0
     ended: int = 0
     specs: dict[str, Spec] = field(default_factory=dict)
@@ -136,6 +157,7 @@ class Evidence:
     )  # acknowledged signals' ids
     standings: dict[str, Standing] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
+    holds: list[Hold] = field(default_factory=list)
     deaths: dict[int, int] = field(default_factory=dict)  # by node
     samples: list[Sample] = field(default_factory=list)
     sizes: list[tuple[int, int]] = field(default_factory=list)  # time, and bytes in the store
@@ -143,16 +165,18 @@ class Evidence:
     refused_edits: int = 0
     mishaps: list[str] = field(default_factory=list)  # such as a node that ended unasked
     notes: list[str] = field(default_factory=list)  # about the set-up
+    before_migration: dict[str, str] = field(default_factory=dict)  # see `contents`
+    after_migration: dict[str, str] = field(default_factory=dict)
 
     # The store at the end
     spent: int = 0
+    owners_spent: dict[str, int] = field(default_factory=dict)
     reserved: int = 0
     runs_kept: int = 0
     most_runs_kept: int = 0  # of any one series
-    most_reports_kept: int = 0
-    oldest_kept: int | None = None
+    oldest_kept: dict[str, int] = field(default_factory=dict)  # of a run, and of a report
     entries_kept: int = 0
-    history_in_memory: bool = False
+    is_journal: bool = False  # as the JSON queue is
 
     def hear(self, kind: str, at: int, node: int, *detail) -> None:
         """Takes one line of a node's testimony."""
@@ -161,8 +185,8 @@ class Evidence:
         elif kind == "store_failed":
             self.store_failures += 1
         elif kind == "began":
-            name, key, attempt, due, signals, backfill = detail
-            self.calls[name].append(Call(key, attempt, due, node, at, tuple(signals), backfill))
+            name, key, attempt, due, signals, backfill, lane = detail
+            self.calls[name].append(Call(key, attempt, due, node, at, tuple(signals), backfill, lane))
         else:
             name, key, attempt = detail
             mine = key, attempt, node

@@ -12,7 +12,6 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 BEAT = (
     15 * MINUTE
 )  # virtual times are multiples of this, because a distinct instant costs as much as ten fires
-OWNERS = ["", "", "user-1", "user-2"]
 BEHAVIOURS = {
     "answers": 50, "reports": 5, "works": 10, "spends": 10, "overspends": 3, "fails": 6,
     "postpones": 3, "watches": 4, "hangs": 2, "resists": 1,
@@ -25,6 +24,12 @@ def to_datetime(moment: int) -> datetime:
 
 def to_micros(moment: datetime) -> int:
     return (moment - EPOCH) // timedelta(microseconds=1)
+
+
+def owner_of(random: Random, index: int) -> str:
+    """Three series in ten have none. One owner has a tenth of them all, and the others have a few each."""
+    roll = random.random()
+    return "" if roll < 0.3 else "user-0" if roll < 0.4 else f"user-{random.randint(1, 20 + index // 5)}"
 
 
 def real_time_spec(random: Random, index: int, now: int, duration: int) -> Spec:
@@ -119,7 +124,6 @@ def _listening(random: Random, index: int, spec: Spec, cron: str, unit: int) -> 
         spec = spec._replace(
             signal=f"event-{random.randrange(3 + index // 500)}",
             debounce=random.choice([0, 0, 2 * unit]),
-            owner=random.choice(OWNERS),
             cron=cron if roll < 0.55 else "",
         )
     spec = _dressed(random, spec, unit)
@@ -153,7 +157,17 @@ def _dressed(random: Random, spec: Spec, unit: int) -> Spec:
             options["max_lateness"] = 2 * unit
         elif roll < 0.5 and (spec.cron or spec.period):
             options["max_iterations"] = random.randint(1, 20)
-    return spec._replace(behaviour=behaviour, **options)
+    owner = "" if spec.leader else owner_of(random, int(spec.name[1:]))
+    return spec._replace(behaviour=behaviour, owner=owner, lane=_lane(random, spec, behaviour), **options)
+
+
+def _lane(random: Random, spec: Spec, behaviour: str) -> str:
+    """However many series there are, the lanes with limits get enough to be full at times, and not for good."""
+    if random.random() < (0.5 if int(spec.name[1:]) < 150 else 0.005):
+        if behaviour in ("works", "hangs"):
+            return "narrow" if random.random() < 0.7 else "wide"
+        return "paced" if random.random() < 0.15 else "wide"
+    return "wide" if random.random() < 0.1 else ""
 
 
 def _triggers(spec: Spec) -> list:
@@ -175,6 +189,7 @@ def schedule_of(spec: Spec) -> Schedule:
         name=spec.name,
         session=spec.session or None,
         owner=spec.owner or None,
+        agent=spec.lane or None,
         overlap=spec.overlap,
         skip_dates=spec.skip_dates or None,
         timeout=spec.timeout / SECOND or "1h",

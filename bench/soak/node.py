@@ -23,9 +23,10 @@ def observe(event: Event) -> None:
         say(event.kind)
 
 
-async def fire(store: str) -> None:
+async def fire(store: str, history_runs: int, history_age: float) -> None:
     witness = Witness(say, anyio.sleep)
-    async with witness.open(store, shutdown_grace=1, interrupt_grace=2) as scheduler:
+    history = {"history_runs": history_runs, "history_age": history_age}
+    async with witness.open(store, shutdown_grace=1, interrupt_grace=2, **history) as scheduler:
         scheduler.observe(observe)
         while True:
             witness.sample(scheduler)
@@ -36,4 +37,4 @@ async def fire(store: str) -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(process)d %(message)s")
-    anyio.run(fire, sys.argv[1], backend=sys.argv[2])
+    anyio.run(fire, sys.argv[1], int(sys.argv[3]), float(sys.argv[4]), backend=sys.argv[2])

@@ -1,4 +1,4 @@
-"""A soak in real time: scheduler processes that are killed, frozen and starved of disk, while this one edits."""
+"""A soak in real time: schedulers that are killed, replaced, frozen and starved of disk, while this process edits."""
 
 import json
 import os
@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from random import Random
 
@@ -18,14 +19,17 @@ import anyio.to_thread
 from wakeful import Health, Scheduler, StoreError, open_scheduler
 
 from ..places import Place
+from . import migration
 from .archive import Archive
 from .disk import SizeLimit, SmallDisk
 from .editor import Editor
-from .evidence import MINUTE, SECOND, Evidence, Fault
+from .evidence import LANES, MINUTE, SECOND, Evidence, Fault, Hold
 from .mix import real_time_spec
 
 STORMS = (0.0, 0.35), (0.85, 0.95)  # as parts of the soak; between them one process lives long enough to leak
-FAULTS = ["kill", "freeze", "full disk", "kill", "restart", "kill", "freeze"]
+FAULTS = ["kill", "rolling restart", "freeze", "full disk", "rolling restart", "kill", "restart", "freeze"]
+HISTORY_RUNS = 25
+AGES_IN_A_SOAK = 10  # so that history is full early, and the store has time to level off
 ROOT = Path(__file__).parents[2]
 
 
@@ -44,7 +48,7 @@ class Nodes:
         self._testimony = self._pipe_to(out / "testimony.jsonl", self._hear)
         self._log = self._pipe_to(out / "nodes.log", lambda line: None)
 
-    def start(self) -> None:
+    def start(self) -> subprocess.Popen:
         self._started += 1
         command = [
             sys.executable,
@@ -52,12 +56,15 @@ class Nodes:
             "bench.soak.node",
             self._store,
             ("trio", "asyncio")[self._started % 2],
+            str(self._evidence.history_runs),
+            str(self._evidence.history_age / SECOND),
         ]
         self.alive.append(
             subprocess.Popen(
                 command, cwd=ROOT, stdin=subprocess.PIPE, stdout=self._testimony, stderr=self._log
             )
         )
+        return self.alive[-1]
 
     def end(self, node: subprocess.Popen, *, kill: bool) -> None:
         if kill:
@@ -122,14 +129,13 @@ class Storm:
         )
 
     async def blow(self, duration: int) -> None:
-        evidence, seconds = self._evidence, duration / SECOND
+        evidence, seconds, kinds = self._evidence, duration / SECOND, cycle(FAULTS)
         longest = min(25, seconds / 12)  # in a long soak, longer than a node's lease
         for start, end in STORMS:
             await anyio.sleep(max(evidence.began + start * duration - now(), 0) / SECOND)
             while now() < evidence.began + end * duration:
                 await anyio.sleep(self._random.uniform(0.3, 1) * min(40, seconds / 15))
-                kind = FAULTS[len(evidence.faults) % len(FAULTS)]
-                await self._strike(kind, self._random.uniform(0.2, 1) * longest)
+                await self._strike(next(kinds), self._random.uniform(0.2, 1) * longest)
         await anyio.sleep(max(evidence.began + duration - now(), 0) / SECOND)
 
     async def _strike(self, kind: str, seconds: float) -> None:
@@ -142,10 +148,21 @@ class Storm:
             node.send_signal(signal.SIGCONT)
         elif kind == "full disk":
             await self._fill_disk(seconds * SECOND)
+        elif kind == "rolling restart":
+            node, began = await self._roll()
         else:
             await anyio.to_thread.run_sync(partial(nodes.end, node, kill=kind == "kill"))
             nodes.start()
         self._evidence.faults.append(Fault(kind, began, now(), node.pid))
+
+    async def _roll(self) -> tuple[subprocess.Popen, int]:
+        """Starts a process, and once it is up stops the one that fires. Returns that one, and when it was told."""
+        nodes, new = self._nodes, self._nodes.start()
+        await _until(lambda: any(sample.node == new.pid for sample in self._evidence.samples[-20:]))
+        await _until(lambda: nodes.firing in {node.pid for node in nodes.alive})
+        old, told = next((node for node in nodes.alive if node.pid == nodes.firing), new), now()
+        await anyio.to_thread.run_sync(partial(nodes.end, old, kill=False))
+        return old, told
 
     async def _fill_disk(self, span: float) -> None:
         """For up to three times as long if no scheduler notices, since a store has slack in its own files."""
@@ -169,7 +186,8 @@ async def soak(
     out: Path,
     progress: Callable[[Evidence, int], None],
 ) -> Evidence:
-    evidence = Evidence(patience=2 * MINUTE, notes=[disk.description])
+    age = max(duration // AGES_IN_A_SOAK, MINUTE)
+    evidence = Evidence(2 * MINUTE, HISTORY_RUNS, age, notes=[disk.description])
     archive = Archive(evidence)
     editor = Editor(evidence, archive, Random(seed), partial(real_time_spec, duration=duration), now)
 
@@ -177,6 +195,18 @@ async def soak(
         while not over.is_set():
             await editor.edit(scheduler)
             await anyio.sleep(min(0.25, duration / SECOND / 200))
+
+    async def hold_lanes(scheduler: Scheduler) -> None:
+        random, longest = Random(seed), min(10, duration / SECOND / 15)
+        while not over.is_set():
+            lane = random.choice(list(LANES))
+            await _in_the_end(partial(scheduler.hold, lane))
+            began = now()
+            await anyio.sleep(random.uniform(0.2, 1) * longest)
+            evidence.holds.append(Hold(lane, began, now()))
+            await _in_the_end(partial(scheduler.release, lane))
+            with anyio.move_on_after(3 * longest):
+                await over.wait()
 
     async def watch(scheduler: Scheduler) -> None:
         while not over.is_set():
@@ -186,10 +216,15 @@ async def soak(
                 await archive.keep_up(scheduler, now())
             except StoreError:
                 await anyio.sleep(1)
-            with anyio.move_on_after(min(20, duration / SECOND / 20)):
+            with anyio.move_on_after(min(2, duration / SECOND / 20)):
                 await over.wait()
 
+    inherited = range(series, series + max(series // 20, 40))
+    await migration.write_as_released(place.store, evidence, Random(seed), inherited, now)
     async with open_scheduler(place.store) as scheduler:
+        await migration.migrate(scheduler, evidence)
+        archive.ids |= {each.schedule.name: each.id for each in await scheduler.list()}
+        await archive.keep_up(scheduler, now())
         await editor.populate(scheduler, series)
         nodes, over = Nodes(place.store, evidence, out), anyio.Event()
         try:
@@ -200,6 +235,7 @@ async def soak(
             async with anyio.create_task_group() as group:
                 group.start_soon(edit, scheduler)
                 group.start_soon(watch, scheduler)
+                group.start_soon(hold_lanes, scheduler)
                 await Storm(nodes, place, disk, evidence, Random(seed)).blow(duration)
                 over.set()
             await _recovered(scheduler, nodes, evidence)
@@ -209,6 +245,15 @@ async def soak(
         evidence.sizes.append((now(), place.size()))
         await archive.copy_all(scheduler)
     return evidence
+
+
+async def _in_the_end(change: Callable[[], Awaitable[object]]) -> None:
+    while True:
+        try:
+            await change()
+            return
+        except StoreError:
+            await anyio.sleep(0.5)
 
 
 async def _until(condition: Callable[[], object]) -> None:

@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from ..figures import percentile
-from .checker import MEGABYTE, steady_stretches
-from .evidence import DAY, MINUTE, SECOND, Evidence
+from .checker import steady_stretches
+from .evidence import DAY, MEGABYTE, MINUTE, SECOND, Evidence
+from .growth import late_growth
+from .leases import handed_over
 
 
 def lateness(evidence: Evidence) -> list[tuple[int, float]]:
@@ -30,15 +32,20 @@ def summary(title: str, evidence: Evidence, findings: dict[str, list[str]]) -> s
             outcomes[entry.outcome] += 1
     occurrences = sum(entry.count for entries in evidence.history.values() for entry in entries)
     edits = Counter(edit.verb for edits in evidence.edits.values() for edit in edits)
+    lanes = Counter(call.lane or "default" for calls in evidence.calls.values() for call in calls)
     late = [seconds for _, seconds in lateness(evidence)] or [0]
     facts = {
         "Series": f"{len(evidence.specs):,}",
-        "Agent calls": f"{sum(map(len, evidence.calls.values())):,}",
+        "Owners": f"{len({spec.owner for spec in evidence.specs.values()} - {''}):,}",
+        "Agent calls": f"{lanes.total():,}; by lane, {_tally(lanes)}",
+        "Holds of a lane": f"{len(evidence.holds):,}",
+        "Written by the last release": _tally(Counter(name.split()[0] for name in evidence.before_migration)),
         "Occurrences on record": f"{occurrences:,}, as {_tally(outcomes)}",
         "Records by cause": _tally(
             Counter(entry.source or "time" for entries in evidence.history.values() for entry in entries)
         ),
         "Faults": _tally(Counter(fault.kind for fault in evidence.faults)),
+        "Runs that went on beside the next process in a rolling restart": f"{handed_over(evidence):,}",
         "Store failures that schedulers met": f"{evidence.store_failures:,}",
         "Edits": f"{_tally(edits)}; {evidence.refused_edits:,} refused by a failing store",
         "Lateness, faults included": f"median {percentile(late, 50):.3f} s, p99 {percentile(late, 99):.3f} s, "
@@ -46,6 +53,9 @@ def summary(title: str, evidence: Evidence, findings: dict[str, list[str]]) -> s
         "Spent": f"${evidence.spent / 1e6:,.3f}",
         "Store at the end": f"{evidence.sizes[-1][1] / MEGABYTE:,.0f} MB, {evidence.runs_kept:,} runs",
     }
+    if growth := late_growth(evidence):
+        before, after, allowed = (f"{size / MEGABYTE:,.2f}" for size in growth)
+        facts["Store in the second half"] = f"from {before} to {after} MB, where {allowed} more were allowed"
     if stretches := steady_stretches(evidence):
         life = max(stretches, key=len)
         first, last = life[len(life) // 4], life[-1]
@@ -65,6 +75,10 @@ def summary(title: str, evidence: Evidence, findings: dict[str, list[str]]) -> s
         verdict = f"**FAILED** ({len(faults):,})" if faults else "held"
         if "flat" in promise and not stretches:
             verdict = "not judged, as no process fired for five minutes"
+        elif "levels off" in promise and not growth:
+            verdict = "not judged, as the soak was too short: it takes seven minutes, or 62 virtual days"
+        elif "migration" in promise and not evidence.before_migration:
+            verdict = "not judged, as only a soak in real time has one"
         lines += [f"- {promise}: {verdict}", *(f"  - {fault}" for fault in faults[:8])]
     return "\n".join([*lines, "", *evidence.notes, ""])
 

@@ -22,8 +22,9 @@ HOUR = 3600
 
 
 def environment(store: str) -> dict[str, str]:
-    """With none of the user's own settings, which might name a receiver."""
-    plain = {name: value for name, value in os.environ.items() if not name.startswith("WAKEFUL_")}
+    """With none of the user's own settings, which might name a receiver, and with bytecode as an install has it."""
+    unwanted = ("WAKEFUL_", "PYTHONDONTWRITEBYTECODE")
+    plain = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     return plain | {"WAKEFUL_STORE": store}
 
 

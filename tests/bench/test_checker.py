@@ -12,7 +12,7 @@ import pytest
 from bench.soak import cron_times
 from bench.soak.__main__ import gather, parse
 from bench.soak.checker import check
-from bench.soak.evidence import MINUTE, SECOND, Edit, Sample
+from bench.soak.evidence import DAY, LANES, MEGABYTE, MINUTE, SECOND, Edit, Fault, Hold, Sample
 from bench.soak.mix import to_micros
 
 
@@ -120,6 +120,105 @@ def test_a_ledger_that_is_out_by_a_millionth_is_found(evidence):
     evidence.spent += 1
 
     assert broken(evidence) == {"The ledger adds up"}
+
+
+def test_spend_that_is_booked_to_the_wrong_owner_is_found(evidence):
+    evidence.owners_spent["user-0"] -= 1
+    evidence.owners_spent["user-1"] = evidence.owners_spent.get("user-1", 0) + 1
+
+    assert broken(evidence) == {"The ledger adds up"}
+
+
+CRASHED = "A run is on record as crashed only if its process was struck"
+LANED = "Each lane keeps to its series, its limit, its rate and its holds"
+
+
+@pytest.mark.parametrize(
+    ("kind", "seconds", "other_process", "excused"),
+    [
+        ("rolling restart", 20, False, False),
+        ("freeze", 2, False, False),
+        ("kill", 1, True, False),
+        ("kill", 1, False, True),
+        ("freeze", 20, False, True),
+    ],
+)
+def test_a_crash_on_record_needs_a_fault_that_explains_it(evidence, kind, seconds, other_process, excused):
+    name = plain_series(evidence)
+    call, history = evidence.calls[name][2], evidence.history[name]
+    history[2] = history[2]._replace(outcome="crashed", reason="its process died")
+    node = -1 if other_process else call.node
+    evidence.faults = [Fault(kind, call.began, call.began + seconds * SECOND, node)]
+
+    assert any(call.key in fault for fault in check(evidence)[CRASHED]) != excused
+
+
+def moved_to(lane, evidence, count):
+    """The first call of each of `count` series, which are now that lane's."""
+    names = [
+        name for name, spec in evidence.specs.items() if spec.behaviour == "answers" and evidence.calls[name]
+    ]
+    for name in names[:count]:
+        evidence.specs[name] = evidence.specs[name]._replace(lane=lane)
+        for call in evidence.calls[name]:
+            call.lane = lane
+    return names[:count]
+
+
+def test_a_lane_past_its_limit_is_found(evidence):
+    for name in moved_to("narrow", evidence, LANES["narrow"].limit + 1):
+        call = evidence.calls[name][0]
+        call.began, call.ended = evidence.began, evidence.began + SECOND
+
+    assert any("beside 3 others" in fault for fault in check(evidence)[LANED])
+
+
+def test_a_lane_past_its_rate_is_found(evidence):
+    for name in moved_to("paced", evidence, LANES["paced"].a_second + 1):
+        evidence.history[name] = [entry._replace(started=evidence.began) for entry in evidence.history[name]]
+
+    assert any("more than 3 runs started" in fault for fault in check(evidence)[LANED])
+
+
+def test_a_run_in_a_held_lane_is_found(evidence):
+    name = plain_series(evidence)
+    started = evidence.history[name][0].started
+    evidence.holds.append(Hold(evidence.specs[name].lane, started - 1, started + 1))
+
+    assert broken(evidence) == {LANED}
+
+
+def test_a_run_at_another_lanes_agent_is_found(evidence):
+    evidence.calls[plain_series(evidence)][0].lane = "another"
+
+    assert broken(evidence) == {LANED}
+
+
+@pytest.mark.parametrize("after", [{}, {"run a:1": "ok, 0.002"}])
+def test_what_a_migration_loses_or_changes_is_found(evidence, after):
+    evidence.before_migration, evidence.after_migration = {"run a:1": "ok, 0.001"}, after
+
+    assert broken(evidence) == {"The migration from format 1 loses nothing"}
+
+
+@pytest.mark.parametrize("journal", [False, True])
+@pytest.mark.parametrize("grows", [False, True])
+def test_a_store_that_keeps_growing_is_found(evidence, journal, grows):
+    evidence.history_age, evidence.oldest_kept, evidence.is_journal = 3 * DAY, {}, journal
+    span = evidence.ended - evidence.began
+    evidence.sizes = [
+        (evidence.began + span * i // 400, MEGABYTE + 5000 * i * grows + 100_000 * (i % 50) * journal)
+        for i in range(400)
+    ]
+
+    assert broken(evidence) == ({"The store's size levels off"} if grows else set())
+
+
+def test_a_report_past_its_age_is_found(evidence):
+    evidence.history_age, evidence.faults[:] = 3 * DAY, [f._replace(ended=f.began) for f in evidence.faults]
+    evidence.oldest_kept = {"report": evidence.began}
+
+    assert "a report from" in check(evidence)["The store stays within its retention"][0]
 
 
 def test_history_past_its_retention_is_found(evidence):
