@@ -37,8 +37,8 @@ def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending,
 
 
 def _keep_open(work: UnitOfWork, session: str, run: RunState) -> None:
-    """A quick child may have closed it already."""
-    if session not in work.transcripts.live():
-        closed = work.notes.get(notes.CLOSED_SESSION, session)
-        if closed is None or closed.at < run.started:
-            work.transcripts.keep_open(session, LiveSession())
+    """An old mark is renewed, so that it does not expire too soon. A quick child may have closed the session."""
+    if (mark := work.transcripts.live().get(session)) is not None:
+        work.transcripts.keep_open(session, mark)
+    elif (closed := work.notes.get(notes.CLOSED_SESSION, session)) is None or closed.at < run.started:
+        work.transcripts.keep_open(session, LiveSession())

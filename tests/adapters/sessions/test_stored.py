@@ -417,6 +417,16 @@ async def test_a_mark_that_has_expired_is_made_again_by_the_next_run(opened, ses
         assert await sessions.state("ops") == "live"
 
 
+@one_loop
+async def test_each_run_that_detaches_renews_the_mark(opened, sessions, clock):
+    async with opened(detaching, history_age="10m") as scheduler:
+        await scheduler.add(Schedule(Every("2m"), "Work", session="ops", timeout="1m"))
+        await clock.advance("2m")
+        for _ in range(20):
+            await clock.advance("1m")
+            assert await sessions.state("ops") == "live"
+
+
 async def test_two_nodes_share_sessions_and_leases(postgres_url):
     ours, theirs, started, go = StoredTranscripts(), StoredTranscripts(), anyio.Event(), anyio.Event()
 
