@@ -1,7 +1,7 @@
 """Nodes: registering one, and closing what dead ones left running."""
 
 from ...kernel.rules.results import Ending
-from ...kernel.state import notes
+from ...kernel.state import notes, waits
 from ...kernel.state.notes import NodeInfo, Note
 from ...kernel.state.runs import CRASHED
 from . import damage, faults, settle
@@ -13,8 +13,15 @@ PAGE = 500
 def renew(work: UnitOfWork, node: str, info: NodeInfo, lease: int) -> bool:
     """Says whether the lease that it replaces was still good."""
     before = work.notes.get(notes.NODE, node)
+    info = info._replace(
+        lanes=[name for name in info.lanes if not _stands_aside(work, waits.lane_queue(name))]
+    )
     work.notes.put(notes.NODE, node, info, work.tx.store_now + lease)
     return before is not None and before.at > work.tx.store_now
+
+
+def _stands_aside(work: UnitOfWork, queue: str) -> bool:
+    return work.settings.lanes[queue].stand_in and work.lanes.get(queue).had_agent
 
 
 def leave(work: UnitOfWork, node: str) -> None:

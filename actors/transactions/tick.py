@@ -91,7 +91,6 @@ def first_reads(
             and any(type(detail) is Ending for *_, detail in messages)
         ):
             tx.last_turn()
-            tx.notes_under(notes.LIVE_SESSION.prefix)
         if ticker.free and ticker.due_by is not None:
             wakes = ticker.carried.wakes
             for queue in [queue for queue, at in wakes.items() if at <= ticker.due_by] or wakes:
@@ -119,7 +118,9 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     answers = _deliver(work, messages) if messages else []
     if ticker.carried.first:
         for queue, terms in work.settings.lanes.items():
-            work.lanes.own(queue).terms = terms
+            lane = work.lanes.own(queue)
+            lane.terms = lane.terms if terms.stand_in and lane.had_agent else terms
+            lane.had_agent |= not terms.stand_in
     requests = Requests()
     if ticker.check_requests or not tx.undisturbed:
         _take_requests(work, ticker.node, requests)

@@ -22,6 +22,7 @@ from ...kernel.model.parsing import parse_number, split_command
 from ...kernel.model.wake import Agent, Wake
 from ...kernel.model.workplace import MAX_PATH, allowed, model_name
 from ..agents.pricing import Price, Prices
+from ..process.posix import require_processes
 
 if TYPE_CHECKING:
     from ..agents.coding import CodingAgent
@@ -149,9 +150,16 @@ def describe(table: Mapping[str, Any], folder: str, spell: Spelling = str) -> Ag
     return AgentDescription(kind, target, details, folder, lane)
 
 
-async def no_agent(wake: Wake) -> None:
-    """The session store has written the wake down, and that is all."""
-    await wake.spend(usd=0)
+class _NoAgent:
+    """The wake goes into its session's transcript, and that is all."""
+
+    stands_in = True
+
+    async def __call__(self, wake: Wake) -> None:
+        await wake.spend(usd=0)
+
+
+no_agent = _NoAgent()
 
 
 def kind_of(table: Mapping[str, Any], kinds: Sequence[str], what: str, example: str) -> str:
@@ -241,6 +249,7 @@ def not_installed(program: str) -> str:
 
 
 def installed(command: list[str], name: str, path: str | None = None) -> list[str]:
+    require_processes()
     if shutil.which(command[0], path=path) is None:
         raise InvalidInput(name, f"{shown(command[0])} is not a program that can be run. Check it and PATH.")
     return command

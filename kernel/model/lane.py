@@ -22,6 +22,7 @@ class LaneTerms(NamedTuple):
     period: int = 0
     free: bool = False
     same_as: str | None = None  # the queue of the lane that this is another name for
+    stand_in: bool = False  # its agent only records wakes, so it leaves alone a lane that has had a real one
 
     @property
     def rate(self) -> str | None:
@@ -65,4 +66,6 @@ class Lane:
     def terms(self) -> LaneTerms:
         limit = None if self.limit is None else whole(self.limit, "limit", least=1, most=10**9)
         starts, period = (None, 0) if self.rate is None else _read_rate(self.rate)
-        return LaneTerms(limit, starts, period, self.free)
+        return LaneTerms(
+            limit, starts, period, self.free, stand_in=getattr(self.agent, "stands_in", False) is True
+        )

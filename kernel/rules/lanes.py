@@ -47,6 +47,8 @@ def _counted(lane: LaneState, terms: LaneTerms, now: int) -> list[Starts]:
 
 def room(lane: LaneState, terms: LaneTerms, now: int) -> int:
     """How many runs it may start now, unless the whole store is held."""
+    if terms.stand_in and lane.had_agent:
+        return 0
     most = 0 if lane.held else UNLIMITED if lane.outage is None else outages.room(lane.outage, now)
     if terms.limit is not None:
         most = min(most, terms.limit - lane.running)
@@ -62,6 +64,8 @@ def obstacle(queue: str, lane: LaneState, terms: LaneTerms, now: int) -> Obstacl
     name, topic, outage = f'lane "{lane_name(queue)}"', topic_of(queue), lane.outage
     if lane.held:
         return Obstacle(HELD, f"{name} is held, until someone releases it", topic)
+    if terms.stand_in and lane.had_agent:
+        return unhosted(queue)
     if outage is not None and not outages.room(outage, now):
         if outage.works_since is not None:
             return Obstacle(RAMPING, f"{name} is starting up again after an outage", topic, outage.next_at)

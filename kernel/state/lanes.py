@@ -33,6 +33,7 @@ class Outage:
 @define
 class LaneState:
     terms: LaneTerms = Factory(LaneTerms)  # those of the last node to start that hosts it
+    had_agent: bool = False  # some node has hosted it with more than a stand-in
     running: int = 0
     starts: list[Starts] = Factory(list)  # within its rate's period
     held: bool = False

@@ -9,6 +9,7 @@ import pytest
 from tests.actors.support import Counting, Recorder, alerts, at, outcomes, raised, taking
 from wakeful import Budget, Cron, Every, InvalidInput, Lane, NotFound, Once, Schedule, open_scheduler
 from wakeful.actors.virtual_clock import VirtualClock
+from wakeful.adapters.hosting.declared import no_agent
 from wakeful.adapters.sessions.transcripts import Transcripts
 from wakeful.testing import crash
 
@@ -259,3 +260,21 @@ async def test_a_hold_on_one_lane_leaves_its_runs_and_the_other_lanes_alone(cloc
         await clock.advance("10m")
         assert (await outcomes(scheduler, series), len(chat.wakes)) == (["ok"], 3)
         assert (await lane(scheduler, "coder")).state == "held"
+
+
+async def test_serve_with_no_agent_uses_up_no_run_of_a_store_that_has_had_one(store, clock):
+    async with open_scheduler(store, no_agent, clock=clock) as scheduler:
+        first = await scheduler.add(Schedule(Once(at(minutes=1)), "only recorded"))
+        await clock.advance("2m")
+        assert await outcomes(scheduler, first) == ["ok"]
+    async with open_scheduler(store, Recorder(clock), clock=clock) as scheduler:
+        reminder = await scheduler.add(Schedule(Once(at(minutes=5)), "for the real agent"))
+        await clock.advance(1)
+    async with open_scheduler(store, no_agent, clock=clock) as scheduler:
+        await clock.advance("20m")
+        assert await outcomes(scheduler, reminder) == [] and await alerts(scheduler) == ["waiting"]
+        async with open_scheduler(store, clock=clock) as other:
+            assert "no running scheduler has a default agent" in (await other.get(reminder)).waiting
+    async with open_scheduler(store, agent := Recorder(clock), clock=clock):
+        await clock.advance(1)
+        assert [wake.text for wake in agent.wakes] == ["for the real agent"]
