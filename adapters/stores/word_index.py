@@ -3,6 +3,8 @@
 SQLite's FTS5 goes through every series that has a word before it answers for that word's beginning, and PostgreSQL's
 GIN gives its answers in no order. Here a word that a million series share is a thousand short rows, which can be read
 from any block on, and a new series touches only the last block.
+
+The newest few series are left out, and every search reads them. So series that are added singly are indexed together.
 """
 
 from collections import defaultdict
@@ -17,7 +19,10 @@ from .sql_base import LAST, SqlBase, first
 BLOCK = 1024  # series, by their numbers
 MOST_TERMS = 5000  # of one series. One that has more is filed under `_ANY`, and every search reads it.
 
+MOST_LEFT_OUT = 32
+
 _ANY = "*"
+_MARK = -1  # as a block, whose one row has the number up to which series are indexed
 _ENTRY = "w.block, w.term, w.members"
 _PAGE = 256  # prompts that are held in memory while the index is built
 _MOST_LISTED = 100
@@ -25,7 +30,7 @@ _FIRST_MEMBER = 0x100
 _BITS = {chr(_FIRST_MEMBER + place): 1 << place for place in range(BLOCK)}
 
 _BLOCKS = (
-    f"WITH RECURSIVE q(block) AS (SELECT {first('words', 'block', 'true')} UNION ALL "
+    f"WITH RECURSIVE q(block) AS (SELECT {first('words', 'block', 'block >= 0')} UNION ALL "
     f"SELECT {first('words', 'block', 'block > q.block')} FROM q WHERE q.block IS NOT NULL) "
     "SELECT block FROM q WHERE block IS NOT NULL"
 )
@@ -81,9 +86,24 @@ def _wordings(tx: SqlBase, condition: str, parameters: Sequence[object]) -> list
     return tx.select(_Wording, ", ".join(_Wording._fields), f"FROM schedules WHERE {condition}", parameters)
 
 
+def _indexed_to(tx: SqlBase) -> int:
+    """If the mark is damaged, all count as left out, and the next new series has them indexed again."""
+    marks = tx.query(f"SELECT members FROM words WHERE block = {_MARK} AND term = ''")
+    return next((int(mark) for (mark,) in marks if str(mark).isdecimal()), 0)
+
+
+def _mark(tx: SqlBase, n: int) -> None:
+    _put(tx, [_Entry(_MARK, "", str(n))])
+
+
 def build(tx: SqlBase) -> None:
-    """Fills an empty index, a block at a time."""
-    last = 0
+    """Fills an empty index."""
+    _mark(tx, _index_past(tx, 0))
+
+
+def _index_past(tx: SqlBase, after: int) -> int:
+    """Goes a block at a time, and returns the highest number."""
+    last = after
     while ahead := tx.numbers("SELECT n FROM schedules WHERE n > ? ORDER BY n LIMIT 1", [last]):
         last = ahead[0] | BLOCK - 1
         pages = (
@@ -91,12 +111,16 @@ def build(tx: SqlBase) -> None:
             for start in range(ahead[0], last + 1, _PAGE)
         )
         _write(tx, ((row.n, None, _text(row)) for row in chain.from_iterable(pages)))
+    return after if last == after else tx.numbers("SELECT n FROM schedules ORDER BY n DESC LIMIT 1", [])[0]
 
 
 def update(tx: SqlBase, put: Sequence[Row], dropped: Sequence[int]) -> None:
     """Comes before these rows are put into `schedules`, and those series dropped from it."""
-    new: dict[int, str | None] = {row.n: _text(row) for row in map(ScheduleRow._make, put)}
-    new |= dict.fromkeys(dropped)
+    rows, last = list(map(ScheduleRow._make, put)), _indexed_to(tx)
+    if (newest := max((row.n for row in rows), default=0)) > last + MOST_LEFT_OUT:
+        _mark(tx, last := max(newest, _index_past(tx, last)))
+    new: dict[int, str | None] = {row.n: _text(row) for row in rows if row.n <= last}
+    new |= dict.fromkeys(n for n in dropped if n <= last)
     old = {
         row.n: _text(row)
         for among, batch in tx.key_batches(list(new))
@@ -124,14 +148,18 @@ def _write_block(tx: SqlBase, block: int, gains: dict[str, str], losses: dict[st
     terms = sorted(gains.keys() | losses.keys())
     old = _members(tx, block, terms)
     new = {term: _changed(old.get(term, ""), gains[term], losses.get(term, "")) for term in terms}
-    for source, parameters in tx.row_batches([(block, term, each) for term, each in new.items() if each]):
+    _put(tx, [(block, term, each) for term, each in new.items() if each])
+    for among, batch in tx.key_batches([term for term in old if not new[term]]):
+        tx.execute(f"DELETE FROM words WHERE block = ? AND term {among}", [block, *batch])
+
+
+def _put(tx: SqlBase, entries: Sequence[Row]) -> None:
+    for source, parameters in tx.row_batches(entries):
         tx.execute(
             f"INSERT INTO words (block, term, members) {source} "
             "ON CONFLICT (block, term) DO UPDATE SET members = excluded.members",
             parameters,
         )
-    for among, batch in tx.key_batches([term for term in old if not new[term]]):
-        tx.execute(f"DELETE FROM words WHERE block = ? AND term {among}", [block, *batch])
 
 
 def _members(tx: SqlBase, block: int, terms: list[str]) -> dict[str, str]:
@@ -152,10 +180,11 @@ class Matches:
         self._tx, self._beginnings = tx, search.beginnings
         self._bits: dict[int, int] = {}  # by block
         self._complete = False
-        self._by_id: dict[int, int] = defaultdict(int)
+        self._by_id: dict[int, int] = defaultdict(int)  # and those that are left out of the index
         spans = [(search.id, search.id), *((each, each + LAST) for each in search.id_beginnings)]
         ids = " UNION ALL ".join(["SELECT n FROM schedules WHERE id >= ? AND id <= ?"] * len(spans))
-        for n in tx.numbers(ids, list(chain.from_iterable(spans))):
+        ids += " UNION ALL SELECT n FROM schedules WHERE n > ?"
+        for n in tx.numbers(ids, [*chain.from_iterable(spans), _indexed_to(tx)]):
             self._by_id[n // BLOCK] |= 1 << n % BLOCK
 
     def among(self, numbers: Sequence[int]) -> list[int]:

@@ -27,6 +27,7 @@ INSERT INTO wakeful.states SELECT n, CASE n % 4 WHEN 1 THEN 'queue' || (n % 3) E
     CASE n % 1000 WHEN 2 THEN 'node' ELSE '' END, CASE n % 10 WHEN 2 THEN 'turn' || n ELSE '' END, '', '[]',
     (n % 500 = 3)::int FROM {numbers};
 INSERT INTO wakeful.words SELECT (n - 1) % 10, CASE WHEN n <= 10 THEN 'prompt' ELSE 'word' || n END, 'f' FROM {numbers};
+INSERT INTO wakeful.words SELECT -1, '', '999999' WHERE true ON CONFLICT DO NOTHING;
 INSERT INTO wakeful.lines SELECT waits_for, owner, priority, min(wake_at), min(n) % 77, (min(n) < 8000)::int
     FROM wakeful.states GROUP BY 1, 2, 3 ON CONFLICT DO NOTHING;
 INSERT INTO wakeful.waits SELECT 'queue' || n, CASE n % 2 WHEN 0 THEN n END, '[]' FROM {numbers};
@@ -57,6 +58,7 @@ def all_runs(order=RunOrder.NEWEST, **where):
     return lambda tx: tx.all_runs(RunFilter(**where), RunPosition(9000, 0, 0, 500), 5, order=order)
 
 
+NOW = 8010
 LINES = [LineRow("", "", 2, 0, 0), LineRow("", "owner7", 2, 0, 0), LineRow("queue0", "owner9", 4, 0, 0)]
 # These read and sort all of the twenty or so series or runs that one condition leaves.
 SORTING = (
@@ -97,10 +99,10 @@ CALLS = {
     "allocate": lambda tx: tx.allocate(5),
     "outlook": lambda tx: tx.outlook(),
     "first_wake": lambda tx: tx.first_wake("queue1"),
-    "lines": lambda tx: tx.lines(["", "queue1"], 8010, 2),
+    "lines": lambda tx: tx.lines(["", "queue1"], NOW, 2),
     "last_outlook": lambda tx: tx.last_outlook(None)(),
     "expect": lambda tx: tx.expect(lambda tx: tx.series([7])) or tx.series([7]),
-    "lines of a lane": lambda tx: tx.lines([""], tx.now, 2) is not None,
+    "lines of a lane": lambda tx: tx.lines([""], NOW, 2),
     "heads": lambda tx: tx.heads(LINES, SIZE, 5),
     "expired": lambda tx: tx.expired(SIZE, 5),
     "upcoming": lambda tx: tx.upcoming("", 5),
@@ -191,7 +193,7 @@ WORK = (
 
 def work_of(store, call):
     """The rows in all, and the most pages of one index."""
-    with store.transaction(0, write=True) as tx:
+    with store.transaction(NOW, write=True) as tx:
         before = tx.query(WORK)
         assert call(tx)
         pairs = list(zip(before, tx.query(WORK), strict=True))
@@ -227,7 +229,7 @@ def test_each_query_reads_only_a_few_rows_of_a_large_store(postgres_url, analyze
         if moment == analyzed:
             execute(postgres_url, f"ANALYZE {', '.join(TABLES)}")
 
-    store = store_at(postgres_url)
+    store = store_at(postgres_url, real_time=False)
     store.open()
     execute(postgres_url, ";".join(f"ALTER TABLE {t} SET (autovacuum_enabled = off)" for t in TABLES))
     analyze("when new")

@@ -36,7 +36,7 @@ def test_after_any_edits_it_holds_what_a_new_one_would():
     dice, words = random.Random(1), ["common"] * 20 + [f"word{number}" for number in range(300)]
 
     def contents():
-        rows = tx.query("SELECT block, term, members FROM words")
+        rows = tx.query("SELECT block, term, members FROM words WHERE block >= 0")
         return {(block, term): word_index._bits(members) for block, term, members in rows}
 
     with writing(in_memory) as tx:
@@ -53,10 +53,28 @@ def test_after_any_edits_it_holds_what_a_new_one_would():
         assert contents() == {}
 
 
+def test_series_that_come_singly_are_found_before_and_after_they_are_indexed():
+    dice, prompts = random.Random(2), {}
+    with writing(in_memory) as tx:
+        for _ in range(3 * word_index.MOST_LEFT_OUT):
+            [n] = add(tx, {"prompt": (prompt := dice.choice(["alpha", "beta"]))})
+            prompts[n] = prompt
+            row = dice.choice(tx.scan("schedules", None, 9999)[-40:])
+            if dice.random() < 0.2:
+                tx.apply(Changes(drop_series=[row.n]))
+                del prompts[row.n]
+            elif dice.random() < 0.4:
+                tx.apply(Changes(schedules=[row._replace(prompt="alpha")]))
+                prompts[row.n] = "alpha"
+            for word in ("alpha", "beta"):
+                assert found(tx, word) == [n for n, prompt in prompts.items() if prompt == word]
+        assert word_index._indexed_to(tx) >= 2 * word_index.MOST_LEFT_OUT
+
+
 @pytest.mark.parametrize("damage", ["'not hex'", "'é'", "x'ff'", "''"])
 def test_a_damaged_entry_stops_no_write_and_finds_nothing_wrong(damage):
     with writing(in_memory) as tx:
-        add(tx, {"prompt": "alpha"}, {"prompt": "beta"})
+        add(tx, *[{"prompt": "alpha"}, {"prompt": "beta"}] * 20)
         tx.execute(f"UPDATE words SET members = {damage}")
         [new] = add(tx, {"prompt": "alpha"})
         assert new in found(tx, "alpha") and found(tx, "alpha beta") == []
@@ -87,8 +105,8 @@ def test_the_json_queue_builds_it_at_the_first_search_and_keeps_up_with_others(t
 
 async def purge_after_an_edit(store, clock, check):
     async with open_scheduler(store, clock=clock) as scheduler:
-        await scheduler.add_many(Schedule(Every("1h"), f"common {number}") for number in range(40))
         series = await scheduler.add(Schedule(Every("1h"), f"common {SECRET.upper()}S", owner="user-1"))
+        await scheduler.add_many(Schedule(Every("1h"), f"common {number}") for number in range(40))
         await scheduler.update(series, prompt=f"common {SECRET.upper()}")
         assert len(await scheduler.list(search=SECRET)) == 1
         check(True)
