@@ -70,6 +70,10 @@ class _BadInput(click.ClickException):
 class Group(Command, click.Group):
     command_class = Command
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """On Windows, click would expand `*`, `~` and `%NAME%` in every argument, prompts and crons included."""
+        return super().main(*args, windows_expand_args=False, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

@@ -6,20 +6,22 @@ import queue
 import threading
 from contextlib import suppress
 from datetime import datetime
+from itertools import groupby
+from operator import itemgetter
 
 from ...kernel.model.snapshots import Event, Outcome, Run
 from ...kernel.time import units
 from . import screens
 from .terminal import escaped, one_line
 
-STDOUT, STDERR = 1, 2
+_END, STDOUT, STDERR = 0, 1, 2
 BACKLOG = 10_000
 
 
 class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._lines: queue.Queue[tuple[int, str] | None] = queue.Queue(BACKLOG)
+        self._lines: queue.SimpleQueue[tuple[int, str]] = queue.SimpleQueue()
         self._dropped = 0
         self._writer = threading.Thread(target=self._write, name="wakeful console", daemon=True)
         self._writer.start()
@@ -28,10 +30,10 @@ class Console(logging.Handler):
         lost = f"({self._dropped:,} lines were dropped because the output was not read)\n" * bool(
             self._dropped
         )
-        try:
-            self._lines.put_nowait((stream, f"{lost}{escaped(text)}\n"))
+        if self._lines.qsize() < BACKLOG:
+            self._lines.put((stream, f"{lost}{escaped(text)}\n"))
             self._dropped = 0
-        except queue.Full:
+        else:
             self._dropped += 1
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -42,16 +44,21 @@ class Console(logging.Handler):
 
     def drain(self, seconds: float = 2.0) -> None:
         """Writes what is waiting, if that takes no longer than this, and stops."""
-        with suppress(queue.Full):
-            self._lines.put(None, timeout=seconds)
-            self._writer.join(seconds)
+        self._lines.put((_END, ""))
+        self._writer.join(seconds)
 
     def _write(self) -> None:
-        while line := self._lines.get():
-            data = line[1].encode(os.device_encoding(line[0]) or "utf-8", "backslashreplace")
-            with suppress(OSError):  # nobody reads any more, and the schedules must go on
-                while data:
-                    data = data[os.write(line[0], data) :]
+        """All that waits goes in one write, since each takes the GIL from the scheduler."""
+        while True:
+            waiting = [self._lines.get(), *(self._lines.get() for _ in range(self._lines.qsize()))]
+            for stream, lines in groupby(waiting, key=itemgetter(0)):
+                if stream == _END:
+                    return
+                encoding = os.device_encoding(stream) or "utf-8"
+                data = "".join(text for _, text in lines).encode(encoding, "backslashreplace")
+                with suppress(OSError):  # nobody reads any more, and the schedules must go on
+                    while data:
+                        data = data[os.write(stream, data) :]
 
 
 class RunLog:

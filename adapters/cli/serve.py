@@ -1,6 +1,7 @@
 """`wakeful serve`: a scheduler as a process of its own."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -33,6 +34,7 @@ from .lanes import stoppages
 from .ports import Ports, WebServer, chosen_ports, port_options, web_servers
 
 EXIT_WITHIN = 3.0
+GC_THRESHOLDS = (10_000, 10, 100)  # a tick makes thousands of objects that are freed without the collector
 
 _DEFAULT = Settings()
 _CAPS = ("max_runs_per_owner", "max_steps", "max_unmetered_calls")
@@ -134,11 +136,14 @@ def serve(
     log.addHandler(console)
     log.setLevel(logging.INFO)
     log.propagate = False  # or an agent's own logging would print each line again
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*GC_THRESHOLDS)
     try:
         anyio.run(
             _Server(invocation, chosen, limits, routines, ceilings, ports, default_tz(), quiet, console).run
         )
     finally:
+        gc.set_threshold(*thresholds)
         log.removeHandler(console)
         log.setLevel(level)
         log.propagate = propagates
