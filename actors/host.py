@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from attrs import Factory, frozen
 
 from ..kernel.model.wake import Agent
-from ..kernel.ports import CommandRunner, Monitor, Receiver, SessionStore, Store
+from ..kernel.ports import CommandRunner, Monitor, Receiver, SessionStates, SessionStore, Store
 from ..kernel.settings import Settings
 from .clock import Clock
 
@@ -33,7 +33,10 @@ class Host:
     clock: Clock = Factory(Clock)
     agents: Mapping[str | None, Agent] = Factory(dict)  # by name, with None for the default
     fencing: Collection[str | None] = ()  # the agents that run a scout behind a fence
-    sessions: SessionStore | None = None
+    sessions: SessionStore | None = (
+        None  # None also if they are transcripts in the store, which a tick writes
+    )
+    session_states: SessionStates | None = None  # for either kind
     monitors: Mapping[str, Monitor] = Factory(dict)
     run_command: CommandRunner | None = None
     receivers: Mapping[str, Receiver] = Factory(dict)  # by name, the task board's too

@@ -141,11 +141,11 @@ class Pool:
 
     async def if_live(self, session: str) -> str | None:
         """`session`, if the session store says that it is live."""
-        if self.host.sessions is None:
+        if self.host.session_states is None:
             return None
         try:
             with anyio.fail_after(SESSION_TIMEOUT):
-                live = await self.host.sessions.state(session) == SessionState.LIVE
+                live = await self.host.session_states.state(session) == SessionState.LIVE
         except GeneratorExit:
             raise
         except BaseException:  # in doubt the lease holds: it goes stale in the end

@@ -111,7 +111,7 @@ class SeriesActor:
 
     @property
     def private_folders(self) -> Sequence[str | PathLike[str]]:
-        return [folder] if (folder := getattr(self.pool.host.sessions, "folder", None)) else []
+        return [folder] if (folder := getattr(self.pool.host.session_states, "folder", None)) else []
 
     @property
     def stopping(self) -> bool:

@@ -373,7 +373,11 @@ class SessionState(StrEnum):
     GONE = "gone"
 
 
-class SessionStore(Protocol):
+class SessionStates(Protocol):
+    async def state(self, session: str) -> SessionState: ...
+
+
+class SessionStore(SessionStates, Protocol):
     """Knows the host's conversations. `wakeful.testing.SessionContract` checks an implementation.
 
     One that keeps files may name their `folder`, which is then hidden from scouts.
@@ -388,8 +392,6 @@ class SessionStore(Protocol):
 
     async def end(self, wake: Wake, outcome: Outcome, reply: str | None, *, detached: bool) -> None:
         """Ends the turn, however it went. A spawned session is closed unless it is `detached`."""
-
-    async def state(self, session: str) -> SessionState: ...
 
 
 Monitor = Callable[[Wake], Awaitable[str | None] | str | None]

@@ -1,7 +1,7 @@
 """The figures that rows lag behind, as one transaction has them. See `kernel.state.lag`.
 
-Only a tick that nobody has disturbed lets rows lag. Every other write starts with `catch_up`, and a read brings each row
-up to date as it takes it.
+Only a tick that nobody has disturbed lets rows lag. Every other write starts with `catch_up`, and a read brings each
+row up to date as it takes it.
 """
 
 from ...kernel.ports import Changes, Transaction

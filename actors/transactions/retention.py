@@ -51,7 +51,6 @@ def prune(work: UnitOfWork, before: int) -> bool:
     events.prune(work, before)
     signals.prune(work, before)
     changes.drop_notes += tx.old_notes([kind.prefix for kind in notes.KINDS if kind.expires], before, PAGE)
-    work.transcripts.expire(changes.drop_notes)
     return bool(expired or changes)
 
 

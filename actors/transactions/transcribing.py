@@ -21,8 +21,8 @@ def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending,
         return
     if detached := ending.child == session:
         _keep_open(work, session, run)
-    elif not run.resumed and session in work.transcripts.live() and ending.outcome not in (CRASHED, SKIPPED):
-        work.transcripts.unmark(session)  # a spawned session ends with its run
+    elif not run.resumed and ending.outcome not in (CRASHED, SKIPPED):
+        work.notes.drop(notes.LIVE_SESSION, session)  # a spawned session ends with its run
     if run.resumed and looks_spawned(session):
         work.transcripts.keep_for_good(session)
     if transcribing.leaves_a_turn(ending.outcome):
@@ -38,7 +38,7 @@ def record(work: UnitOfWork, series: SeriesState, run: RunState, ending: Ending,
 
 def _keep_open(work: UnitOfWork, session: str, run: RunState) -> None:
     """An old mark is renewed, so that it does not expire too soon. A quick child may have closed the session."""
-    if (mark := work.transcripts.live().get(session)) is not None:
-        work.transcripts.keep_open(session, mark)
+    if (mark := work.notes.get(notes.LIVE_SESSION, session)) is not None:
+        work.transcripts.keep_open(session, mark.value)
     elif (closed := work.notes.get(notes.CLOSED_SESSION, session)) is None or closed.at < run.started:
         work.transcripts.keep_open(session, LiveSession())

@@ -1,7 +1,5 @@
 """What one transaction adds to the transcripts that the store keeps, and which of their sessions are live."""
 
-from collections.abc import Iterable
-
 from ...kernel.ports import Changes, Transaction
 from ...kernel.state import notes
 from ...kernel.state.notes import LiveSession
@@ -17,7 +15,6 @@ class TranscriptLog:
         """`earlier` is that of the transaction before, if nobody has written since."""
         self._tx, self._notes = tx, notes_
         self._last: int | None = earlier._last if earlier else None
-        self._live: dict[str, LiveSession] | None = earlier._live if earlier else None
         self._rows: list[Row] = []
 
     def add(self, session: str, turn: StoredTurn, at: int, n: int = 0, ordinal: int = 0) -> None:
@@ -36,15 +33,7 @@ class TranscriptLog:
                 rows = self._tx.transcript(key, None, _ALL)
                 self._rows += [row._replace(n=0, ordinal=0) for row in rows if row.n]
 
-    def live(self) -> dict[str, LiveSession]:
-        """The sessions in which work goes on outside any turn. There are few, so all are read together."""
-        if self._live is None:
-            self._live = {note.subject: note.value for note in self._notes.each(notes.LIVE_SESSION)}
-        return self._live
-
     def keep_open(self, session: str, by: LiveSession) -> None:
-        if self._live is not None:
-            self._live[session] = by
         self._notes.put(notes.LIVE_SESSION, session, by)
         self._notes.drop(notes.CLOSED_SESSION, session)
 
@@ -53,17 +42,8 @@ class TranscriptLog:
         self._notes.put(notes.CLOSED_SESSION, session, None)
 
     def unmark(self, session: str) -> None:
-        if self._live is not None:
-            self._live.pop(session, None)
         self._notes.drop(notes.LIVE_SESSION, session)
         self._notes.drop(notes.CLOSED_SESSION, session)
-
-    def expire(self, keys: Iterable[str]) -> None:
-        """`keys` are those of notes that are being dropped, of any kind."""
-        if self._live:
-            for key in keys:
-                if key.startswith(notes.LIVE_SESSION.prefix):
-                    self._live.pop(key.removeprefix(notes.LIVE_SESSION.prefix), None)
 
     def flush(self, changes: Changes) -> None:
         if self._rows:

@@ -16,9 +16,9 @@ from ...kernel.model.budget import Budget
 from ...kernel.model.erasure import Forgetter
 from ...kernel.model.lane import Job, Lane, LaneTerms
 from ...kernel.model.schedule import DEFAULT_LANE, receiver_names
-from ...kernel.model.snapshots import EntryKind, Outcome
+from ...kernel.model.snapshots import EntryKind
 from ...kernel.model.wake import Wake
-from ...kernel.ports import Monitor, Receiver, SessionState, SessionStore
+from ...kernel.ports import Monitor, Receiver, SessionStore
 from ...kernel.settings import Settings
 from ...kernel.state import waits
 from ...kernel.time.units import MINUTE, Duration, duration
@@ -111,6 +111,7 @@ async def open_scheduler(
         agents={name: traced(in_worktrees(as_agent(each))) for name, each in hosted.items()},
         fencing=_claiming(hosted, "fences"),
         sessions=session_store,
+        session_states=sessions,
         monitors=dict(monitors or {}),
         run_command=partial(_run_command, hosted),
         receivers=receivers | ({BOARD: board} if board else {}),
@@ -137,31 +138,15 @@ async def open_scheduler(
         yield scheduler
 
 
-class _InStore:
-    """The store's transcripts as the actors see them. A turn there is a run's lease, so it has no steps of its own."""
-
-    def __init__(self, transcripts: "StoredTranscripts") -> None:
-        self._transcripts, self.folder = transcripts, transcripts.folder
-
-    async def begin(self, wake: Wake) -> None:
-        """The claim has done it."""
-
-    async def end(self, wake: Wake, outcome: Outcome, reply: str | None, *, detached: bool) -> None:
-        """The settlement does it."""
-
-    async def state(self, session: str) -> SessionState:
-        return await self._transcripts.state(session)
-
-
 def _sessions(
     given: "SessionStore | StoredTranscripts | None",
 ) -> "tuple[SessionStore | None, StoredTranscripts | None]":
-    """What the actors get, and the transcripts if they are kept in the store."""
+    """As one of the two kinds."""
     if given is None:
         return None, None
     from ..sessions.stored import StoredTranscripts
 
-    return (_InStore(given), given) if isinstance(given, StoredTranscripts) else (given, None)
+    return (None, given) if isinstance(given, StoredTranscripts) else (given, None)
 
 
 def _lanes(default: Job | Lane | None, named: Mapping[str, Job | Lane] | None) -> dict[str | None, Lane]:

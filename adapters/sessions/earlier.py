@@ -15,7 +15,7 @@ from ...kernel.errors import StoreError
 from ...kernel.rules.retention import pause_between_passes
 from ...kernel.time.units import SECOND
 from . import expiry
-from .transcript_file import Message
+from .messages import Message
 from .transcripts import Transcripts
 
 

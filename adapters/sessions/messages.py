@@ -1,19 +1,35 @@
 """What is the same wherever a transcript is kept: checking a call, and picking from messages that come newest first."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from itertools import chain, islice, pairwise
+from typing import Literal
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from ...kernel.checks import label, whole
 from ...kernel.codec import storable
 from ...kernel.errors import InvalidInput, shown
 from .choosing import LEAST_CHARS, Limits, Turn, choose
-from .transcript_file import _STAND_INS, Message, Role
 
-Picker = Callable[
-    [Iterator[Message]], list[Message]
-]  # reads no more than it needs, and gives them oldest first
+Role = Literal["user", "assistant"]
+
+STAND_INS: dict[Role, str] = {
+    "assistant": "[No reply: this turn was interrupted.]",
+    "user": "[No message: the assistant goes on.]",
+}
+
+
+@frozen
+class Message:
+    role: Role
+    text: str
+    at: datetime
+    key: str | None = None  # of the run, if this is a wake or its reply
+
+
+# It reads no more than it needs, and gives them oldest first.
+Picker = Callable[[Iterator[Message]], list[Message]]
 
 
 def session_name(session: str) -> str:
@@ -49,7 +65,7 @@ def alternating(backwards: Iterable[Message]) -> Iterator[Message]:
 
 def _stand_in_before(message: Message) -> Message:
     other: Role = "user" if message.role == "assistant" else "assistant"
-    return Message(other, _STAND_INS[other], message.at)
+    return Message(other, STAND_INS[other], message.at)
 
 
 def the_last(count: int | None) -> Picker:

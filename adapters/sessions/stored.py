@@ -28,8 +28,7 @@ from ..process.posix import require_posix
 from . import messages
 from .choosing import Turn
 from .earlier import EarlierTranscripts
-from .messages import Picker, session_name
-from .transcript_file import Message, Role
+from .messages import Message, Picker, Role, session_name
 
 __all__ = ["Message", "StoredTranscripts"]
 

@@ -9,9 +9,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal
-
-from attrs import frozen
+from typing import Any
 
 from ...kernel import codec
 from ...kernel.errors import StoreError
@@ -20,24 +18,10 @@ from ..files import disk
 from ..process.pids import is_alive
 from .choosing import Turn
 from .lines import last_line_start, records_backwards
+from .messages import STAND_INS, Message, Role
 
 FORMAT = "wakeful-transcript"
 VERSION = 1
-
-Role = Literal["user", "assistant"]
-
-_STAND_INS: dict[Role, str] = {
-    "assistant": "[No reply: this turn was interrupted.]",
-    "user": "[No message: the assistant goes on.]",
-}
-
-
-@frozen
-class Message:
-    role: Role
-    text: str
-    at: datetime
-    key: str | None = None  # of the run, if this is a wake or its reply
 
 
 class TranscriptFile:
@@ -102,7 +86,7 @@ class TranscriptFile:
 
     def messages_backwards(self) -> Iterator[Message]:
         for record in records_backwards(self._fd):
-            if record.get("role") in _STAND_INS:
+            if record.get("role") in STAND_INS:
                 try:
                     at = datetime.fromisoformat(record["at"])
                     yield Message(record["role"], str(record["text"]), at, record.get("key"))
@@ -125,7 +109,7 @@ class TranscriptFile:
     def end_crashed_turn(self, now: datetime) -> None:
         if self.turn is None or self.role != "user":
             return
-        note, self.turn = _STAND_INS["assistant"], None
+        note, self.turn = STAND_INS["assistant"], None
         if self.would_repeat(note) and "role" in next(records_backwards(self._fd)):
             self.take_back(last_line_start(self._fd), now)
         else:
@@ -148,7 +132,7 @@ class TranscriptFile:
         said: list[dict[str, Any]] = [{"role": role, "text": text, **details}]
         if (self.role or "assistant") == role:
             other: Role = "user" if role == "assistant" else "assistant"
-            said.insert(0, {"role": other, "text": _STAND_INS[other]})
+            said.insert(0, {"role": other, "text": STAND_INS[other]})
         self.role = role
         self._write([message | self._standing(now) for message in said], now)
 

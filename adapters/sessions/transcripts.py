@@ -25,8 +25,8 @@ from ...kernel.time.units import MINUTE, SECOND, Duration, duration
 from ..files.disk import sync_folder
 from ..process.posix import require_posix
 from . import expiry, messages, owned
-from .messages import Picker, session_name
-from .transcript_file import Message, Role, TranscriptFile
+from .messages import Message, Picker, Role, session_name
+from .transcript_file import TranscriptFile
 
 __all__ = ["Message", "Transcripts"]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from ...actors.transactions.lag import Lag
 from ...kernel.ports import Transaction
 from ...kernel.state import notes
 from ...kernel.state.rows import StateRow
@@ -15,9 +16,10 @@ _NO_STATE = StateRow(
 
 
 def rows_in(tx: Transaction) -> Iterator[ExportRow]:
-    yield from _as_they_are(tx, "account")
+    lag = Lag(tx)
+    yield from (export_row("account", lag.account_row(row)._asdict()) for row in _scan(tx, "accounts"))
     yield from _as_they_are(tx, "wait")
-    yield from _series(tx)
+    yield from _series(tx, lag)
     yield from _naming_series(tx, "turn")
     yield from _as_they_are(tx, "signal")
     yield from _naming_series(tx, "entry")
@@ -49,10 +51,10 @@ class _Beside:
                 yield row
 
 
-def _series(tx: Transaction) -> Iterator[ExportRow]:
+def _series(tx: Transaction, lag: Lag) -> Iterator[ExportRow]:
     states, parts = _Beside(tx, "states"), {kind: _Beside(tx, *TABLES_OF[kind]) for kind in OF_A_SERIES}
     for schedule in _scan(tx, "schedules"):
-        state = next(states.rows_of(schedule.n), _NO_STATE)
+        state = lag.series_row(next(states.rows_of(schedule.n), _NO_STATE))
         yield export_row("series", schedule._asdict() | state._asdict() | {"owner": schedule.owner})
         for kind, table in parts.items():
             yield from (export_row(kind, row._asdict()) for row in table.rows_of(schedule.n))

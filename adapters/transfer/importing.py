@@ -30,6 +30,7 @@ class Import:
 
     def take(self, page: list[ExportRow]) -> None:
         work = UnitOfWork(self._tx, Settings())
+        work.lag.catch_up()
         by_kind: dict[str, list[Values]] = defaultdict(list)
         for kind, values in page:
             by_kind[kind].append(values)

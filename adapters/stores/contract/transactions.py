@@ -15,6 +15,7 @@ from ....kernel.state.rows import (
     ProgressRow,
     RunRow,
     SignalRow,
+    TurnRow,
     WaitRow,
 )
 from .samples import (
@@ -74,6 +75,7 @@ class BasicsContract:
                 accounts=[AccountRow("store", "", 2, 7, "new")],
                 runs=[RunRow(n, 1, 7, "new")],
                 logs=[LogRow(n, 1, 0, 7, "new")],
+                transcripts=[TurnRow(NOW, "other", 0, 0, 7, "new")],
                 signals=[SignalRow(NOW, "s", "", "1", 7, "new")],
                 inbox=[entry("a", "task")],
                 events=[EventRow(1, 7, "o", "new")],
@@ -135,12 +137,12 @@ class BasicsContract:
             numbers = first + add(tx, {}, {})
             assert numbers == sorted(set(numbers)) and numbers[0] > 0
 
-    def test_dropping_a_series_takes_its_state_runs_and_logs(self, new_store: NewStore) -> None:
+    def test_dropping_a_series_takes_its_state_and_all_of_its_runs(self, new_store: NewStore) -> None:
         with opened(new_store) as store:
             with store.transaction(NOW, write=True) as tx:
                 tx.apply(Changes(drop_series=[fill(tx)]))
             emptied = {table for table, rows in contents(store).items() if not rows}
-            assert emptied == {"schedules", "states", "runs", "logs"}
+            assert emptied == {"schedules", "states", "runs", "logs", "transcripts"}
 
     def test_an_exception_rolls_everything_back(self, new_store: NewStore) -> None:
         with opened(new_store) as store:
@@ -160,6 +162,7 @@ class BasicsContract:
                 accounts=[AccountRow(text, str(digit), 0, 1, "") for text, digit in pairs],
                 runs=[RunRow(n, ordinal, 1, "") for n in numbers[:2] for ordinal in (10, 9)],
                 logs=[LogRow(numbers[0], ordinal, part, 1, "") for ordinal in (2, 1) for part in (10, 9)],
+                transcripts=[TurnRow(position, "s", 0, 0, 1, "") for position in (10, 9, 2**52, 1)],
                 signals=[SignalRow(position, "s", "", "", 1, "") for position in (10, 9, 2**52, 1)],
                 inbox=[entry(f"{text}{digit}") for text, digit in pairs],
                 events=[EventRow(position, 1, "", "") for position in (10, 9, 2**40, 1)],

@@ -88,16 +88,21 @@ class Proxy:
                     _cut(client)
                     if fault == "delayed":
                         self.late_commit.wait()
-                    return server.sendall(data)
+                    server.sendall(data)
+                    return server.shutdown(socket.SHUT_WR)
                 server.sendall(data)
         self.flowing.wait()
         _cut(client, server)
 
     def _answers(self, client, server, abandoned):
         with suppress(OSError):
-            while (data := server.recv(1 << 16)) and not abandoned.is_set():
+            while data := server.recv(1 << 16):
                 self.flowing.wait()
-                client.sendall(data)
+                try:
+                    client.sendall(data)
+                except OSError:
+                    if not abandoned.is_set():  # or else the server is to get the commit all the same
+                        raise
         self.flowing.wait()
         _cut(client, server)
 

@@ -192,7 +192,7 @@ async def test_a_file_store_moves_in_by_the_command_line_and_nodes_carry_on(stor
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
-async def test_firing_goes_on_through_a_thousand_adds_to_a_distant_database(postgres_url):
+async def test_firing_goes_on_through_many_writes_to_a_distant_database(postgres_url):
     added, added_at_start, holder = [], [], Holder()
 
     async def agent(wake):
@@ -208,11 +208,11 @@ async def test_firing_goes_on_through_a_thousand_adds_to_a_distant_database(post
             await until(lambda: holder.started)
             async with anyio.create_task_group() as group:
                 group.start_soon(add, now("during"))
-                for i in range(1000):
-                    group.start_soon(add, Schedule(Every("1h"), "later", name=f"job{i}"))
+                for i in range(200):  # with one name, they cannot be joined
+                    group.start_soon(add, Schedule(Every("1h"), f"later {i}", name="job"))
             holder.let_go.set()
             await ended(node, ok=2)
-    assert len(added) == 1001 and added_at_start[1] < 500 and not holder.interrupted
+    assert len(added) == 201 and added_at_start[1] < 100 and not holder.interrupted
 
 
 async def test_frequent_series_with_active_hours_each_fire_once_after_a_long_outage(postgres_url, clock):
@@ -278,7 +278,7 @@ async def test_the_listener_hears_others_commands_but_no_ticks_and_reconnects(po
         with store.transaction(0, write=True) as tx:
             tx.apply(changes)
             if tick:
-                tx.outlook()
+                tx.last_outlook(None)
 
     async with anyio.create_task_group() as group:
         listener.open(), other.open()
