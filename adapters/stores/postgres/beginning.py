@@ -57,7 +57,7 @@ _DURABLE = "CASE current_setting('synchronous_commit') WHEN 'off' THEN set_confi
 CLOCK = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 NOW_SETTING = "wakeful.now"  # the transaction's time, for queries that are sent before that is known
 _FIRST_READ = (
-    f"SELECT set_config('{NOW_SETTING}', coalesce(?, c.now)::text, true)::bigint, c.now, s.* "
+    f"SELECT set_config('{NOW_SETTING}', coalesce(?, c.now)::text, true)::bigint, c.now, s.*, pg_backend_pid() "
     f"FROM (SELECT {CLOCK} AS now) c, (SELECT max(format), max(commits) FROM wakeful_store) s"
 )
 
@@ -111,12 +111,15 @@ def begin(
     """
 
     def open_on(link: Link) -> Begun:
-        for sql in begin_sql(address.schema, limits, lock=lock):
+        link.prepares = link.direct and limits == WRITING
+        start, *setting_up = begin_sql(address.schema, limits, lock=lock)
+        for sql in (start, *(link.prepared.chores() if link.prepares else ()), *setting_up):
             link.add(Statement(sql.encode()))
         first = link.add(bind(_FIRST_READ, [now]))
         expected = {statement: link.add(statement) for statement in reads}
         link.wait(limits.lock + ANSWER_WAIT)
-        [(at, store_now, found, commits)] = first.rows()
+        [(at, store_now, found, commits, backend)] = first.rows()
+        link.direct = backend == link.wire.backend_pid
         return Begun(link, limits, at, store_now, found, commits, expected)
 
     lock = address.key("write") if write else None

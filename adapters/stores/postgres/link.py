@@ -1,7 +1,6 @@
 """One connection to the server. Statements are added, sent and waited for apart, so that many share a round trip.
 
 Values go as bound parameters, because the server logs the text of a statement that fails, and a value may be a prompt.
-No statement is given a name, so a transaction pooler is no obstacle.
 """
 
 import selectors
@@ -20,6 +19,7 @@ from ....kernel import codec
 from ....kernel.errors import StoreError, StoreUnavailable, TryAgain
 from ....kernel.state.rows import Row
 from .address import Address
+from .preparing import Prepared
 
 # Error codes, or their classes.
 _REDO = ("40001", "40P01")  # serialization failure, deadlock
@@ -88,9 +88,12 @@ class Link:
         self.close = weakref.finalize(self, connection.close)  # also if its thread was abandoned
         self.close.atexit = False  # a thread may still be using it
         self.wire = connection.pgconn
+        self.direct = False  # it is known to reach the server with no pooler between
+        self.prepares = False
+        self.prepared = Prepared()
         self._loader = Transformer(connection)
-        self._unsent: list[Statement] = []
-        self._awaited: list[Answer] = []
+        self._unsent: list[tuple[Statement, bool, Answer]] = []  # each with whether to prepare it
+        self._awaited: list[Answer | None] = []  # one for each result to come; None for that of preparing
         self._batches = 0  # that have been sent, and not waited for
 
     @property
@@ -101,9 +104,9 @@ class Link:
     def idle(self) -> bool:
         return not self.lost and self.wire.transaction_status == pq.TransactionStatus.IDLE
 
-    def add(self, statement: Statement) -> Answer:
-        self._unsent.append(statement)
-        self._awaited.append(answer := Answer(self._loader))
+    def add(self, statement: Statement, *, routine: bool = True) -> Answer:
+        """One that is not `routine` is planned afresh, for its values."""
+        self._unsent.append((statement, routine and self.prepares, answer := Answer(self._loader)))
         return answer
 
     def send(self, patience: float) -> None:
@@ -112,9 +115,11 @@ class Link:
 
     def wait(self, patience: float) -> None:
         """For the answers to all that has been added. `TryAgain` with `lost` set means that none came."""
+        results = self._exchange(self._pipeline, patience)
         awaited, self._awaited = self._awaited, []
-        for answer, result in zip(awaited, self._exchange(self._pipeline, patience), strict=True):
-            answer.result = result
+        for answer, result in zip(awaited, results, strict=True):
+            if answer is not None:
+                answer.result = result
 
     def script(self, statements: Sequence[str], patience: float) -> Sequence[Row]:
         """The rows of the last that has any. They hold no values, and go as one message."""
@@ -126,7 +131,7 @@ class Link:
 
     def roll_back(self, patience: float) -> None:
         """Ends any transaction, with all that it had added."""
-        self._unsent, self._awaited = [], []
+        self._unsent, self._awaited, self.prepares = [], [], False
         if self._batches:
             with suppress(StoreError):
                 self._exchange(self._pipeline, patience)
@@ -149,6 +154,7 @@ class Link:
             raise
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
+                self.prepared.doubt()
                 raise self._refusal(result, answered=trouble is None)
         if trouble is not None:
             raise self._lose(trouble)
@@ -164,8 +170,13 @@ class Link:
         statements, self._unsent, wire = self._unsent, [], self.wire
         if statements:
             wire.enter_pipeline_mode()
-            for statement in statements:
-                wire.send_query_params(statement.sql, statement.values, statement.types)
+            for (sql, values, types), prepare, answer in statements:
+                name, new = self.prepared.name_of(wire, sql, types) if prepare else (None, False)
+                self._awaited += [None, answer] if new else [answer]
+                if name is None:
+                    wire.send_query_params(sql, values, types)
+                else:
+                    wire.send_query_prepared(name, values)
             wire.pipeline_sync()
             self._batches += 1
             self._flush(deadline)

@@ -72,10 +72,12 @@ class PostgresTransaction(PostgresSql):
         return [self._rows_of(answer) for answer in [self._ask(*each) for each in queries]]
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> Sequence[Row]:
-        return self._rows_of(self._ask(sql, parameters))
+        return self._rows_of(self._ask(sql, parameters, routine=False))
 
-    def _ask(self, sql: str, parameters: Sequence[Any]) -> Answer:
-        return self._expected.get(statement := bind(sql, parameters)) or self._link.add(statement)
+    def _ask(self, sql: str, parameters: Sequence[Any], *, routine: bool = True) -> Answer:
+        return self._expected.get(statement := bind(sql, parameters)) or self._link.add(
+            statement, routine=routine
+        )
 
     def _rows_of(self, answer: Answer) -> Sequence[Row]:
         if not answer.has_come:

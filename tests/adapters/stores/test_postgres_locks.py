@@ -152,5 +152,5 @@ def test_other_failures_leave_none_either(opened, cluster, postgres_url):
         with pytest.raises(StoreError):
             write(store, work)
     logged = cluster.log()[start:]
-    assert "disk_full" in logged and "w.term >=" in logged
+    assert "disk_full" in logged and "FROM words" in logged
     assert "eyes" not in logged  # of `PRIVATE`, and by itself in the index of words

@@ -1,12 +1,13 @@
 """No query's work grows with the store, whatever the planner's statistics say."""
 
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
 from tests.postgres import execute
 from wakeful.adapters.stores import store_at
+from wakeful.adapters.stores.contract.samples import Abandoned
 from wakeful.adapters.stores.postgres.statistics import CHECK_EVERY
 from wakeful.adapters.stores.sqlite_tables import SqliteTransaction, connect, create_tables
 from wakeful.kernel.ports import Changes, Filter, Listing, RunFilter, Transaction
@@ -191,12 +192,28 @@ WORK = (
 )
 
 
-def work_of(store, call):
+EXPECTED = {
+    "series",
+    "by_name",
+    "accounts",
+    "notes",
+    "notes_under",
+    "outlook",
+    "last_turn",
+    "lines of a lane",
+}
+
+
+def work_of(store, call, *, expected=False, keep=True):
     """The rows in all, and the most pages of one index."""
-    with store.transaction(NOW, write=True) as tx:
+    with suppress(Abandoned), store.transaction(NOW, write=True) as tx:
         before = tx.query(WORK)
+        if expected:
+            tx.expect(call)
         assert call(tx)
         pairs = list(zip(before, tx.query(WORK), strict=True))
+        if not keep:
+            raise Abandoned
     return sum(new[1] - old[1] for old, new in pairs), max(new[2] - old[2] for old, new in pairs)
 
 
@@ -245,11 +262,16 @@ def test_each_query_reads_only_a_few_rows_of_a_large_store(postgres_url, analyze
     ) as tx:  # it looks at the statistics of a table that it has written this much
         tx.apply(Changes(**{table: tx.scan(table, None, CHECK_EVERY) for table in rows.TABLES}))
 
-    work = {name: work_of(store, call) for name, call in CALLS.items()}
+    # From its seventh use, a prepared statement may get a plan that is made for no values in particular.
+    work = {
+        (name, use): work_of(store, call, expected=name in EXPECTED, keep=use == 7)
+        for name, call in CALLS.items()
+        for use in (range(8) if name in EXPECTED or name.startswith("apply") else [7])
+    }
     store.close()
     costly = {}
-    for name, (read, pages) in work.items():
-        scale = 3 if name in SORTING else 1
+    for (name, _), (read, pages) in work.items():
+        scale = 3 if name in SORTING or name == "lines of a lane" else 1  # which is three queries
         if not (0 < read < 100 * scale and pages < 60 * scale):
             costly[name] = read, pages
     assert not costly, str(costly)
