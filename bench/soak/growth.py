@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from .evidence import MEGABYTE, SECOND, Evidence
+from .evidence import DAY, MEGABYTE, SECOND, Evidence
 from .occurrences import when
 
 BYTES_A_ROW = 2048  # at most, of a series, a run or an inbox entry
 LEAK_A_RUN = 40  # bytes. A run takes several times as many while it is kept.
+SIGNALS_STAY = 7 * DAY  # at least, however short history is
+BYTES_A_SIGNAL = 512
 PAGES = 2**17  # bytes, since tables and indexes grow in steps
 
 
@@ -57,7 +59,18 @@ def late_growth(evidence: Evidence) -> Growth | None:
         before, after = (max(size for at, size in sizes if (at > start) == late) for late in (False, True))
     added = sum(start < standing.created <= end for standing in evidence.standings.values())
     runs = sum(start < entry.started <= end for entries in evidence.history.values() for entry in entries)
-    return Growth(before, after, PAGES + unseen + BYTES_A_ROW * added + LEAK_A_RUN * runs)
+    signals = _signals_between(evidence, start, end) if start - evidence.began < SIGNALS_STAY else 0
+    return Growth(
+        before, after, PAGES + unseen + BYTES_A_ROW * added + BYTES_A_SIGNAL * signals + LEAK_A_RUN * runs
+    )
+
+
+def _signals_between(evidence: Evidence, start: int, end: int) -> int:
+    """The end of a followed run is one too."""
+    sent = (edit.ended for edits in evidence.edits.values() for edit in edits if edit.verb == "signal")
+    leaders = {spec.leader for spec in evidence.specs.values()}
+    ends = (entry.ended for name in leaders for entry in evidence.history.get(name, ()) if entry.attempt)
+    return sum(start < at <= end for at in (*sent, *ends))
 
 
 def unlevelled(evidence: Evidence) -> Iterator[str]:

@@ -78,13 +78,12 @@ def handed_over(evidence: Evidence) -> int:
 
 def lane_breaches(evidence: Evidence) -> Iterator[str]:
     calls: dict[str, list[tuple[Call, Spec]]] = defaultdict(list)
-    claims: dict[str, list[int]] = defaultdict(list)  # when each run's last attempt was claimed
+    claims: dict[str, list[tuple[int, Call]]] = defaultdict(list)  # when each run's last attempt was claimed
     for name, own in evidence.calls.items():
-        spec, called = evidence.specs[name], {(call.key, call.attempt) for call in own}
+        spec, history = evidence.specs[name], evidence.history.get(name, ())
+        called = {(call.key, call.attempt): call for call in own}
         calls[spec.lane] += [(call, spec) for call in own]
-        claims[spec.lane] += [
-            e.started for e in evidence.history.get(name, ()) if (e.key, e.attempt) in called
-        ]
+        claims[spec.lane] += [(e.started, c) for e in history if (c := called.get((e.key, e.attempt)))]
         for call in own:
             if call.lane != spec.lane:
                 yield f"{call.key} of lane {spec.lane!r} reached the agent of {call.lane!r}"
@@ -92,11 +91,12 @@ def lane_breaches(evidence: Evidence) -> Iterator[str]:
         for call, alive in _with_those_alive(evidence, calls[lane]) if terms.limit else ():
             if len(alive) >= terms.limit:
                 yield f"{lane}: {call.key} began at {when(call.began)}, beside {len(alive)} others"
-        starts = sorted(claims[lane]) if terms.a_second else []
+        starts = sorted(claimed for claimed, _ in claims[lane]) if terms.a_second else []
         for first, last in zip(starts, starts[terms.a_second :], strict=False):
             if last - first < SECOND:
                 yield f"{lane}: more than {terms.a_second} runs started in the second from {when(first)}"
     for hold in evidence.holds:
-        for started in claims[hold.lane]:
-            if hold.began < started < hold.ended:
-                yield f"{hold.lane}: a run started at {when(started)}, while it was held"
+        # A claim reads the clock before it waits for the lock, which the release may hold. The call is surely later.
+        for claimed, call in claims[hold.lane]:
+            if hold.began < claimed and call.began < hold.ended:
+                yield f"{hold.lane}: {call.key} started at {when(claimed)}, while it was held"
