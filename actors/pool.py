@@ -128,16 +128,17 @@ class Pool:
     async def in_thread(self, n: int, check: Callable[[], Any]) -> Any:
         """Runs a series' plain monitor. A thread cannot be stopped, so each series gets one at a time."""
 
-        def run() -> Any:
+        def run() -> list[Any]:  # since trio refuses a function that returns a coroutine
             self._checking.add(n)
             try:
-                return check()
+                return [check()]
             finally:
                 self._checking.discard(n)
 
         if n in self._checking:
             raise AgentFailed("its previous call has still not returned")
-        return await anyio.to_thread.run_sync(run, limiter=self._threads, abandon_on_cancel=True)
+        [output] = await anyio.to_thread.run_sync(run, limiter=self._threads, abandon_on_cancel=True)
+        return output
 
     async def if_live(self, session: str) -> str | None:
         """`session`, if the session store says that it is live."""

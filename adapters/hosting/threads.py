@@ -53,7 +53,8 @@ def as_agent(job: Job) -> Agent:
 
     async def run(wake: Wake) -> Any:
         wake.running = wake.running and _FromAnyThread(wake.running)
-        reply = await anyio.to_thread.run_sync(job, wake, limiter=threads)
+        # In a list, since trio refuses a function that returns a coroutine.
+        [reply] = await anyio.to_thread.run_sync(lambda: [job(wake)], limiter=threads)
         return await reply if inspect.isawaitable(reply) else reply
 
     return run

@@ -83,7 +83,11 @@ def next_occurrence(series: SeriesState, conditions: Conditions, out: Settlement
         catch_up_retry(series, series.retry, conditions, out)
         return Occurrence(series.retry) if series.retry_at <= now else None
     if series.queued or series.heard_at or series.backfill:
-        if (live_at := series.live_at()) is not None and series.queued and series.queued[0].due == live_at:
+        live_at = series.live_at()
+        # Signals may wait for hours at a ceiling, and lose nothing by it, so what was asked for goes before them.
+        if series.queued and (
+            series.queued[0].due == live_at or (live_at != fire_at and series.queued[0].due <= now)
+        ):
             return Occurrence(series.queued[0])
         if live_at is None or live_at > now:
             backfill_at = series.backfill_at()

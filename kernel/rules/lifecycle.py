@@ -243,6 +243,7 @@ def ask_to_run(series: SeriesState, context: str | None, now: int) -> RunState:
     series.recheck_at = 0
     if series.retry is not None:
         series.retry.asked, series.retry_at = True, min(series.retry_at, now)
+    if series.retry is not None or series.heard_at:  # what that waits for may not hold this run back
         waiting.leave(series)
     return run
 

@@ -278,3 +278,16 @@ async def test_serve_with_no_agent_uses_up_no_run_of_a_store_that_has_had_one(st
     async with open_scheduler(store, agent := Recorder(clock), clock=clock):
         await clock.advance(1)
         assert [wake.text for wake in agent.wakes] == ["for the real agent"]
+
+
+async def test_a_plain_callable_may_return_a_coroutine(tmp_path, clock):
+    async def answer(wake):
+        return "done"
+
+    def plain(wake):
+        return answer(wake)
+
+    async with open_scheduler(tmp_path / "s.db", plain, monitors={"m": plain}, clock=clock) as scheduler:
+        await scheduler.add_many(now(monitor="m"))
+        await clock.advance(1)
+        assert [run.reply for run in await scheduler.runs()] == ["done"]

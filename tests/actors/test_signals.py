@@ -376,3 +376,17 @@ async def test_a_bad_signal_is_refused_with_its_fix(tmp_path, name, payload, pro
     async with open_scheduler(tmp_path / "s.db") as manager:
         with pytest.raises(InvalidInput, match=problem):
             await manager.signal(name, payload)
+
+
+async def test_a_run_that_is_asked_for_does_not_wait_behind_signals_at_a_ceiling(store, clock):
+    agent = Recorder(clock, lambda wake: wake.spend(usd=1))
+    async with open_scheduler(store, agent, clock=clock) as scheduler:
+        series = await scheduler.add(Schedule(OnSignal("ci"), "x", daily_budget=Budget(usd=1)))
+        for payload in (1, 2):
+            await scheduler.signal("ci", payload)
+            await clock.advance("1h")
+        await scheduler.run_now(series)
+        await clock.advance(1)
+        assert (await outcomes(scheduler))[1:] == ["skipped"]
+        await clock.advance("1d")
+        assert [[signal.payload for signal in wake.signals] for wake in agent.wakes] == [[1], [2]]
