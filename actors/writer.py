@@ -25,6 +25,7 @@ from .transactions.work import SeriesFault, UnitOfWork
 T = TypeVar("T")
 
 _MOST_JOBS = 500  # in one transaction
+_CALM_AFTER = 3  # undisturbed transactions in a row, after which the next is likely to be so too
 
 # Set while the calling code carries out a request that has an idempotency key.
 keyed_attempt: ContextVar[keyed.Attempt | None] = ContextVar("wakeful_keyed_attempt", default=None)
@@ -54,6 +55,7 @@ class Writer:
         self._serial = itertools.count()
         self._last: UnitOfWork | None = None
         self._commits = 0
+        self._undisturbed = 0  # transactions in a row
         self._clock_seen = 0
 
     async def write(
@@ -175,8 +177,9 @@ class Writer:
         clock = self.host.clock
         last, self._last = self._last, None  # kept only if this commits
         batch.work, batch.finished = None, 0
-        first = batch.jobs[0].reads  # others are taken to go on writing, or not, as they did before
-        reads = first(last if last and last.tx.undisturbed else None) if first else expect_lag
+        first = batch.jobs[0].reads
+        calm = last is not None and self._undisturbed >= _CALM_AFTER
+        reads = first(last if calm else None) if first else expect_lag
         with self.host.store.transaction(clock.micros(), write=True, reads=reads) as tx:
             work = UnitOfWork(
                 tx,
@@ -187,7 +190,8 @@ class Writer:
                 observed=observed,
                 is_alive=self.host.store.is_alive,
             )
-            work.faults = batch.faults
+            work.faults, work.calm = batch.faults, calm and tx.undisturbed
+            self._undisturbed = self._undisturbed + 1 if tx.undisturbed else 0
             if not (first and last and tx.undisturbed):
                 work.lag.catch_up()
             for jobs in batch.steps():

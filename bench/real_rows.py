@@ -36,7 +36,15 @@ class RealRows(Scaled):
 
     def in_flight(self) -> Row:
         count, seconds = self._n(20_000), max(round(self._seconds(30)), 2)
-        line = OURS_REAL.label
+        trials = [
+            Trial(
+                OURS_REAL.but(f"wakeful, garbage collector {label}"),
+                ("in_flight.spending", {"count": count, "seconds": seconds, "tuned": tuned}),
+                self._due(20_000),
+            )
+            for label, tuned in (("as Python sets it", False), ("as `serve` sets it", True))
+        ]
+        bounds = ("memory", "<", 300), ("stall_p99", "<", 20), ("in_flight", "≥", count)
         return Row(
             f"{count:,} runs in flight, each waiting {seconds} s and spending once a second",
             "The series are those of real runs, all due at once, and `max_concurrent_runs` lets all start. A run whose "
@@ -52,16 +60,8 @@ class RealRows(Scaled):
                 "spends_wanted",
                 "in_flight",
             ],
-            [
-                Trial(
-                    OURS_REAL, ("in_flight.spending", {"count": count, "seconds": seconds}), self._due(20_000)
-                )
-            ],
-            [
-                Target(line, "memory", "<", 300),
-                Target(line, "stall_p99", "<", 20),
-                Target(line, "in_flight", "≥", count),
-            ],
+            trials,
+            [Target(trial.entrant.label, *bound) for trial in trials for bound in bounds],
             once=True,
         )
 

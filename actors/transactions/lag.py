@@ -43,13 +43,14 @@ class Lag:
         ledger = self.figures().accounts.get(row.scope)
         return row if ledger is None else account_row_with(row, ledger)
 
-    def take(self, series: SeriesState) -> bool:
-        """Notes the figures of a series that has had a step, if there is room. Its accounts' are to follow."""
-        lagging, key = self.figures().series, str(series.n)
-        if len(lagging) >= MOST_SERIES and key not in lagging:
-            return False
-        lagging[key], self._changed = figures_of(series), True
-        return True
+    def has_room_for(self, series: SeriesState) -> bool:
+        return self.allowed and (
+            len(lagging := self.figures().series) < MOST_SERIES or str(series.n) in lagging
+        )
+
+    def take(self, series: SeriesState) -> None:
+        """Notes the figures of a series that has had a step. Its accounts' are to follow."""
+        self.figures().series[str(series.n)], self._changed = figures_of(series), True
 
     def take_account(self, account: Account) -> None:
         self.figures().accounts[account.scope], self._changed = stored_ledger(account.ledger), True

@@ -22,12 +22,15 @@ def spend(work: UnitOfWork, claim: Claim, step: Step) -> str | None:
     run = series.running()
     if not (live := run is not None and run.seq == claim.seq and run.attempt == claim.attempt):
         run = _run_of(work, series, claim)
-    may_lag = live and work.lag.allowed
+    may_lag = live and work.lag.has_room_for(series)
     accounts = work.accounts.drawn_on(series, claim.scopes, may_lag=may_lag)
     result = spending.spend(series, run, step, accounts, work.settings, live=live)
-    if not may_lag or result.notices or result.stop or not work.lag.take(series):
-        work.accounts.drawn_on(series, claim.scopes)
-        work.save(series, result)
+    if may_lag and not (result.notices or result.stop):
+        work.lag.take(series)
+        return None
+    if may_lag:
+        work.accounts.drawn_on(series, claim.scopes)  # their rows are written after all
+    work.save(series, result)
     return result.stop
 
 

@@ -156,7 +156,7 @@ def _deliver(work: UnitOfWork, messages: Sequence[Message]) -> list[Any]:
     work.load(numbers)
     work.accounts.fetch(scopes)
     lanes.hear(work, messages)
-    if work.tx.undisturbed and len(messages) >= lag.LEAST_STEPS:
+    if work.calm and len(messages) >= lag.LEAST_STEPS:
         work.lag.allowed = [type(detail) for _, _, detail in messages].count(Step) >= lag.LEAST_STEPS
     return [faults.guarded(work, handle, about, detail) for handle, about, detail in messages]
 

@@ -71,6 +71,7 @@ class UnitOfWork:
         self.changes = Changes()
         self.dropped: set[int] = set()
         self.faults: dict[tuple[int, object], str] = {}  # the steps that failed when this was tried before
+        self.calm = False  # nobody else has written for some transactions
         self.began = monotonic()
 
         # What is acted on after the commit.

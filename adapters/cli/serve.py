@@ -34,7 +34,8 @@ from .lanes import stoppages
 from .ports import Ports, WebServer, chosen_ports, port_options, web_servers
 
 EXIT_WITHIN = 3.0
-GC_THRESHOLDS = (10_000, 10, 100)  # a tick makes thousands of objects that are freed without the collector
+# A tick makes thousands of objects that are freed without the collector, and a full collection goes through every run.
+GC_THRESHOLDS = (10_000, 1, 1000)
 
 _DEFAULT = Settings()
 _CAPS = ("max_runs_per_owner", "max_steps", "max_unmetered_calls")

@@ -1,5 +1,6 @@
 """Very many runs at once, which spend most of their time waiting. Only wakeful has spends."""
 
+import gc
 import math
 import time
 from array import array
@@ -7,6 +8,7 @@ from array import array
 import anyio
 
 from wakeful import Wake, open_scheduler
+from wakeful.adapters.cli.serve import GC_THRESHOLDS
 
 from .. import real_run
 from ..contenders import Contender
@@ -16,7 +18,7 @@ from .gauges import Stalls, peak_megabytes
 from .watching import until_stored
 
 
-async def spending(contender: Contender, count: int, seconds: int) -> None:
+async def spending(contender: Contender, count: int, seconds: int, tuned: bool) -> None:
     """Each run is to spend at the end of each of its seconds. It leaves out those that pass while a spend is slow."""
 
     async def agent(wake: Wake) -> str:
@@ -33,6 +35,8 @@ async def spending(contender: Contender, count: int, seconds: int) -> None:
         running -= 1
         return real_run.REPLY
 
+    if tuned:
+        gc.set_threshold(*GC_THRESHOLDS)
     running, most, spans = 0, 0, array("f")
     async with (
         open_scheduler(contender.where, agent, max_concurrent_runs=count) as scheduler,
