@@ -13,17 +13,15 @@ from ...kernel.model.erasure import Purged
 from ...kernel.model.schedule import Schedule
 from ...kernel.model.snapshots import Backfill, EnclosingRun, Event, Health, LogLine, Run, SentSignal, Series
 from ...kernel.model.terms import TermOptions, Terms, read_terms
-from ...kernel.rules import chains, trust
+from ...kernel.rules import trust
 from ...kernel.rules.requests import Requester
-from ...kernel.time.triggers import Once
 from ...kernel.time.units import Duration, aware, to_micros
 from ..events import EventStream
-from ..jobs import Joint
 from ..root import Root
 from ..transactions import backfills, commands, declare, lanes, queries, run_queries, signals
 from ..transactions.commands import Command
 from ..transactions.work import UnitOfWork
-from . import arguments, listing, purging, single_runs
+from . import adding, arguments, listing, purging, single_runs
 from .budgets import Budgets
 from .changes import Changes, Edit, edit_of
 from .inbox import Inbox
@@ -33,8 +31,6 @@ from .references import Ref, RunRef, author, reference
 from .routines import Routines
 from .turns import Turn, open_turn
 from .webhooks import Webhooks
-
-CHUNK = 2000
 
 
 class Scheduler:
@@ -92,25 +88,7 @@ class Scheduler:
         for schedule in given:
             if not isinstance(schedule, Schedule) or schedule.monitor or schedule.report is not True:
                 self.check(schedule, by_agent=by_agent)
-        order = chains.in_order(given)
-        given, who = [given[index] for index in order], author(self._writer, by_agent, parent)
-        add = partial(declare.declare, author=who)
-        if len(given) > CHUNK and who.is_host:
-            doubtful = [
-                s
-                for s in given[CHUNK:]
-                if isinstance(s.trigger, Once) or s.until or s.run_budget or s.active_hours
-            ]
-            for start in range(0, len(doubtful), CHUNK):
-                await self._writer.read(
-                    partial(add, schedules=doubtful[start : start + CHUNK], rehearse=True)
-                )
-        added: builtins.list[Series] = []
-        for start in range(0, len(given), CHUNK):
-            chunk = given[start : start + CHUNK]
-            names = {(each.name, each.owner) for each in chunk if each.name}
-            added += await self._writer.write(Joint(add, chunk, kind=who, subjects=names))
-        return [series for _, series in sorted(zip(order, added, strict=True))]
+        return await adding.add_many(self._writer, given, author(self._writer, by_agent, parent))
 
     async def update(
         self,

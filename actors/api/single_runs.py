@@ -17,6 +17,7 @@ from ..transactions.lookup import Reference
 from ..transactions.work import UnitOfWork
 
 BETWEEN_LOOKS = 0.05  # real seconds, since nobody may be moving a virtual clock
+FIRST_LOOK = 0.003  # most runs stop at once
 
 _START = Position(0, -1)
 
@@ -29,12 +30,13 @@ async def stop(root: Root, reference: Reference) -> Run | None:
         if run.outcome is not Outcome.RUNNING:
             break
         reference = reference._replace(text=run.key)
-        while (await _look_again(root, reference)).outcome is Outcome.RUNNING:
-            pass
+        pause = FIRST_LOOK
+        while (await _look_again(root, reference, pause)).outcome is Outcome.RUNNING:
+            pause = min(2 * pause, BETWEEN_LOOKS)
     return run
 
 
-async def _look_again(root: Root, reference: Reference) -> Run:
+async def _look_again(root: Root, reference: Reference, pause: float = BETWEEN_LOOKS) -> Run:
     """A run that was in progress, after a pause. Raises if nothing is left that could end it."""
 
     def look(work: UnitOfWork) -> Run:
@@ -46,7 +48,7 @@ async def _look_again(root: Root, reference: Reference) -> Run:
             )
         return run
 
-    await anyio.sleep(BETWEEN_LOOKS)
+    await anyio.sleep(pause)
     return await root.writer.read(look)
 
 

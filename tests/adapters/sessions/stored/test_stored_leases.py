@@ -15,30 +15,10 @@ from wakeful import (
     open_scheduler,
 )
 from wakeful.adapters.sessions.stored import StoredTranscripts
-from wakeful.testing import VirtualClock, crash
+from wakeful.testing import crash
 
 one_loop = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 REPLY = "1. Flaky test\n2. Stale branch"
-
-
-@pytest.fixture
-def clock():
-    return VirtualClock(patience=30)
-
-
-@pytest.fixture
-def sessions():
-    return StoredTranscripts()
-
-
-@pytest.fixture
-def db(tmp_path):
-    return tmp_path / "schedules.db"
-
-
-@pytest.fixture
-def opened(db, sessions, clock):
-    return lambda agent=None, **options: open_scheduler(db, agent, sessions=sessions, clock=clock, **options)
 
 
 def hourly(prompt="Check", **options):

@@ -34,26 +34,6 @@ REPLY = "1. Flaky test\n2. Stale branch"
 CRASHED = "[No reply: the run ended as crashed.]"
 
 
-@pytest.fixture
-def clock():
-    return VirtualClock(patience=30)
-
-
-@pytest.fixture
-def sessions():
-    return StoredTranscripts()
-
-
-@pytest.fixture
-def db(tmp_path):
-    return tmp_path / "schedules.db"
-
-
-@pytest.fixture
-def opened(db, sessions, clock):
-    return lambda agent=None, **options: open_scheduler(db, agent, sessions=sessions, clock=clock, **options)
-
-
 def hourly(prompt="Check", **options):
     return Schedule(Every("1h"), prompt, **options)
 
