@@ -61,7 +61,7 @@ def writes_of(scheduler, monkeypatch):
     store, writes = scheduler._root.host.store, []
     transaction = store.transaction
 
-    def counted(now, *, write):
+    def counted(now, *, write, reads=None):
         writes.extend([now] * write)
         return transaction(now, write=write)
 
@@ -244,7 +244,7 @@ async def test_what_is_not_stored_is_not_acknowledged_and_can_be_sent_again(
     store, request = scheduler._root.host.store, github(hook, PUSH)
     transaction = store.transaction
 
-    def full(now, *, write):
+    def full(now, *, write, reads=None):
         if write:
             raise StoreUnavailable("/srv/private.db is full.")
         return transaction(now, write=write)

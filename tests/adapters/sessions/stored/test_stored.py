@@ -334,6 +334,6 @@ except WakefulError as error:
 
 
 def test_only_a_folder_needs_posix(tmp_path):
-    command = [sys.executable, Path(__file__).parents[1] / "without_posix.py", WITHOUT_POSIX]
+    command = [sys.executable, Path(__file__).parents[2] / "without_posix.py", WITHOUT_POSIX]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith("live 1\nA folder of transcripts needs Linux"), done.stderr
