@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ...kernel.model.lane import LaneTerms
 from ...kernel.model.schedule import DEFAULT_LANE, Schedule
 from ...kernel.model.snapshots import EnclosingRun, EntryKind, Health, Node, ReceiverHealth, Series
+from ...kernel.model.wording import COUNT_LIMIT
 from ...kernel.rules import admission, troubles, trust
 from ...kernel.rules.health import of_series
 from ...kernel.rules.lanes import HELD, UNHOSTED, Obstacle
@@ -30,8 +31,6 @@ from . import damage, evidence, lanes
 from .lookup import Reference, look_up, look_up_run, parent_of
 from .run_queries import RECENT_RUNS, runs
 from .work import UnitOfWork
-
-COUNT_LIMIT = 10_000
 
 
 class _Lane(NamedTuple):

@@ -4,6 +4,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from ...kernel.model.snapshots import Health
+from ...kernel.model.wording import count_text
 from ...kernel.rules import troubles
 from .caller import Caller
 from .flags import completions
@@ -30,7 +31,7 @@ def say_lanes(health: Health) -> None:
             lane.name + " (free)" * lane.free,
             lane.state,
             f"{lane.running:,}" + (f" of {lane.limit:,}" if lane.limit else ""),
-            f"{lane.due:,}",
+            count_text(lane.due),
             lane.rate or "-",
             lane.reason or "",
         ]

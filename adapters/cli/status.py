@@ -7,6 +7,7 @@ import click
 from ...kernel.model.budget import Budget, dollars_text
 from ...kernel.model.schedule import DEFAULT_LANE
 from ...kernel.model.snapshots import Amounts, Condition, Health, Outcome, Run, Series, Status
+from ...kernel.model.wording import count_text
 from ...kernel.rules import troubles
 from ...kernel.rules.troubles import BEHIND, WAITING_FOR
 from ...kernel.state.series import BROKEN
@@ -82,7 +83,8 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
             ("Running", counted(health.runs_in_progress, "run")),
             (
                 "Waiting",
-                ", ".join(f"{n:,} for {WAITING_FOR[kind]}" for kind, n in health.waiting.items()) or None,
+                ", ".join(f"{count_text(n)} for {WAITING_FOR[kind]}" for kind, n in health.waiting.items())
+                or None,
             ),
             ("Inbox", ", ".join(_entries(n, kind) for kind, n in health.inbox.items() if n) or "empty"),
             ("Receivers", "\n".join(receiver_state(each, now) for each in health.receivers) or None),
@@ -119,7 +121,7 @@ async def _of_store(caller: Caller, store: str, as_json: bool) -> None:
 
 
 def _entries(count: int, kind: str) -> str:
-    return f"{count:,} {kind}" if kind == "ambient" else counted(count, kind)
+    return f"{count_text(count)} {kind}{'s' * (count != 1 and kind != 'ambient')}"
 
 
 def _spent(spent: Amounts, ceiling: Budget, unmetered: int) -> str:

@@ -2,6 +2,13 @@
 
 from datetime import timedelta
 
+COUNT_LIMIT = 10_000  # the counts in a `Health` that could take long stop here
+
+
+def count_text(count: int) -> str:
+    """One that has stopped at the limit says so."""
+    return f"{count:,}{'+' * (count == COUNT_LIMIT)}"
+
 
 def spelled(span: timedelta) -> str:
     """ "1 hour 30 minutes"."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from attrs import evolve, frozen
 
 from ..model.snapshots import Health, LaneHealth, Level, Trouble
-from ..model.wording import spelled
+from ..model.wording import count_text, spelled
 from ..state import waits
 from ..state.accounts import STORE
 from ..state.series import BROKEN
@@ -104,7 +104,7 @@ def _is_full(health: Health) -> bool:
 
 
 def _overdue(of: Health | LaneHealth) -> str:
-    return f"{of.due:,} due, the oldest for {spelled(timedelta(seconds=of.behind // timedelta(seconds=1)))}"
+    return f"{count_text(of.due)} due, the oldest for {spelled(timedelta(seconds=of.behind // timedelta(seconds=1)))}"
 
 
 def of_pace(health: Health) -> Iterator[Trouble]:
@@ -160,7 +160,7 @@ def _of_ceilings(ceilings: Sequence[Exhausted], *, more: bool) -> Iterator[Troub
 
 
 def _series(count: int) -> str:
-    return "1 series is" if count == 1 else f"{count:,} series are"
+    return "1 series is" if count == 1 else f"{count_text(count)} series are"
 
 
 def _of_series(health: Health, failure: str | None) -> Iterator[Trouble]:

@@ -21,6 +21,17 @@ def test_it_says_that_nothing_is_running_and_what_is_overdue(cli):
     assert health["behind"] >= 10
 
 
+def test_a_count_that_has_stopped_at_its_limit_says_so(cli):
+    async def fill():
+        async with open_scheduler(cli.store) as scheduler:
+            await scheduler.add_many(
+                [Schedule(Once(datetime.now(UTC) - timedelta(seconds=10)), "x")] * 10_001
+            )
+
+    anyio.run(fill)
+    assert "nothing fires (10,000+ due" in cli("status").stdout
+
+
 def test_it_names_the_ceiling_that_stopped_a_series(cli):
     play(cli.store, [Schedule(Every("10m"), "x", name="dear", total_budget=Budget(usd=0.2))], minutes=45)
     why = " ".join(cli.json("status dear")["why"])
