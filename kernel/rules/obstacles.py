@@ -76,7 +76,8 @@ def limit_in_the_way(
         alert = Notice(EntryKind.ALERT, text, "backlog", topic=cause, shared=True)
     elif first:
         alert = Notice(EntryKind.ALERT, text, "ceiling", session=series.session, topic=cause, ends_at=until)
-    return Wait(cause, reason, until, alert, told=True)
+    # An inbox can empty, which closes its alert, and fill again on the same day. A long wait must then tell.
+    return Wait(cause, reason, until, alert, told=not series.spec.posted)
 
 
 def _ceiling_wait(series: SeriesState, shortage: Shortage, now: int) -> Wait:

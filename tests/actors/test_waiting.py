@@ -290,3 +290,18 @@ async def test_what_waits_is_listed_however_many_series_are_older(store, clock):
         await clock.advance(30)
         assert [series.schedule.name for series in await scheduler.waiting()] == ["b", "d"]
         assert len(await scheduler.waiting(1)) == 1
+
+
+async def test_an_inbox_that_fills_again_on_the_same_day_raises_an_alert_again(tmp_path, clock):
+    async with open_scheduler(
+        tmp_path / "s.db", Recorder(clock), clock=clock, max_waiting_entries=1
+    ) as scheduler:
+        await scheduler.add_many([Schedule(Once(clock.now()), "x", mode="task")] * 2)
+        await clock.advance(1)
+        assert await alerts(scheduler) == ["backlog"]
+        await scheduler.inbox.ack((await scheduler.inbox.list("task"))[0])
+        await clock.advance(1)
+        assert await alerts(scheduler) == []
+        await scheduler.add(Schedule(Once(clock.now()), "x", mode="task"))
+        await clock.advance("11m")
+        assert await alerts(scheduler) == ["waiting"]
