@@ -1,11 +1,11 @@
 """Putting occurrences on record, and what a final outcome does to its series."""
 
-from ..state.runs import FAILURES, LETTERS, OVER_BUDGET, SILENT, SKIPPED, SUCCESSES, RunState
+from ..state.runs import CANCELLED, FAILURES, LETTERS, OVER_BUDGET, SILENT, SKIPPED, SUCCESSES, RunState
 from ..state.series import ACTIVE, Fold, SeriesState
 from ..time.timetables import MAX_COUNT, Span
 from ..time.units import HOUR, MINUTE
 from . import chains, telling, timing
-from .results import Settlement
+from .results import Ending, Settlement
 
 RECENT = 20
 FAILURES_BEFORE_BACKOFF = 3
@@ -32,7 +32,8 @@ def skip(series: SeriesState, run: RunState, reason: str, now: int, out: Settlem
         run.outcome, first = run.failure
         run.reason = f"{first} (not tried again: {reason})"
         conclude(series, run, now, out)
-        chains.pass_on(series, run, out)
+        # One that was cancelled had a retry only if a shutdown had cut it short.
+        chains.pass_on(series, run, out, Ending(run.outcome, cut_short=run.outcome == CANCELLED))
         return
     run.outcome, run.reason = SKIPPED, reason
     run.started = run.ended = now

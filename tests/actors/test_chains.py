@@ -179,3 +179,15 @@ async def test_an_owner_follows_only_its_own_series_and_not_far(store, clock):
         with pytest.raises(InvalidInput, match="chain of 3 links"):
             await handle.add(after("s3", "s4"))
         await manager.add(after("s3", "hosts-own", owner="user-1"))
+
+
+async def test_a_run_that_was_cut_short_and_is_too_late_to_retry_counts_as_failed(tmp_path, clock):
+    async with open_scheduler(tmp_path / "s.db", taking(clock, "10m"), clock=clock) as scheduler:
+        await scheduler.add(Schedule(Every("1d"), "x", name="first", retries=1, max_lateness="5m"))
+        await scheduler.add(Schedule(After("first", on="failed"), "x", name="rescue"))
+        await clock.advance("1d1m")
+    await clock.advance("1h")
+    async with open_scheduler(tmp_path / "s.db", Recorder(clock), clock=clock) as scheduler:
+        await clock.advance("1m")
+        assert await outcomes(scheduler, "first") == ["cancelled"]
+        assert await outcomes(scheduler, "rescue") == ["ok"]
