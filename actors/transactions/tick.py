@@ -146,7 +146,7 @@ def tick(work: UnitOfWork, ticker: Ticker, messages: Sequence[Message]) -> Ticke
     def plan(outlook: Outlook) -> None:
         ticked.plan = lookout.plan(work, round_, outlook, told)
 
-    work.lanes.all()
+    work.lanes.all()  # `plan` needs them, and can read nothing after the commit
     work.after_commit = plan
     return ticked
 
